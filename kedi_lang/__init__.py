@@ -1,0 +1,1 @@
+"""The Kedi language, free of any notebook code. The public names are in `kedi`."""

@@ -1,0 +1,88 @@
+"""What the runtime reports while it works. Front ends draw these; nothing else does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from kedi_lang.calls.request import Message, Request
+from kedi_lang.calls.usage import Usage
+from kedi_lang.trace import KediTraceFrame
+
+
+@dataclass(slots=True, eq=False)
+class CallRecord:
+    """One call from its statement to its end. The call path fills it in; times are `time.monotonic()`."""
+
+    place: KediTraceFrame
+    reached_at: float
+    request: Request | None = None
+    """Unset while the prompt waits for another call's capture."""
+    model: str = ""
+    sent_at: float | None = None
+    finished_at: float | None = None
+    requests: int = 0
+    """Generations sent, with retries, repairs and tool turns."""
+    usage: Usage = field(default_factory=Usage)
+    exchange: tuple[Message, ...] = ()
+    """Everything after the prompt: tool turns, rejected replies, corrections and the last reply."""
+    replayed: bool = False
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    call: CallRecord
+
+
+@dataclass(frozen=True, slots=True)
+class TextArrived:
+    """The next piece of a streamed reply."""
+
+    call: CallRecord
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUsed:
+    """A tool of Kedi's or of a harness was called."""
+
+    call: CallRecord
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    call: CallRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something the user should know that is no result, such as a download about to start."""
+
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a long job is. Events with the same label are about the same job."""
+
+    label: str
+    done: int
+    total: int | None
+    unit: str
+    """`bytes`, or a plural noun such as `rows`."""
+    detail: str = ""
+    finished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Sent ten times a second while the cell's thread waits, as the moment to redraw."""
+
+
+Event: TypeAlias = CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Waiting
+Emit: TypeAlias = Callable[[Event], None]

@@ -1,0 +1,144 @@
+"""What is asked of a model and what comes back, in terms that belong to no backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal
+
+from kedi_lang.calls.usage import Usage
+
+if TYPE_CHECKING:
+    from kedi_lang.calls.mcp_spec import McpServerSpec
+    from kedi_lang.calls.schema import OutputSchema
+
+EMBEDDED_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+CLAIM_FIELD = "holds"
+
+Risk = Literal["read_only", "mutating", "sensitive"]
+
+
+class CallKind(StrEnum):
+    TEMPLATE = "template"
+    """Text with `[name]` holes, answered by an object with one field for each."""
+    QUESTION = "question"
+    """Text without holes, answered by an object: `[x: T] << text`."""
+    RAW = "raw"
+    CLAIM = "claim"
+    """Answered by an object whose one field, `CLAIM_FIELD`, is a boolean."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    """Where a capture stands in a prompt. Brackets in a substituted value are not holes."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    name: str = "pydantic"
+    connection: Mapping[str, Any] = field(default_factory=dict)
+    """The body of `> agent: acp:` or `> agent: a2a:`, or keywords for the adapter's constructor."""
+    instance: object | None = None
+    """An adapter that the caller built and still owns."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    json_schema: Mapping[str, Any]
+    fn: Callable[..., Any]
+    """Takes the model's JSON arguments as keywords; validates them, applies approval and retries, and blocks.
+
+    It must run on a worker thread. It raises `ToolFailure` for what the model should hear and may correct.
+    """
+    return_schema: Mapping[str, Any] | None = None
+    risk: Risk = "mutating"
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text, as the model wrote it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    answers: ToolCall | None = None
+    """For a tool message, the call whose result it holds."""
+    native: object | None = field(default=None, compare=False, repr=False)
+    """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    kind: CallKind
+    parts: tuple[str | Hole, ...]
+    output: OutputSchema | None = None
+    backend: Backend = Backend()
+    model: str | None = None
+    """`None` leaves the choice to the adapter instance or the harness; a framework then uses `EMBEDDED_MODEL`."""
+    effort: str | None = None
+    instructions: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    requires: frozenset[str] = frozenset()
+    """Capabilities named by `> requires:`, or needed by a feature that the request does not show."""
+    tools: tuple[ToolSpec, ...] = ()
+    mcp_servers: tuple[McpServerSpec, ...] = ()
+    history: tuple[Message, ...] | None = None
+    """The earlier turns, or `None` when history is off."""
+    follow_up: tuple[Message, ...] = ()
+    """What came after the prompt within this call: tool turns and corrections."""
+
+    @property
+    def text(self) -> str:
+        """The author's text, rendered, with each capture as `[name]`."""
+        return "".join(part if isinstance(part, str) else f"[{part.name}]" for part in self.parts)
+
+    @property
+    def prompt(self) -> str:
+        """The user message: the text and, for templates and claims, how to answer."""
+        if self.kind is CallKind.TEMPLATE:
+            holes = ", ".join(f"[{part.name}]" for part in self.parts if isinstance(part, Hole))
+            return f"{self.text}\n\nFill in {holes}: give each field the value that belongs in its place above."
+        if self.kind is CallKind.CLAIM:
+            return f"{self.text}\n\nDoes the claim above hold? Answer false unless it can be established."
+        return self.text
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation so far, without the instructions."""
+        return (*(self.history or ()), Message("user", self.prompt), *self.follow_up)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One generation."""
+
+    text: str
+    """The answer; for a request with an output schema, a JSON object that nobody has validated yet."""
+    usage: Usage = field(default_factory=Usage)
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Tools that the model wants run before it answers."""
+    native: object | None = field(default=None, compare=False, repr=False)
+    """Comes back to the adapter as `Message.native`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A finished call."""
+
+    text: str
+    values: Mapping[str, Any]
+    """The validated fields, by capture name; empty for a raw call."""
+    turn: tuple[Message, ...]
+    """What history keeps of the call: the prompt, any tool turns and the accepted reply."""

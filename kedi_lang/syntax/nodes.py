@@ -1,0 +1,412 @@
+"""The syntax tree.
+
+Every span is relative to the top-level block that holds it (the block's first line is line 1), so an edit above a
+block leaves its tree valid. `Block.offset` turns such a span into a place in the source.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from types import EllipsisType
+from typing import TypeAlias
+
+from kedi_lang.source import Diagnostic, Source, Span
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Identifier(Node):
+    """A name where it is declared or mentioned. Normalized as Python normalizes identifiers."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Python(Node):
+    """Embedded code, known to compile. The span covers the code alone, without its backticks.
+
+    A fence's code is dedented by `span.column`. Where `<name>` had to become a read, it stands as `(name)`.
+    """
+
+    code: str
+    fenced: bool = False
+
+
+# Annotations
+
+
+@dataclass(frozen=True, slots=True)
+class TypeName(Node):
+    """`int`, or with `attributes`, `pd.DataFrame`."""
+
+    name: str
+    attributes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TypeConstant(Node):
+    """A string, number, `True`, `False`, `None` or `...` in an annotation."""
+
+    value: str | int | float | bool | EllipsisType | None
+
+
+@dataclass(frozen=True, slots=True)
+class TypeSubscript(Node):
+    base: TypeName
+    arguments: tuple[Annotation, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TypeUnion(Node):
+    members: tuple[Annotation, ...]
+
+
+Annotation: TypeAlias = TypeName | TypeConstant | TypeSubscript | TypeUnion | Python
+
+
+# Text
+
+
+@dataclass(frozen=True, slots=True)
+class Read(Node):
+    """`<name>`."""
+
+    name: Identifier
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Node):
+    """`<name(a, b)>`."""
+
+    name: Identifier
+    arguments: tuple[Text, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Inline(Node):
+    """A Python expression in text."""
+
+    python: Python
+    bracketed: bool = False
+    """Written between angle brackets, which renders it even where it stands alone."""
+    whole_row: bool = False
+    """A bare span that is a whole row of a template block, where a value of `None` is a mistake."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capture(Node):
+    """`[name]` or `[name: T]`."""
+
+    name: Identifier
+    annotation: Annotation | None = None
+
+
+TextPart: TypeAlias = str | Read | Call | Inline | Capture
+
+
+@dataclass(frozen=True, slots=True)
+class Text(Node):
+    """Strings are final: trimmed, unescaped, with rows and continued lines joined. None is empty or beside another."""
+
+    parts: tuple[TextPart, ...]
+
+
+# Statements. The span of a statement with a body runs from its header to the end of that body.
+
+
+@dataclass(frozen=True, slots=True)
+class Template(Node):
+    """A `>>` block or a bare line: one model call."""
+
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
+class RawInvoke(Node):
+    """`[name] << text`."""
+
+    name: Identifier
+    annotation: Annotation | None
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Initialization(Node):
+    """`[name] = value`. A `Python` value is a fence, here and in `Assignment` and `Return`."""
+
+    name: Identifier
+    annotation: Annotation | None
+    value: Text | Python
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment(Node):
+    """`[name] := value`."""
+
+    name: Identifier
+    value: Text | Python
+
+
+@dataclass(frozen=True, slots=True)
+class Return(Node):
+    value: Text | Python
+
+
+@dataclass(frozen=True, slots=True)
+class PythonStatement(Node):
+    """A fence or a backtick line."""
+
+    python: Python
+
+
+@dataclass(frozen=True, slots=True)
+class Show(Node):
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter(Node):
+    """A parameter of a procedure or a field of a type."""
+
+    name: Identifier
+    annotation: Annotation | None = None
+    default: Python | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ProcedureDefinition(Node):
+    name: Identifier
+    parameters: tuple[Parameter, ...]
+    returns: Annotation | None
+    body: tuple[Statement, ...]
+    doc: str | None = None
+    tool: Directive | None = None
+    """The `> tool:` block, which is not part of `body`."""
+
+
+@dataclass(frozen=True, slots=True)
+class TypeDefinition(Node):
+    name: Identifier
+    fields: tuple[Parameter, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class If(Node):
+    """A `Text` condition is a claim, here and in `ConditionalLoop`."""
+
+    condition: Python | Text
+    body: tuple[Statement, ...]
+    otherwise: tuple[Statement, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ConditionalLoop(Node):
+    condition: Python | Text
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class BinderLoop(Node):
+    """`> loop [binder]:`, with the body of the `> map:` below it, if any."""
+
+    binder: Identifier
+    iterable: Python
+    body: tuple[Statement, ...]
+    map_body: tuple[Statement, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Import(Node):
+    path: tuple[str, ...]
+    names: tuple[Identifier, ...] | None = None
+    """`None` takes every export."""
+
+
+@dataclass(frozen=True, slots=True)
+class Export(Node):
+    names: tuple[Identifier, ...] | None
+    """`None` stands for `*`."""
+
+
+# Directives that build the agent state
+
+
+@dataclass(frozen=True, slots=True)
+class Plain(Node):
+    """A directive's value as it was typed, trimmed and without its comment."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry(Node):
+    """`key: value`, `key:` above indented entries, or one line of a list, which is then the `key`."""
+
+    key: str
+    value: Plain | Python | None = None
+    entries: tuple[Entry, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Directive(Node):
+    """A directive that is a value, entries or both, such as `> model:`, `> settings:` and `> agent: acp:`."""
+
+    name: str
+    value: Plain | Python | None = None
+    entries: tuple[Entry, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Instructions(Node):
+    """`> system:` or `> instructions:`."""
+
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Output(Node):
+    """`> output: T` in a profile."""
+
+    annotation: Annotation
+
+
+@dataclass(frozen=True, slots=True)
+class ProfileDefinition(Node):
+    name: Identifier
+    members: tuple[Directive | Instructions | Output, ...]
+    doc: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Task(Node):
+    """`> task [name]: child:` and its one template."""
+
+    name: Identifier
+    child: Identifier
+    template: Template
+
+
+@dataclass(frozen=True, slots=True)
+class Await(Node):
+    """`> await [name]: task` or `> await: task`."""
+
+    name: Identifier | None
+    task: Identifier
+
+
+# Tests, evals, optimization and generated procedures
+
+
+@dataclass(frozen=True, slots=True)
+class Case(Node):
+    label: str
+    body: tuple[PythonStatement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TestSuite(Node):
+    name: Identifier
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset(Node):
+    """`> data:`, or when `held_out`, `> test_data:`."""
+
+    name: Identifier
+    held_out: bool
+    result: Return
+
+
+@dataclass(frozen=True, slots=True)
+class Metric(Node):
+    name: Identifier
+    dataset: Identifier | None
+    result: Return
+
+
+@dataclass(frozen=True, slots=True)
+class EvalSuite(Node):
+    name: Identifier
+    datasets: tuple[Dataset, ...]
+    metric: Metric | None
+    at_least: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Optimize(Node):
+    name: Identifier
+    template: Template
+
+
+@dataclass(frozen=True, slots=True)
+class Auto(Node):
+    """`> auto:`, the only statement of its procedure's body."""
+
+    specification: str
+
+
+Statement: TypeAlias = (
+    Template
+    | RawInvoke
+    | Initialization
+    | Assignment
+    | Return
+    | PythonStatement
+    | Show
+    | ProcedureDefinition
+    | TypeDefinition
+    | If
+    | ConditionalLoop
+    | BinderLoop
+    | Import
+    | Export
+    | Directive
+    | Instructions
+    | ProfileDefinition
+    | Task
+    | Await
+    | TestSuite
+    | EvalSuite
+    | Optimize
+    | Auto
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One top-level block. A broken one has diagnostics and no statements."""
+
+    offset: int
+    """The number of source lines above the block."""
+    statements: tuple[Statement, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    source: Source
+    blocks: tuple[Block, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Every fault, in source order, with spans that are places in `source`."""
+
+    def statements(self) -> Iterator[tuple[int, Statement]]:
+        """Each top-level statement, after the offset of its block."""
+        return ((block.offset, statement) for block in self.blocks for statement in block.statements)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """`node` and every node below it, parents first."""
+    waiting: list[object] = [node]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Node):
+            yield item
+            waiting += (getattr(item, field.name) for field in reversed(fields(item)[1:]))
+        elif isinstance(item, tuple):
+            waiting += reversed(item)
