@@ -1,0 +1,89 @@
+"""What each backend can do and which settings it takes. Static data, so that checking it imports no SDK."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+BackendKind = Literal["agent-framework", "agent-harness"]
+FRAMEWORK: BackendKind = "agent-framework"
+HARNESS: BackendKind = "agent-harness"
+
+EFFORT_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
+
+
+@dataclass(frozen=True, slots=True)
+class BackendFacts:
+    kind: BackendKind
+    capabilities: frozenset[str]
+    settings: frozenset[str]
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OVERRIDES = _names("structured_output profile_override model_override effort settings")
+_TOOLS = _names("tool_registration subagents")
+_HISTORY = _names("stateful_history history_replay")
+_BUDGETS = _names("request_budget tool_attempt_budget")
+_APPROVALS = _names("native_approvals native_approval_handler")
+_FULL_FRAMEWORK = _OVERRIDES | _TOOLS | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents")
+_CODING_HARNESS = _OVERRIDES | _TOOLS | _names("native_approvals background_subagents stateful_history")
+
+_PYDANTIC_SETTINGS = _names(
+    "max_tokens temperature top_p timeout parallel_tool_calls tool_choice seed presence_penalty frequency_penalty "
+    "logit_bias stop_sequences extra_headers thinking service_tier extra_body"
+)
+
+BACKENDS: dict[str, BackendFacts] = {
+    "pydantic": BackendFacts(FRAMEWORK, _FULL_FRAMEWORK, _PYDANTIC_SETTINGS),
+    "direct": BackendFacts(FRAMEWORK, _OVERRIDES | _HISTORY | {"request_budget"}, _PYDANTIC_SETTINGS),
+    "langchain": BackendFacts(
+        FRAMEWORK,
+        _FULL_FRAMEWORK,
+        _names(
+            "temperature max_tokens top_p seed stop timeout max_retries presence_penalty frequency_penalty tool_choice "
+            "parallel_tool_calls callbacks metadata tags streaming base_url api_key extra_body reasoning "
+            "reasoning_effort"
+        ),
+    ),
+    "dspy": BackendFacts(
+        FRAMEWORK,
+        _OVERRIDES | _TOOLS | _BUDGETS | {"mcp"},
+        _names(
+            "model_type temperature max_tokens cache callbacks num_retries provider finetuning_model launch_kwargs "
+            "train_kwargs use_developer_role reasoning_effort"
+        ),
+    ),
+    "claude": BackendFacts(
+        HARNESS,
+        _CODING_HARNESS | _names("mcp native_approval_handler"),
+        _names("cwd env tools allowed_tools disallowed_tools permission_mode fallback_model max_turns max_budget_usd"),
+    ),
+    "codex": BackendFacts(
+        HARNESS,
+        _CODING_HARNESS,
+        _names("cwd sandbox approval_policy config model_provider personality service_tier summary timeout"),
+    ),
+    "acp": BackendFacts(HARNESS, _names("profile_override settings"), _names("cwd env timeout")),
+    # Structured output also depends on the peer, which the adapter asks before it sends a task.
+    "a2a": BackendFacts(
+        HARNESS,
+        _names("structured_output profile_override subagents background_subagents stateful_history"),
+        frozenset(),
+    ),
+}
+
+SETTING_NAMES = frozenset().union(*(facts.settings for facts in BACKENDS.values()))
+
+# Upstream programs may require these, so they are valid names that no backend meets.
+_UNMET = _names(
+    "codemode artifacts native_artifacts native_compaction stream_events hooks capabilities deferred_tools "
+    "history_processing"
+)
+CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
+
+
+def backend_names(kind: BackendKind) -> tuple[str, ...]:
+    return tuple(name for name, facts in BACKENDS.items() if facts.kind == kind)
