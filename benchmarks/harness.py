@@ -1,0 +1,31 @@
+"""Measures contenders in turn, so that a busy moment hits them all alike, and prints ratios beside their targets."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+ROUNDS = 5
+
+Key = TypeVar("Key")
+
+
+def medians(contenders: Mapping[Key, Callable[[], float]]) -> dict[Key, float]:
+    found = median_figures({name: lambda measure=measure: {"": measure()} for name, measure in contenders.items()})
+    return {name: figures[""] for name, figures in found.items()}
+
+
+def median_figures(contenders: Mapping[Key, Callable[[], Mapping[str, float]]]) -> dict[Key, dict[str, float]]:
+    """For contenders that give several figures a run."""
+    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(ROUNDS)]
+    return {
+        name: {figure: statistics.median(run[name][figure] for run in rounds) for figure in rounds[0][name]}
+        for name in contenders
+    }
+
+
+def report(work: str, ours: float, peer: float, unit: str, *, at_most: float) -> None:
+    ratio = ours / peer
+    verdict = "met" if ratio <= at_most else "MISSED"
+    print(f"{work:<58} {ours:>9.4g} / {peer:<9.4g} {unit:<3} {ratio:>7.3g}x  (at most {at_most:g}x: {verdict})", flush=True)
