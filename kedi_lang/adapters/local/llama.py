@@ -1,0 +1,79 @@
+"""Starts llama.cpp on a GGUF file."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import platform
+import secrets
+import sys
+from pathlib import Path
+from typing import Any
+
+from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.errors import ConfigurationError
+from kedi_lang.secrets import remember_secret
+
+API_KEY = secrets.token_urlsafe(32)
+remember_secret(API_KEY)
+
+# A cancelled call is noticed between batches.
+BATCH_TOKENS = 64
+_DEFAULT_CONTEXT = 8192
+_SMALLEST_CONTEXT = 256
+_CPU_INFO = Path("/proc/cpuinfo")
+_HOSTED = "a hosted model, as in `> model: openai:MODEL`"
+
+
+def load_library() -> Any:
+    # Without AVX2 the library does not fail to load: it kills the process.
+    if sys.platform == "linux" and platform.machine() == "x86_64" and "avx2" not in _CPU_INFO.read_text():
+        raise SharedCallError("the embedded model needs a processor with AVX2", hint=f"Use {_HOSTED}.")
+    # Threads that spin while they wait halve the speed on a busy processor.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("LLGUIDANCE_LOG_LEVEL", "0")
+    try:
+        return importlib.import_module("xllamacpp")
+    except (ImportError, OSError) as error:
+        remedy = (
+            "Install libgomp (apt install libgomp1, or dnf install libgomp)"
+            if "libgomp" in str(error)
+            else "Run pip install --force-reinstall xllamacpp"
+        )
+        raise SharedCallError(f"could not load llama.cpp: {error}", hint=f"{remedy}, or use {_HOSTED}.") from None
+
+
+def start_server(path: Path) -> Any:
+    """An `xllamacpp.Server`, which stops when the last reference to it goes."""
+    library = load_library()
+    params = library.CommonParams()
+    params.model.path = str(path)
+    params.n_ctx = _context_limit()
+    params.n_batch = params.n_ubatch = BATCH_TOKENS
+    # Flash attention rounds differently for each batch size, so an answer would depend on what was cached.
+    params.flash_attn_type = library.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    params.cache_ram_mib = 512
+    params.fit_params = params.warmup = False
+    params.verbosity = -1
+    # The server always listens, so its port is kept to this process.
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [API_KEY]
+    params.ui = params.endpoint_slots = False
+    params.n_threads_http = 1
+    try:
+        return library.Server(params)
+    except RuntimeError:
+        raise SharedCallError(
+            f"llama.cpp could not load {path}",
+            hint="Check that it is a whole GGUF file of a chat model and fits in memory. "
+            "If Kedi downloaded it, delete it to fetch it again.",
+        ) from None
+
+
+def _context_limit() -> int:
+    text = os.environ.get("KEDI_LOCAL_CONTEXT") or str(_DEFAULT_CONTEXT)
+    if not text.isdecimal() or not _SMALLEST_CONTEXT <= int(text) < 2**31:
+        raise ConfigurationError(
+            f"KEDI_LOCAL_CONTEXT must be a number of tokens from {_SMALLEST_CONTEXT}, not {text!r}"
+        )
+    return int(text)

@@ -1,0 +1,154 @@
+"""A loaded model: messages to tokens, and tokens to a completion. Every method blocks, on one thread."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from kedi_lang.adapters.local.job import Job
+from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, start_server
+from kedi_lang.calls.errors import ModelCallError
+
+Turn = tuple[str, str]
+"""A role and what it says."""
+
+# No vocabulary averages this many, so a longer prompt is refused without the cost of tokenizing it.
+_MOST_CHARACTERS_A_TOKEN = 32
+
+
+@dataclass(slots=True)
+class Completion:
+    text: str = ""
+    tokens: int = 0
+    cached_tokens: int = 0
+    ran_out: bool = False
+    """It reached the token limit before its end."""
+
+
+class Model:
+    def __init__(self, path: Path) -> None:
+        self._server = start_server(path)
+        self._address = self._server.listening_address.removeprefix("http://")
+        self._recent_prompts: deque[list[int]] = deque(maxlen=8)
+        self.context: int = self._ask("/props")["default_generation_settings"]["n_ctx"]
+        # What the vocabulary puts before every text, such as a BOS token.
+        self._opening: list[int] = self._ask("/tokenize", content="", add_special=True)["tokens"][:1]
+
+    def close(self) -> None:
+        self._server = None
+
+    def tokenize(self, text: str, *, control: bool = False) -> list[int]:
+        """Only with `control` does a string such as `<|im_end|>` become the control token of that name."""
+        return list(self._ask("/tokenize", content=text, parse_special=control)["tokens"])
+
+    def encode(self, turns: Sequence[Turn]) -> list[int]:
+        """The conversation in the model's own chat template, up to where the assistant speaks."""
+        said = "\n".join(text for _, text in turns)
+        if len(said) > self.context * _MOST_CHARACTERS_A_TOKEN:
+            raise self.too_long(f"{len(said):,} characters")
+        if self.tokenize(said) == self.tokenize(said, control=True):
+            tokens = self.tokenize(self._render(turns), control=True)
+        else:
+            # The template is rendered around markers, so that only its own text yields control tokens.
+            marker = secrets.token_hex(16)
+            frame = self._render([(role, f"{marker}{index}{marker}") for index, (role, _) in enumerate(turns)])
+            tokens = []
+            for position, piece in enumerate(re.split(f"{marker}([0-9]+){marker}", frame)):
+                tokens += self.tokenize(turns[int(piece)][1]) if position % 2 else self.tokenize(piece, control=True)
+        return tokens if tokens[:1] == self._opening else self._opening + tokens
+
+    def too_long(self, size: str) -> ModelCallError:
+        return ModelCallError(
+            f"the prompt has {size}, and the model's context holds {self.context:,} tokens, reply included",
+            hint="Shorten or split the text, or choose a model with a longer context.",
+        )
+
+    def prepare(self, prompt: list[int], job: Job) -> None:
+        """Make the answer to `prompt` independent of earlier calls, while reusing what they share with it.
+
+        llama.cpp rounds a token that it evaluates alone differently from one in a batch. So tokens that were
+        generated are dropped from its cache, and the end of the prompt is never left as a batch of one.
+        """
+        shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts]
+        reused = max((length for length, _ in shared), default=0)
+        if (reused, reused) in shared and reused < len(prompt):
+            self.complete([*prompt[:reused], prompt[reused] ^ 1], 1, {}, job)
+        if len(prompt) > 2 and (reused == len(prompt) or (len(prompt) - reused) % BATCH_TOKENS == 1):
+            self.complete([*prompt[:-2], prompt[-2] ^ 1, prompt[-1]], 1, {}, job)
+        self._recent_prompts.append(prompt)
+
+    def complete(
+        self,
+        prompt: list[int],
+        max_tokens: int,
+        options: Mapping[str, Any],
+        job: Job,
+        listen: Callable[[str], bool] = lambda _: False,
+    ) -> Completion:
+        """`listen` hears each piece of text, and ends the completion by returning true."""
+        result = Completion()
+        failures: list[Exception] = []
+
+        def receive(chunk: dict[str, Any]) -> bool:
+            # The library swallows what a callback raises.
+            try:
+                job.check()
+                return _absorb(chunk, result, listen)
+            except Exception as error:
+                failures.append(error)
+                return True
+
+        body = {**options, "prompt": prompt, "max_tokens": max_tokens, "stream": True, "return_progress": True}
+        try:
+            self._server.handle_completions(body, receive)
+        except (RuntimeError, ValueError) as error:
+            raise _refusal(str(error)) from None
+        if failures:
+            raise failures.pop()
+        return result
+
+    def _render(self, turns: Sequence[Turn]) -> str:
+        # llama.cpp's own template engine renders it, so a downloaded template cannot reach Python.
+        messages = [{"role": role, "content": text} for role, text in turns]
+        reply = self._ask("/apply-template", messages=messages, chat_template_kwargs={"enable_thinking": False})
+        return str(reply["prompt"])
+
+    def _ask(self, route: str, **body: Any) -> Any:
+        """For what the library offers only over its port."""
+        payload = json.dumps(body, ensure_ascii=False).encode(errors="replace") if body else None
+        with closing(HTTPConnection(self._address)) as connection:
+            connection.request("POST" if body else "GET", route, payload, {"Authorization": f"Bearer {API_KEY}"})
+            reply = json.load(connection.getresponse())
+        if "error" in reply:
+            raise _refusal(reply["error"]["message"])
+        return reply
+
+
+def _absorb(chunk: dict[str, Any], result: Completion, listen: Callable[[str], bool]) -> bool:
+    if "choices" not in chunk:
+        raise _refusal(chunk.get("error", chunk).get("message", chunk))
+    choice = chunk["choices"][0]
+    if "prompt_progress" in chunk:
+        result.cached_tokens = chunk["prompt_progress"]["cache"]
+        return False
+    result.tokens = chunk["usage"]["completion_tokens"] if "usage" in chunk else result.tokens + 1
+    result.ran_out = choice["finish_reason"] == "length"
+    result.text += choice["text"]
+    return bool(choice["text"]) and listen(choice["text"])
+
+
+def _refusal(message: str) -> ModelCallError:
+    return ModelCallError(f"the embedded model refused the request: {message}")
+
+
+def _shared_length(first: list[int], second: list[int]) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
