@@ -386,6 +386,8 @@ class Block:
     """The number of source lines above the block."""
     statements: tuple[Statement, ...]
     diagnostics: tuple[Diagnostic, ...] = ()
+    returns: bool = False
+    """Whether every path through the block ends at a `=`."""
 
 
 @dataclass(frozen=True, slots=True)

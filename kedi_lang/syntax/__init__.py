@@ -1,0 +1,1 @@
+"""The grammar, the syntax tree and the incremental parser."""

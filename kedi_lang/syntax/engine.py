@@ -1,0 +1,81 @@
+"""Runs Lark's LALR parser over the tokens of one block. Lark is imported, and its tables loaded, on first use."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from kedi_lang.source import Span
+from kedi_lang.syntax.builder import RULES
+from kedi_lang.syntax.layout import Layout
+from kedi_lang.syntax.nodes import Statement
+from kedi_lang.syntax.tokens import Token
+from kedi_lang.syntax.unexpected import unexpected_token
+
+_END_OF_INPUT = Token("$END", "", Span(1, 0, 1, 0))
+
+
+def parse_tokens(layout: Layout) -> tuple[Statement, ...]:
+    """The statements of a block. Raises `Fault`."""
+    return _engine().parse(layout)
+
+
+@cache
+def _engine() -> _Engine:
+    return _Engine()
+
+
+class _Engine:
+    def __init__(self) -> None:
+        import lark
+
+        self._refusal = lark.UnexpectedToken
+        self._lark = lark.Lark(
+            Path(__file__).with_name("grammar.lark").read_text("utf-8"),
+            parser="lalr",
+            lexer="basic",
+            transformer=SimpleNamespace(**{name: _spread(build) for name, build in RULES.items()}),
+            cache=_table_file(),
+        )
+        self._terminals = {terminal.pattern.value: terminal.name for terminal in self._lark.terminals}
+        self._spellings = {name: literal for literal, name in self._terminals.items()}
+
+    def parse(self, layout: Layout) -> tuple[Statement, ...]:
+        parser = self._lark.parse_interactive("")
+        # Lark reads nothing of a token but its type, so ours reach the builder as they are, spans included.
+        feed: Callable[[Any], Any] = parser.feed_token
+        for token in layout.tokens():
+            spelling = token.type
+            token.type = self._terminals.get(spelling, spelling)
+            try:
+                feed(token)
+            except self._refusal:
+                token.type = spelling
+                accepted = {self._spellings.get(name, name) for name in parser.accepts()}
+                assert layout.line
+                raise unexpected_token(token, accepted, layout.line, layout.place) from None
+        statements: tuple[Statement, ...] = feed(_END_OF_INPUT)
+        return statements
+
+
+def _spread(build: Callable[..., object]) -> Callable[[Sequence[object]], object]:
+    return lambda children: build(*children)
+
+
+def _table_file() -> str | bool:
+    """Where Lark keeps its tables, or False to build them anew. They are a pickle, so the folder must be private."""
+    with suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kedi")
+        if not folder.is_absolute():
+            return False
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+            return str(folder / f"grammar-{sys.implementation.cache_tag}.lalr")
+    return False
