@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from kedi_lang.adapters.local.grammar import Schema, json_rule, whole_grammar
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.adapters.local.prompting import EXAMPLES, Blank, blanks_of, claim_question, question
-from kedi_lang.adapters.local.writer import Writer
+from kedi_lang.adapters.local.writer import Listener, Writer
 from kedi_lang.calls.request import CallKind, Message, Request
 
 
@@ -18,26 +19,37 @@ def answer(request: Request, writer: Writer) -> str:
     blanks = blanks_of(request.parts, request.output.json_schema)
     text = claim_question(request.text) if request.kind is CallKind.CLAIM else request.text
     asked = ("user", question(text, blanks, request.instructions))
-    return write_object([*_turns(request.history or ()), asked, *_turns(request.follow_up)], blanks, writer)
+    turns = [*_turns(request.history or ()), asked, *_turns(request.follow_up)]
+    return _write_object(turns, blanks, writer, writer.listen)
 
 
 def write_text(turns: Sequence[Turn], writer: Writer) -> str:
     return writer.text(writer.model.encode(turns), _source(turns))
 
 
-def write_object(turns: Sequence[Turn], blanks: Sequence[Blank], writer: Writer) -> str:
+def write_json(turns: Sequence[Turn], schema: Schema, writer: Writer) -> str:
+    """A value under `schema`, for a conversation that comes with no template. It is not streamed."""
+    if not schema.get("properties"):
+        return writer.constrained(writer.model.encode(turns), whole_grammar(json_rule(schema, schema)), _source(turns))
+    blanks = blanks_of((), schema)
+    instructions = "\n".join(text for role, text in turns if role == "system")
+    *earlier, (role, last) = (turn for turn in turns if turn[0] != "system")
+    return _write_object([*earlier, (role, question(last, blanks, instructions))], blanks, writer, lambda _: None)
+
+
+def _write_object(turns: Sequence[Turn], blanks: Sequence[Blank], writer: Writer, listen: Listener) -> str:
     prompt, source = writer.model.encode([*EXAMPLES, *turns]), _source(turns)
     lines, members = "", list[str]()
-    writer.listen("{")
+    listen("{")
     for blank in blanks:
         lines += blank.lead
         begun = prompt + writer.model.tokenize(lines)
         written = writer.constrained(begun, blank.grammar, None if blank.is_bounded else source)
         lines += f" {written}\n"
         member = f"{json.dumps(blank.name, ensure_ascii=False)}: {blank.to_json(written)}"
-        writer.listen(f", {member}" if members else member)
+        listen(f", {member}" if members else member)
         members.append(member)
-    writer.listen("}")
+    listen("}")
     return f"{{{', '.join(members)}}}"
 
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kedi_lang.adapters.local.answering import write_object, write_text
-from kedi_lang.adapters.local.grammar import json_rule, whole_grammar
+from kedi_lang.adapters.local.answering import write_json, write_text
 from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.model import Model, Turn
-from kedi_lang.adapters.local.prompting import blanks_of, question
-from kedi_lang.adapters.local.tool_use import call_line, next_call, result_line
+from kedi_lang.adapters.local.tool_use import call_line, next_call, result_line, without_calls
 from kedi_lang.adapters.local.writer import Listener, Writer
 from kedi_lang.calls.errors import ModelCallError
 from kedi_lang.calls.request import ToolCall
@@ -48,16 +46,11 @@ def _reply(body: Mapping[str, Any], writer: Writer) -> ToolCall | str:
         functions = [function for function in functions if function["name"] == choice["function"]["name"]]
     if functions and choice != "none" and (call := next_call(turns, functions, choice != "auto", writer)):
         return call
+    turns = without_calls(turns)
     wanted = body.get("response_format") or {"type": "text"}
     if wanted["type"] == "text":
         return write_text(turns, writer)
-    schema = wanted.get("json_schema", {}).get("schema") or {"type": "object"}
-    if schema.get("properties"):
-        blanks = blanks_of((), schema)
-        instructions = "\n".join(text for role, text in turns if role == "system")
-        *earlier, (role, last) = (turn for turn in turns if turn[0] != "system")
-        return write_object([*earlier, (role, question(last, blanks, instructions))], blanks, writer)
-    text = writer.constrained(writer.model.encode(turns), whole_grammar(json_rule(schema, schema)), "")
+    text = write_json(turns, wanted.get("json_schema", {}).get("schema") or {"type": "object"}, writer)
     writer.listen(text)
     return text
 

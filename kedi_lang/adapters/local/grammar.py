@@ -57,6 +57,12 @@ def number_rule(schema: Schema, root: Schema) -> str:
     return f"/-?(0|[1-9][0-9]{{0,29}}|[1-9][0-9]{{0,2}}(,[0-9]{{3}}){{1,9}}){fraction}/"
 
 
+def string_rule(schema: Schema, root: Schema) -> str:
+    """Text that starts with a number needs no quotes: a model that is made to write them fills them with junk."""
+    rule = json_rule(schema, root)
+    return rule + r' | /[$€£+-]?[0-9][^\n"]*/' if _decodable(schema).keys() == {"type"} else rule
+
+
 def words_rule(words: list[str]) -> str:
     return " | ".join(json.dumps(word, ensure_ascii=False) for word in words)
 

@@ -80,9 +80,9 @@ class Model:
         shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts]
         reused = max((length for length, _ in shared), default=0)
         if (reused, reused) in shared and reused < len(prompt):
-            self.complete([*prompt[:reused], prompt[reused] ^ 1], 1, {}, job)
+            self.complete([*prompt[:reused], _other_than(prompt[reused])], 1, {}, job)
         if len(prompt) > 2 and (reused == len(prompt) or (len(prompt) - reused) % BATCH_TOKENS == 1):
-            self.complete([*prompt[:-2], prompt[-2] ^ 1, prompt[-1]], 1, {}, job)
+            self.complete([*prompt[:-2], _other_than(prompt[-2]), prompt[-1]], 1, {}, job)
         self._recent_prompts.append(prompt)
 
     def complete(
@@ -147,6 +147,10 @@ def _absorb(chunk: dict[str, Any], result: Completion, listen: Callable[[str], b
 
 def _refusal(message: str) -> ModelCallError:
     return ModelCallError(f"the embedded model refused the request: {message}")
+
+
+def _other_than(token: int) -> int:
+    return 0 if token else 1
 
 
 def _shared_length(first: list[int], second: list[int]) -> int:

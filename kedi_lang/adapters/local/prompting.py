@@ -8,10 +8,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kedi_lang.adapters.local.grammar import Schema, json_rule, line_grammar, number_rule, resolve, words_rule
+from kedi_lang.adapters.local.grammar import (
+    Schema,
+    json_rule,
+    line_grammar,
+    number_rule,
+    resolve,
+    string_rule,
+    words_rule,
+)
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.calls.request import Hole
 
@@ -19,14 +27,19 @@ EXAMPLES: tuple[Turn, ...] = (
     ("system", "Give the missing values, briefly and correctly."),
     ("user", "Ines Okafor keeps 1,300 bees in Porto. The keeper is [name] and she has [count] bees."),
     ("assistant", 'The keeper is "Ines Okafor"\nand she has 1,300'),
-    ("user", "Is it true or false that a week has nine days?"),
-    ("assistant", "Answer: false"),
+    ("user", "Is it true that a week has nine days?"),
+    ("assistant", "Answer: No"),
     ("user", "What is the [language] of Austria?"),
     ("assistant", 'language: "German"'),
+    (
+        "user",
+        "town: null if not given\nfax: null if not given\nJo works in Cork. The town is [town], the fax is [fax].",
+    ),
+    ("assistant", 'The town is "Cork"\nthe fax is null'),
     ("user", "Options: catering, repairs, payroll\nNote: the lift is stuck again.\nThe note concerns [team]."),
     ("assistant", "The note concerns repairs"),
-    ("user", "Tom sold his boat in May.\nIs it true or false that Tom had a boat?"),
-    ("assistant", "Answer: true"),
+    ("user", "Tom sold his boat in May.\nIs it true that Tom had a boat?"),
+    ("assistant", "Answer: Yes"),
     ("user", "On 9 March 1998 we packed rope, a tent and maps. We packed [things] on [day]."),
     ("assistant", 'things as a JSON list: ["rope", "tent", "maps"]\nday as YYYY-MM-DD: "1998-03-09"'),
 )
@@ -39,11 +52,15 @@ _NOTATIONS = {
     "date-time": "YYYY-MM-DDTHH:MM",
     "duration": "an ISO 8601 duration",
 }
+_RULES = {"integer": number_rule, "number": number_rule, "string": string_rule}
 _SENTENCE_END = re.compile(r"[.!?][\"')\u201d]*\s+|\n")
 _IN_QUESTION = re.compile(r"[^.!\n]*\?")
 _PLAIN_WORDS = re.compile(r"\S+( \S+)*")
-_NUMBER = re.compile(r"-?[0-9,]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_NUMBER_OR_NULL = re.compile(r"null|-?[0-9,]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _LONGEST_LEAD = 120
+_ANSWER = "Answer:"
+_TRUTH = {"Yes": "true", "No": "false"}
+_NULL = "null"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +71,26 @@ class Blank:
     lead: str
     """The start of its line in the reply."""
     grammar: str
-    to_json: Callable[[str], str]
-    """Translates the rest of the line."""
+    words: Mapping[str, str]
+    """For a choice, the JSON that each permitted word stands for."""
+    is_text: bool
     note: str
     is_bounded: bool
+
+    def to_json(self, written: str) -> str:
+        """The value that the rest of the line holds."""
+        if written in self.words:
+            return self.words[written]
+        if self.is_text and written != _NULL and not written.startswith('"'):
+            return json.dumps(written.removesuffix("."), ensure_ascii=False)
+        scalar = _NUMBER_OR_NULL.match(written)
+        return scalar[0].replace(",", "") if scalar else written
 
 
 def blanks_of(parts: Sequence[str | Hole], schema: Schema) -> list[Blank]:
     leads, fields = _leads(parts), schema["properties"]
     if not leads and len(fields) == 1:
-        leads = dict.fromkeys(fields, "Answer:")
+        leads = dict.fromkeys(fields, _ANSWER)
     return [_blank(name, resolve(field, schema), leads.get(name), schema) for name, field in fields.items()]
 
 
@@ -75,25 +102,46 @@ def question(text: str, blanks: Sequence[Blank], instructions: str | None) -> st
 def claim_question(claim: str) -> str:
     """The last sentence is the claim, and any before it are its evidence."""
     start = max((end.end() for end in _SENTENCE_END.finditer(claim.rstrip())), default=0)
-    return f"{claim[:start].rstrip()}\nIs it true or false that {claim[start:].rstrip('. ')}?".lstrip()
+    return f"{claim[:start].rstrip()}\nIs it true that {claim[start:].rstrip('. ')}?".lstrip()
 
 
 def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
-    label, kind, choices = name.replace("_", " "), field.get("type"), field.get("enum", [])
-    notes = [f"{label}: {field['description']}"] if field.get("description") else []
+    label, notes = name.replace("_", " "), list(_descriptions(name, field, root, set()))
+    others = [option for option in field.get("anyOf", ()) if option.get("type") != "null"]
+    is_optional = len(others) == 1 and len(field["anyOf"]) == 2
+    if is_optional:
+        field = resolve(others[0], root)
+        notes.append(f"{label}: {_NULL} if not given")
+    kind, choices = field.get("type"), field.get("enum", [])
     if choices:
         notes.append(f"Options: {', '.join(map(str, choices))}")
     if notation := _NOTATIONS.get(field.get("format") or str(kind)):
         lead = f"{label} as {notation}:"
-    to_json: Callable[[str], str]
-    if choices and all(isinstance(choice, str) and _PLAIN_WORDS.fullmatch(choice) for choice in choices):
-        grammar, to_json = line_grammar(words_rule(choices), is_number=False), _quoted
-    elif kind in ("integer", "number"):
-        grammar, to_json = line_grammar(number_rule(field, root), is_number=True), _bare_number
-    else:
-        grammar, to_json = line_grammar(json_rule(field, root), is_number=False), str
+
+    words: dict[str, str] = {}
+    if kind == "boolean" and not choices and "const" not in field:
+        words, lead = _TRUTH, lead or (_ANSWER if len(root["properties"]) == 1 else None)
+    elif all(isinstance(choice, str) and choice != _NULL and _PLAIN_WORDS.fullmatch(choice) for choice in choices):
+        words = {choice: json.dumps(choice, ensure_ascii=False) for choice in choices}
+    is_number = kind in ("integer", "number")
+    rule = words_rule(list(words)) if words else _RULES.get(str(kind), json_rule)(field, root)
+    grammar = line_grammar(f'"{_NULL}" | {rule}' if is_optional else rule, is_number=is_number)
     is_bounded = bool(choices or field.keys() & {"maxItems", "maxLength"})
-    return Blank(name, lead or f"{label}:", grammar, to_json, "\n".join(notes), is_bounded)
+    return Blank(name, lead or f"{label}:", grammar, words, kind == "string", "\n".join(notes), is_bounded)
+
+
+def _descriptions(name: str, field: Schema, root: Schema, seen: set[str]) -> Iterator[str]:
+    """What the author said about a value and its parts. The grammar shows the model everything else."""
+    if field.get("$ref") in seen:
+        return
+    if "$ref" in field:
+        seen.add(field["$ref"])
+    field = resolve(field, root)
+    if field.get("description"):
+        yield f"{name.replace('_', ' ')}: {field['description']}"
+    parts = [(name, part) for part in (*field.get("anyOf", ()), field.get("items")) if isinstance(part, dict)]
+    for part_name, part in (*parts, *field.get("properties", {}).items()):
+        yield from _descriptions(part_name, part, root, seen)
 
 
 def _leads(parts: Sequence[str | Hole]) -> dict[str, str]:
@@ -104,15 +152,6 @@ def _leads(parts: Sequence[str | Hole]) -> dict[str, str]:
             before = parts[index - 1] if index else ""
             after = "".join(later for later in parts[index + 1 :] if isinstance(later, str))
             lead = _SENTENCE_END.split(before)[-1].strip(" ,;") if isinstance(before, str) else ""
-            is_usable = len(lead.split()) > 1 and len(lead) <= _LONGEST_LEAD and not _IN_QUESTION.match(after)
+            is_usable = len(lead.split()) > 2 and len(lead) <= _LONGEST_LEAD and not _IN_QUESTION.match(after)
             leads[part.name] = lead if is_usable else ""
     return leads
-
-
-def _quoted(word: str) -> str:
-    return json.dumps(word, ensure_ascii=False)
-
-
-def _bare_number(written: str) -> str:
-    number = _NUMBER.match(written)
-    return number[0].replace(",", "") if number else written

@@ -59,7 +59,10 @@ class Writer:
         return looped or completion.text
 
     def constrained(self, prompt: list[int], grammar: str, source: str | None) -> str:
-        """One line under `grammar`. A JSON value that starts to repeat itself is closed, unless `source` is `None`."""
+        """One line under `grammar`.
+
+        A JSON value that starts to repeat itself is closed, unless `source` is `None`.
+        """
         options = {"grammar": grammar, "stop": ["\n"]}
         completion, looped = self._complete(prompt, options, len(prompt) + _SPARE_VALUE_TOKENS, source, lambda _: None)
         if completion.ran_out:
