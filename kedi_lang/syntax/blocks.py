@@ -63,13 +63,21 @@ def parse_block(text: str, mode: Mode, indent: int) -> Block:
     """The tree of one block's text, at offset 0."""
     if bad := _NOT_TEXT.search(text):
         return Block(0, (), (_not_text(text, bad.start()),))
+    lines = text.split("\n")
     try:
-        statements = parse_tokens(Layout(text.split("\n"), _ROOTS[mode], indent))
+        statements = parse_tokens(Layout(lines, _ROOTS[mode], indent))
     except Fault as fault:
-        return Block(0, (), (fault.diagnostic,))
+        return Block(0, (), (_within(lines, fault.diagnostic),))
     if faults := check(statements, in_file=mode is Mode.FILE, in_fragment=mode is Mode.FRAGMENT):
         return Block(0, (), tuple(faults))
     return Block(0, statements, returns=any(map(always_returns, statements)))
+
+
+def _within(lines: Sequence[str], fault: Diagnostic) -> Diagnostic:
+    # A fence's columns count from its opening line, which overshoots on a line that is indented with fewer characters.
+    line, column, end_line, end_column = fault.span
+    span = Span(line, min(column, len(lines[line - 1])), end_line, min(end_column, len(lines[end_line - 1])))
+    return Diagnostic(span, fault.message, fault.hint)
 
 
 def _not_text(text: str, at: int) -> Diagnostic:

@@ -1,142 +1,26 @@
-"""Builds nodes as the parser reduces. Each function serves the rule of its name in grammar.lark."""
+"""Builds statements as the parser reduces. Each function serves the rule of its name in grammar.lark."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from kedi_lang.source import Span
-from kedi_lang.syntax import embedded, nodes
-from kedi_lang.syntax.faults import Fault, brief
-from kedi_lang.syntax.landmarks import normalized
-from kedi_lang.syntax.literals import plain_value, python_literal
-from kedi_lang.syntax.nodes import Annotation, Identifier, Node, Plain, Python, Statement, Text, TextPart
+from kedi_lang.syntax import nodes
+from kedi_lang.syntax.faults import Fault
+from kedi_lang.syntax.form_builder import Row, joined
+from kedi_lang.syntax.literals import plain_value
+from kedi_lang.syntax.nodes import Annotation, Identifier, Node, Plain, Python, Statement, Text
+from kedi_lang.syntax.rules import RULES, cover, last, rule
 from kedi_lang.syntax.tokens import Token
 from kedi_lang.syntax.value_checks import directive_faults
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
-_Item = TypeVar("_Item")
+__all__ = ["RULES"]
+
 Body = tuple[Statement, ...]
-Part = Token | nodes.Read | nodes.Call | nodes.Inline | nodes.Capture
-
-RULES: dict[str, Callable[..., object]] = {}
-
-
-def rule(function: _Function) -> _Function:
-    RULES[function.__name__] = function
-    return function
-
-
-def _sequence(*items: _Item) -> tuple[_Item, ...]:
-    return items
-
-
-RULES.update(
-    dict.fromkeys(
-        ("start", "body", "arguments", "parameters", "type_arguments", "module_path", "names", "entries", "members"),
-        _sequence,
-    )
-)
-
-
-def _cover(first: Node | Token, *rest: Node | Token | None) -> Span:
-    """From the start of `first` to the end of the last part that is there."""
-    last = next((part for part in reversed(rest) if part is not None), first)
-    return Span(first.span.line, first.span.column, last.span.end_line, last.span.end_column)
-
-
-def _last(items: tuple[_Item, ...] | None) -> _Item | None:
-    return items[-1] if items else None
-
-
-# Names, Python and text
-
-
-@rule
-def name(token: Token) -> Identifier:
-    return Identifier(token.span, normalized(token.text))
-
-
-@rule
-def expression(token: Token) -> Python:
-    return embedded.expression(token.text, token.span)
-
-
-@rule
-def python_line(token: Token) -> Python:
-    return embedded.statement_line(token.text, token.span)
-
-
-@rule
-def fence(token: Token) -> Python:
-    return embedded.fence(token.text, token.span)
-
-
-def _merged(parts: Iterable[Part]) -> tuple[TextPart, ...]:
-    merged: list[TextPart] = []
-    for is_words, run in groupby(parts, lambda part: isinstance(part, Token)):
-        if not is_words:
-            merged += [part for part in run if not isinstance(part, Token)]
-        elif words := "".join([part.text for part in run if isinstance(part, Token)]):
-            merged.append(words)
-    return tuple(merged)
-
-
-@rule
-def text(*parts: Part) -> Text:
-    return Text(_cover(parts[0], parts[-1]), _merged(parts))
-
-
-@rule
-def argument(start: Token, *parts: Part) -> Text:
-    return text(*parts) if parts else Text(start.span, ())
-
-
-@rule
-def read(opener: Token, name: Identifier, closer: Token) -> nodes.Read:
-    return nodes.Read(_cover(opener, closer), name)
-
-
-@rule
-def call(opener: Token, name: Identifier, _: Token, arguments: tuple[Text, ...] | None, *closers: Token) -> nodes.Call:
-    return nodes.Call(_cover(opener, *closers), name, arguments or ())
-
-
-@rule
-def inline(code: Token) -> nodes.Inline:
-    line, column, _, end = code.span
-    return nodes.Inline(Span(line, column - 1, line, end + 1), expression(code))
-
-
-@rule
-def bracketed_inline(opener: Token, code: Token, closer: Token) -> nodes.Inline:
-    return nodes.Inline(_cover(opener, closer), expression(code), bracketed=True)
-
-
-@rule
-def capture(opener: Token, name: Identifier, annotation: Annotation | None, closer: Token) -> nodes.Capture:
-    return nodes.Capture(_cover(opener, closer), name, annotation)
 
 
 # Model calls
-
-
-class Row(NamedTuple):
-    lead: Token
-    """The line breaks and indentation before the row. Its span is the row's."""
-    parts: tuple[Part, ...]
-
-
-@rule
-def row(lead: Token, *parts: Part) -> Row:
-    return Row(lead, parts[:-1])
-
-
-def _joined(rows: tuple[Row, ...]) -> Text:
-    return Text(_cover(rows[0].lead, rows[-1].lead), _merged(part for row in rows for part in (row.lead, *row.parts)))
 
 
 def _marking_whole_row(row: Row) -> Row:
@@ -148,13 +32,13 @@ def _marking_whole_row(row: Row) -> Row:
 
 @rule
 def prompt_block(opener: Token, *rows: Row) -> nodes.Template:
-    prompt = _joined(tuple(map(_marking_whole_row, rows)))
-    return nodes.Template(_cover(opener, prompt), prompt)
+    prompt = joined(tuple(map(_marking_whole_row, rows)))
+    return nodes.Template(cover(opener, prompt), prompt)
 
 
 @rule
 def bare_template(only: Row) -> nodes.Template:
-    return nodes.Template(only.lead.span, _joined((only,)))
+    return nodes.Template(only.lead.span, joined((only,)))
 
 
 class Target(NamedTuple):
@@ -205,7 +89,7 @@ def show(shown: Text, end: Token) -> nodes.Show:
 
 
 def _docstring(doc: Token | None) -> str | None:
-    return doc and textwrap.dedent(doc.text).strip()
+    return textwrap.dedent(doc.text).strip() if doc else None
 
 
 @rule
@@ -217,7 +101,7 @@ def procedure(
     doc: Token | None,
     body: Body | None,
 ) -> nodes.ProcedureDefinition:
-    span, body, tool = _cover(end, doc, _last(body)), body or (), None
+    span, body, tool = cover(end, doc, last(body)), body or (), None
     if body and isinstance(body[0], nodes.Directive) and body[0].name == "tool":
         tool, body = body[0], body[1:]
     return nodes.ProcedureDefinition(span, name, parameters, returns, body, _docstring(doc), tool)
@@ -230,34 +114,7 @@ def type_definition(name: Identifier, fields: tuple[nodes.Parameter, ...], end: 
 
 @rule
 def parameter(name: Identifier, annotation: Annotation | None, default: Python | None) -> nodes.Parameter:
-    return nodes.Parameter(_cover(name, annotation, default), name, annotation, default)
-
-
-@rule
-def union(*members: Annotation) -> nodes.TypeUnion:
-    return nodes.TypeUnion(_cover(*members), members)
-
-
-@rule
-def type_name(first: Identifier, *attributes: Identifier) -> nodes.TypeName:
-    return nodes.TypeName(_cover(first, *attributes), first.text, tuple(attribute.text for attribute in attributes))
-
-
-@rule
-def subscript(base: nodes.TypeName, _: Token, arguments: tuple[Annotation, ...], closer: Token) -> nodes.TypeSubscript:
-    return nodes.TypeSubscript(_cover(base, closer), base, arguments)
-
-
-@rule
-def constant(token: Token) -> nodes.TypeConstant:
-    try:
-        value = python_literal(token.text)
-    except ValueError:
-        hint = "Close each string with the quote that opens it, and write numbers as Python does."
-        raise Fault(token.span, f"{brief(token.text)} is not a valid string or number", hint) from None
-    if not (value is None or value is ... or isinstance(value, str | int | float)):
-        raise Fault(token.span, f"{brief(token.text)} cannot stand in a type", "Put the value in backticks.")
-    return nodes.TypeConstant(token.span, value)
+    return nodes.Parameter(cover(name, annotation, default), name, annotation, default)
 
 
 # Control flow and modules
@@ -265,27 +122,27 @@ def constant(token: Token) -> nodes.TypeConstant:
 
 @rule
 def if_statement(condition: Python | Text, end: Token, body: Body, otherwise: Body | None) -> nodes.If:
-    return nodes.If(_cover(end, body[-1], _last(otherwise)), condition, body, otherwise or ())
+    return nodes.If(cover(end, body[-1], last(otherwise)), condition, body, otherwise or ())
 
 
 @rule
 def conditional_loop(condition: Python | Text, end: Token, body: Body) -> nodes.ConditionalLoop:
-    return nodes.ConditionalLoop(_cover(end, body[-1]), condition, body)
+    return nodes.ConditionalLoop(cover(end, body[-1]), condition, body)
 
 
 @rule
 def binder_loop(binder: Identifier, items: Python, end: Token, body: Body, stage: Body | None) -> nodes.BinderLoop:
-    return nodes.BinderLoop(_cover(end, body[-1], _last(stage)), binder, items, body, stage or ())
+    return nodes.BinderLoop(cover(end, body[-1], last(stage)), binder, items, body, stage or ())
 
 
 @rule
 def import_statement(path: tuple[Identifier, ...], end: Token, names: tuple[Identifier, ...] | None = None) -> Node:
-    return nodes.Import(_cover(end, _last(names)), tuple(part.text for part in path), names)
+    return nodes.Import(cover(end, last(names)), tuple(part.text for part in path), names)
 
 
 @rule
 def export_statement(end: Token, names: tuple[Identifier, ...] | None = None) -> nodes.Export:
-    return nodes.Export(_cover(end, _last(names)), names)
+    return nodes.Export(cover(end, last(names)), names)
 
 
 # Directives
@@ -298,12 +155,12 @@ def plain(token: Token) -> Plain:
 
 @rule
 def entry(key: Token, value: Plain | Python | None, end: Token, entries: tuple[nodes.Entry, ...] | None) -> Node:
-    return nodes.Entry(_cover(end, _last(entries)), key.text, value, entries or ())
+    return nodes.Entry(cover(end, last(entries)), key.text, value, entries or ())
 
 
 @rule
 def directive(head: Token, value: Plain | Python | None, end: Token, entries: tuple[nodes.Entry, ...] | None) -> Node:
-    return nodes.Directive(_cover(end, _last(entries)), head.text, value, entries or ())
+    return nodes.Directive(cover(end, last(entries)), head.text, value, entries or ())
 
 
 @rule
@@ -313,7 +170,7 @@ def instructions(content: Text, end: Token) -> nodes.Instructions:
 
 @rule
 def instruction_rows(end: Token, *rows: Row) -> nodes.Instructions:
-    return nodes.Instructions(_cover(end, rows[-1].lead), _joined(rows))
+    return nodes.Instructions(cover(end, rows[-1].lead), joined(rows))
 
 
 @rule
@@ -328,12 +185,12 @@ def profile(
     doc: Token | None,
     members: tuple[nodes.Directive | nodes.Instructions | nodes.Output, ...] | None,
 ) -> nodes.ProfileDefinition:
-    return nodes.ProfileDefinition(_cover(end, doc, _last(members)), name, members or (), _docstring(doc))
+    return nodes.ProfileDefinition(cover(end, doc, last(members)), name, members or (), _docstring(doc))
 
 
 @rule
 def task(name: Identifier, child: Identifier, end: Token, template: nodes.Template) -> nodes.Task:
-    return nodes.Task(_cover(end, template), name, child, template)
+    return nodes.Task(cover(end, template), name, child, template)
 
 
 @rule
@@ -346,12 +203,12 @@ def await_statement(name: Identifier | None, awaited: Identifier, end: Token) ->
 
 @rule
 def test_suite(name: Identifier, end: Token, *cases: nodes.Case) -> nodes.TestSuite:
-    return nodes.TestSuite(_cover(end, cases[-1]), name, cases)
+    return nodes.TestSuite(cover(end, cases[-1]), name, cases)
 
 
 @rule
 def case(label: Plain, end: Token, *body: nodes.PythonStatement) -> nodes.Case:
-    return nodes.Case(_cover(end, body[-1]), label.text, body)
+    return nodes.Case(cover(end, body[-1]), label.text, body)
 
 
 @rule
@@ -364,7 +221,7 @@ def eval_suite(name: Identifier, end: Token, *members: nodes.Dataset | nodes.Met
     if len(floors) > 1:
         raise Fault(floors[1].span, "a suite has only one > at_least:", "Keep one of them.")
     floor = _lowest_score(floors[0]) if floors else None
-    return nodes.EvalSuite(_cover(end, members[-1]), name, datasets, metrics[0] if metrics else None, floor)
+    return nodes.EvalSuite(cover(end, members[-1]), name, datasets, metrics[0] if metrics else None, floor)
 
 
 def _lowest_score(at_least: nodes.Directive) -> float:
@@ -378,17 +235,17 @@ def _lowest_score(at_least: nodes.Directive) -> float:
 
 @rule
 def dataset(name: Identifier, end: Token, result: nodes.Return) -> nodes.Dataset:
-    return nodes.Dataset(_cover(end, result), name, False, result)
+    return nodes.Dataset(cover(end, result), name, False, result)
 
 
 @rule
 def test_dataset(name: Identifier, end: Token, result: nodes.Return) -> nodes.Dataset:
-    return nodes.Dataset(_cover(end, result), name, True, result)
+    return nodes.Dataset(cover(end, result), name, True, result)
 
 
 @rule
 def metric(name: Identifier, rows: Identifier | None, end: Token, result: nodes.Return) -> nodes.Metric:
-    return nodes.Metric(_cover(end, result), name, rows, result)
+    return nodes.Metric(cover(end, result), name, rows, result)
 
 
 @rule
@@ -398,9 +255,9 @@ def metric_row(name: Identifier | None) -> Identifier | None:
 
 @rule
 def optimize(name: Identifier, end: Token, template: nodes.Template) -> nodes.Optimize:
-    return nodes.Optimize(_cover(end, template), name, template)
+    return nodes.Optimize(cover(end, template), name, template)
 
 
 @rule
 def auto(end: Token, *lines: Token) -> nodes.Auto:
-    return nodes.Auto(_cover(end, lines[-1]), "".join(line.text for line in lines))
+    return nodes.Auto(cover(end, lines[-1]), "".join(line.text for line in lines))

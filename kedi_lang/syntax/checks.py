@@ -188,8 +188,9 @@ class _Checker:
         for held_out, what in ((False, "data"), (True, "test_data")):
             names = (dataset.name for dataset in suite.datasets if dataset.held_out == held_out)
             self.distinct(names, f"> {what}: {{}} is declared twice in this suite", "Rename one of them.")
-        for member in (*suite.datasets, *filter(None, [suite.metric])):
-            match member.result.value:
+        results = [dataset.result for dataset in suite.datasets] + ([suite.metric.result] if suite.metric else [])
+        for result in results:
+            match result.value:
                 case nodes.Python() | nodes.Text(parts=(nodes.Inline(bracketed=False),)):
                     pass
                 case value:

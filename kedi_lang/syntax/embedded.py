@@ -19,8 +19,8 @@ _REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 _STRING_COMMENT_OR_READ = re.compile(
     r"""
-      (?P<triple>'{3}|"{3}) (?:\\.|(?!(?P=triple)).)*+ (?P=triple)?
-    | '(?:\\.|[^'\\\n])*+'? | "(?:\\.|[^"\\\n])*+"?
+      (?P<triple>'{3}|"{3}) (?:\\.|[^\\'"]+|(?!(?P=triple)).)* (?P=triple)?
+    | '(?:\\.|[^'\\\n]+)*'? | "(?:\\.|[^"\\\n]+)*"?
     | \#[^\n]*
     | <(?P<name>[^\s<>'"\#]++)>
     """,

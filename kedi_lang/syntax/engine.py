@@ -57,7 +57,7 @@ class _Engine:
                 feed(token)
             except self._refusal:
                 token.type = spelling
-                accepted = {self._spellings.get(name, name) for name in parser.accepts()}
+                accepted = {self._spellings.get(name, name) for name in parser.accepts()}  # type: ignore[no-untyped-call]
                 assert layout.line
                 raise unexpected_token(token, accepted, layout.line, layout.place) from None
         statements: tuple[Statement, ...] = feed(_END_OF_INPUT)

@@ -10,7 +10,7 @@ from kedi_lang.syntax import text as texts
 from kedi_lang.syntax.faults import Fault, brief
 from kedi_lang.syntax.landmarks import PYTHON_SPAN
 from kedi_lang.syntax.lines import Kind, Line
-from kedi_lang.syntax.scanner import BINDING_OPERATOR, FENCE
+from kedi_lang.syntax.scanner import BINDING_OPERATOR
 from kedi_lang.syntax.shapes import DirectiveSpec, Shape
 from kedi_lang.syntax.symbols import python_span, symbols
 from kedi_lang.syntax.text import TextRules, skip_space, text_tokens
@@ -25,7 +25,7 @@ def end_token(line: Line) -> Token:
     """Closes a logical line, and spans it along with its fence."""
     span = line.whole()
     if line.fence:
-        span = Span(span.line, span.column, line.last, span.column + len(FENCE))
+        span = Span(span.line, span.column, line.last, line.closer_end)
     return Token("END", "", span)
 
 

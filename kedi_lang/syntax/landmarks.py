@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-STRING = r""""(?:\\.|[^"\\])*+"?|'(?:\\.|[^'\\])*+'?"""
+STRING = r""""(?:\\.|[^"\\]+)*"?|'(?:\\.|[^'\\]+)*'?"""
 PYTHON_SPAN = re.compile(r"`[^`]*+`")
 
 _COMMENT = r"(?<=\s)\#(?![\d<\[])"

@@ -10,6 +10,24 @@ from kedi_lang.source import Span
 from kedi_lang.syntax.faults import Fault
 from kedi_lang.syntax.tokens import Token
 
+TAB_WIDTH = 4
+
+
+def indentation(margin: str) -> int:
+    return len(margin) + (TAB_WIDTH - 1) * margin.count("\t") - margin.count("\f")
+
+
+def dedented(raw: str, column: int, width: int) -> str:
+    """A source line whose text starts at `column`, with up to `width` of its indentation removed."""
+    if not width:
+        return raw
+    removed = 0
+    for index in range(column):
+        removed += indentation(raw[index])
+        if removed >= width:
+            return " " * (removed - width) + raw[index + 1 :]
+    return raw[column:]
+
 
 class Kind(Enum):
     COMMENT = auto()
@@ -48,7 +66,9 @@ class Line:
     head: int = 0
     """The offset just past a directive's name or a binding's target."""
     fence: Token | None = None
-    """The code of the fence that this line opens. Its backticks end `text`."""
+    """The code of the fence that this line opens, or the text of a block comment."""
+    closer_end: int = 0
+    """The column just past the backticks that close the fence."""
     last: int = 0
     """The number of the last source line."""
     fault: Fault | None = None

@@ -93,6 +93,15 @@ def refuse_other_workflows(line: Line) -> None:
         raise Fault(line.whole(), f"{what} is not supported", "The only workflow is > workflow: delegate.")
 
 
+def label_hint(label: str) -> str:
+    """For a fence that has a label."""
+    if label == "kedi":
+        return "This looks like Markdown. Keep the Kedi code and delete the ``` lines around it."
+    if label.startswith("py"):
+        return "Write ``` alone. What a fence holds is always Python."
+    return "A fence runs Python from the next line on. To put backticks in a prompt, write \\`\\`\\`."
+
+
 def unknown_directive(line: Line) -> Fault:
     name, span = brief(line.name), line.span(0, line.head)
     if feature := UNSUPPORTED_DIRECTIVES.get(name):

@@ -63,15 +63,12 @@ class Document:
     def update(self, text: str) -> Program:
         """Takes the whole new text. The result equals that of `parse`."""
         source = replace(self.program.source, text=text)
-        old = self.program
-        if (
-            not old.blocks
-            or _is_too_large(source.text)
-            or (indent := top_indent(source.lines, self.mode)) != top_indent(old.source.lines, self.mode)
-        ):
-            self.program = parse(source, mode=self.mode)
+        old, mode = self.program, self.mode
+        indent = top_indent(old.source.lines, mode)
+        if old.blocks and not _is_too_large(source.text) and top_indent(source.lines, mode) == indent:
+            self.program = _program(source, self._blocks_after_edit(source.lines, indent), mode)
         else:
-            self.program = _program(source, self._blocks_after_edit(source.lines, indent), self.mode)
+            self.program = parse(source, mode=mode)
         return self.program
 
     def _blocks_after_edit(self, lines: list[str], indent: int) -> list[Block]:

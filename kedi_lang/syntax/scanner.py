@@ -14,11 +14,11 @@ from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.embedded import names_read
 from kedi_lang.syntax.faults import Fault, brief
 from kedi_lang.syntax.landmarks import PYTHON_SPAN, brackets, capture_end, captured_names, code_comment, text_comment
-from kedi_lang.syntax.lines import Kind, Line
+from kedi_lang.syntax.lines import Kind, Line, dedented, indentation
+from kedi_lang.syntax.mistakes import label_hint
 from kedi_lang.syntax.shapes import Place, Shape
 from kedi_lang.syntax.tokens import Token
 
-TAB_WIDTH = 4
 FENCE = "```"
 BINDING_OPERATOR = re.compile(r"\s*(:=|<<|=)")
 
@@ -31,10 +31,6 @@ _HEADING = re.compile(r"#{2,3} +\S")
 _HEADING_PROMPT = re.compile(r">>\s+(?=#{2,3} +\S)")
 _QUOTED_ENTRY = re.compile(r"""[^\s:]++\s*+:\s*+["'\[{(]""")
 _HOLDS_STATEMENTS = (Shape.BLOCK, Shape.LINE, Shape.VALUE)
-
-
-def indentation(margin: str) -> int:
-    return len(margin) + (TAB_WIDTH - 1) * margin.count("\t") - margin.count("\f")
 
 
 def scan(lines: Sequence[str], start: int = 0) -> Iterator[Line]:
@@ -196,14 +192,14 @@ class _Scanner:
         texts, length = [text], len(text)
         opened: list[tuple[str, int]] = []
         while _still_open(opened, texts[-1], length - len(texts[-1])):
-            if (text := self._next_of_signature(line, length + 1)) is None:
+            if (more := self._next_of_signature(line, length + 1)) is None:
                 line.text, line.unfinished = " ".join(texts), self.read == len(self.lines)
                 bracket, at = opened[-1]
                 hint = f"Add the closing {')' if bracket == '(' else ']'}."
                 line.fault = Fault(line.span(at, at + 1), f"this {bracket} is never closed", hint)
                 return
-            texts.append(text)
-            length += len(text) + 1
+            texts.append(more)
+            length += len(more) + 1
         line.text = " ".join(texts)
 
     def _next_of_signature(self, line: Line, offset: int) -> str | None:
@@ -244,9 +240,7 @@ class _Scanner:
         end = Span(first, column, first + len(code) - 1, len(self.lines[first + len(code) - 2]))
         line.fence = Token("FENCE", "\n".join(code), end if code else Span(first, column, first, column))
         if label := opener[2]:
-            hint = "Write ``` alone. What a fence holds is always Python."
-            if label.lower() == "kedi":
-                hint = "This looks like Markdown. Keep the Kedi code and delete the ``` lines around it."
+            hint = label_hint(label.lower())
             line.fault = Fault(line.span(*opener.span(2)), f"a fence takes no label, but has {brief(label)!r}", hint)
         elif opener[1] != FENCE:
             line.fault = Fault(line.span(*opener.span(1)), "a fence is exactly three backticks", "Write ``` alone.")
@@ -264,13 +258,14 @@ class _Scanner:
             if _FENCE_CLOSER.fullmatch(text):
                 if indent == line.indent:
                     self.read += 1
+                    line.closer_end = column + len(FENCE)
                     return code
                 misaligned = misaligned or Span(self.read + 1, column, self.read + 1, column + len(FENCE))
                 self.read += outside
             if outside:
                 break
             self.read += 1
-            code.append(_dedented(raw, column, line.indent))
+            code.append(dedented(raw, column, line.indent))
         else:
             line.unfinished = not misaligned
         hint = "A fence's code and its closing ``` start at the indentation of the line that opens it."
@@ -303,14 +298,3 @@ def _still_open(opened: list[tuple[str, int]], text: str, offset: int) -> bool:
         elif not opened or opened.pop()[0] + bracket not in ("()", "[]"):
             return False
     return bool(opened)
-
-
-def _dedented(raw: str, column: int, width: int) -> str:
-    if not width:
-        return raw
-    removed = 0
-    for index in range(column):
-        removed += indentation(raw[index])
-        if removed >= width:
-            return " " * (removed - width) + raw[index + 1 :]
-    return raw[column:]

@@ -13,7 +13,7 @@ from kedi_lang.syntax.tokens import Token
 
 _SYMBOL = re.compile(
     rf"""\s*+(?:
-        (?P<CONSTANT> [rRbBuU]{{0,2}}(?:{STRING}) | -?(?:[0-9]|\.[0-9])(?:[eE][+-]|[\w.])*+ | \.\.\. )
+        (?P<CONSTANT> [rRbBuU]{{0,2}}(?:{STRING}) | -?(?:[0-9]|\.[0-9])(?:[eE][+-]|[\w.])* | \.\.\. )
       | (?P<mark> -> | [\[\]():,=|./*] )
       | (?P<other> . )
     )""",

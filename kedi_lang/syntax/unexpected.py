@@ -39,7 +39,9 @@ def _wanted(accepted: Set[str]) -> str:
         return "a type"
     if "WORDS" in accepted:
         return "text"
-    return either([words for terminal, words in _WANTED.items() if terminal in accepted] or ["something else"])
+    wanted = [words for terminal, words in _WANTED.items() if terminal in accepted]
+    # A `[` may follow almost any type, so it is named only where nothing else fits.
+    return either(wanted or map(repr, sorted(accepted)))
 
 
 def _found(token: Token) -> str:

@@ -1,0 +1,85 @@
+"""What a kernel or a REPL asks about a cell before running it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from kedi_lang.source import Source
+from kedi_lang.syntax.directives import DIRECTIVES
+from kedi_lang.syntax.lines import Kind, Line
+from kedi_lang.syntax.parser import Mode, parse
+from kedi_lang.syntax.scanner import scan
+from kedi_lang.syntax.shapes import Shape
+
+Status = Literal["complete", "incomplete", "invalid"]
+
+_STEP = "  "
+_PROMPT_KINDS = (Kind.PROMPT, Kind.ROW)
+
+
+def ipython_lines(text: str) -> list[int]:
+    """The numbers, from 1, of the lines that are IPython's: `%pip ...` and `!ls` at column 0, outside any prompt."""
+    lines = Source(text).lines
+    numbers = []
+    prompt_end = None
+    for line in scan(lines):
+        in_prompt = line.kind is Kind.ROW and prompt_end is not None
+        if lines[line.first - 1].startswith(("%", "!")) and not (in_prompt and prompt_end == line.first - 1):
+            numbers.append(line.first)
+            prompt_end = None
+        elif line.kind is Kind.PROMPT or in_prompt:
+            prompt_end = line.last
+    return numbers
+
+
+def completeness(text: str) -> tuple[Status, str]:
+    """Jupyter's `is_complete` status for the text typed so far, and the indentation of the next line."""
+    lines = Source(text).lines.copy()
+    for number in ipython_lines(text):
+        lines[number - 1] = "# IPython's"
+    logical = list(scan(lines))
+    if logical:
+        indent = _next_indent(logical, lines)
+        if indent is not None:
+            return "incomplete", indent
+    is_valid = not parse(Source("\n".join(lines)), mode=Mode.FRAGMENT).diagnostics
+    return "complete" if is_valid else "invalid", ""
+
+
+def _next_indent(logical: list[Line], lines: list[str]) -> str | None:
+    """The indentation of the line that should follow, if one should."""
+    last = logical[-1]
+    margin = _margin(lines[last.first - 1])
+    if last.unfinished:
+        return _inside(last, lines, margin)
+    blanks = next(count for count, line in enumerate(reversed(lines)) if line.strip())
+    if _is_header(last):
+        # A second empty line submits the header, so that there is a way out.
+        return margin + _STEP if blanks < 2 else None
+    top = next((line.indent for line in logical if line.kind is not Kind.COMMENT), last.indent)
+    return margin if not blanks and (last.indent > top or last.kind in _PROMPT_KINDS) else None
+
+
+def _inside(line: Line, lines: list[str], margin: str) -> str:
+    """The indentation within an open fence, block comment, bracket list or continued line."""
+    if line.last == line.first:
+        return margin + _STEP if line.kind in (Kind.PROCEDURE, Kind.TYPE) else margin
+    latest = lines[-1]
+    opens_python_block = line.kind is not Kind.COMMENT and line.fence and latest.rstrip().endswith(":")
+    return (_margin(latest) or margin) + ("    " if opens_python_block else "")
+
+
+def _is_header(line: Line) -> bool:
+    if line.kind is Kind.DIRECTIVE:
+        spec = DIRECTIVES.get(line.name)
+        takes_body = spec is not None and spec.shape not in (Shape.VALUE, Shape.LINE)
+        if spec and spec.shape is Shape.TEXT:
+            return line.text[line.head :].strip() == ":"
+        return takes_body and (line.text.endswith(":") or line.name in ("if", "loop"))
+    if line.kind is Kind.ITEM:
+        return line.text.endswith(":") and line.text[:-1].isidentifier()
+    return line.kind in (Kind.PROCEDURE, Kind.SUITE) and line.text.endswith(":")
+
+
+def _margin(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]

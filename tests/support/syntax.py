@@ -1,0 +1,116 @@
+"""Short ways to parse and to write down a tree."""
+
+from kedi_lang.source import Source
+from kedi_lang.syntax import nodes
+from kedi_lang.syntax.parser import Mode, parse, parse_or_raise
+
+EVERYTHING = """\
+# Every construct of the language
+```
+import math  # the prelude
+```
+> import: geo/tides:
+  Tide
+> agent: a2a:
+    endpoint: https://port.example.org
+    auth:
+        scheme: bearer
+        token_env: PORT_TOKEN
+> settings:
+  temperature: 0.2
+~Berth(
+  name,  # as painted
+  depth: float | None = `None`,
+)
+@moor(ship, tons: int = `10`) -> list[Berth]:
+  ###
+  Finds a berth.
+  ###
+  > tool:
+    retry_on:
+      OSError
+  > optimize: pick:
+    The <ship> fits [berth: Literal["north", "south"]].
+  > if: the <ship> is in distress
+    = `[]`
+  > else:
+    [fee: int] = ```
+    return tons * 2
+    ```
+  = <lookup(<berth>, `fee`)>
+
+> profile: pilot:
+  > system:
+    You steer.
+    ## Rules
+  > output: Berth
+>> Describe the harbour \\
+   at dawn: [scene]
+
+## Style
+`1 + 1`
+`print(scene)`
+[poem] << Rhyme <scene>.
+> loop [n]: `range(3)`:
+  Count to <n> in [words].
+> map:
+  [poem] := <poem> <words>
+> task [job]: pilot:
+  >> Steer to [goal].
+> await [done]: job
+@guess(n: int) -> int:
+  > auto:
+    Double it.
+= <poem>
+> export: *
+@test: moor:
+  > case: fits:
+    `assert moor("Ada")`
+@eval: moor:
+  > data: ships:
+    = `["Ada"]`
+  > metric: found(ships):
+    = `bool(moor(ships))`
+  > at_least: 0.5
+"""
+
+
+def statements(text, mode=Mode.FILE):
+    return [statement for _, statement in parse_or_raise(Source(text), mode=mode).statements()]
+
+
+def only(text, mode=Mode.FILE):
+    [statement] = statements(text, mode)
+    return statement
+
+
+def faults(text, mode=Mode.FILE):
+    return parse(Source(text), mode=mode).diagnostics
+
+
+def covered(text, span):
+    """The characters of `text` under a span."""
+    lines = text.split("\n")[span.line - 1 : span.end_line]
+    lines[-1] = lines[-1][: span.end_column]
+    return "\n".join(lines)[span.column :]
+
+
+def sketch(node):
+    """A tree without its spans: a name is its text, text is a list of parts, and any other node is a tuple."""
+    match node:
+        case nodes.Identifier() | nodes.Plain():
+            return node.text
+        case nodes.Text():
+            return sketch(node.parts)
+        case nodes.Python():
+            return f"`{node.code}`"
+        case nodes.TypeName():
+            return ".".join((node.name, *node.attributes))
+        case nodes.Node():
+            values = [sketch(getattr(node, name)) for name in node.__match_args__[1:]]
+            while values and (values[-1] is None or values[-1] is False or values[-1] == []):
+                values.pop()
+            return (type(node).__name__, *values)
+        case tuple():
+            return [sketch(item) for item in node]
+    return node

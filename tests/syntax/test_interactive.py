@@ -1,0 +1,67 @@
+import pytest
+
+from kedi_lang.syntax.interactive import completeness, ipython_lines
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "= a",
+        "~T(a)",
+        "> system: Rules:",
+        "Say hi.",
+        "@f():\n  = a\n  ",
+        ">> a\nb\n",
+        "```\na\n```",
+        "%pip list",
+        "  = a",
+    ],
+)
+def test_complete(text):
+    assert completeness(text) == ("complete", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "indent"),
+    [
+        ("@f():", "  "),
+        ("@f():\n  = a", "  "),
+        ("@f():\n  > if: it rains", "    "),
+        ("> settings:\n", "  "),
+        ("> agent: a2a:\n  auth:", "    "),
+        ("> system:", "  "),
+        (">> a", ""),
+        (">> a\nb", ""),
+        ("~T(", "  "),
+        ("~T(\n    a,", "    "),
+        ("= a \\", ""),
+        ("###\na\n", ""),
+        ("```\nif a:", "    "),
+        ("@f():\n  = ```\n  a = 1\n", "  "),
+    ],
+)
+def test_incomplete(text, indent):
+    assert completeness(text) == ("incomplete", indent)
+
+
+@pytest.mark.parametrize("text", ["> whisper:", "= <a.b>", "print(x)", "@f():\n\n", "@f():\n  = \\q\n"])
+def test_invalid(text):
+    assert completeness(text) == ("invalid", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("%pip list\n!ls\n= a", [1, 2]),
+        ("```\n%a\n```\n###\n!b\n###\n%c", [7]),
+        ("= 5 \\\n% of it", []),
+        (">> Cut it by 5\n% or so\n!", []),
+        (">> a\n\n%b\n!c", [3, 4]),
+        (">> a [x]\n`print(x)`\n%b", [3]),
+        ("@f():\n  % a b\n!c", [3]),
+        ("\ufeff%a\r\n!b", [1, 2]),
+    ],
+)
+def test_ipython_lines(text, numbers):
+    assert ipython_lines(text) == numbers
