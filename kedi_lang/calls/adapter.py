@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kedi_lang.calls.events import CallRecord, Emit, TextArrived
 from kedi_lang.calls.request import Reply, Request
+from kedi_lang.secrets import redact, split_before_secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +19,18 @@ class Channel:
     emit: Emit
     streaming: bool = False
     """Somebody is watching, so the reply is worth streaming."""
+    _held: list[str] = field(default_factory=list)
 
     def stream(self, text: str) -> None:
-        self.emit(TextArrived(self.call, text))
+        """The end of `text` is held back while it could be the start of a key."""
+        shown, held = split_before_secret(redact("".join(self._held) + text))
+        self._held[:] = [held]
+        if shown:
+            self.emit(TextArrived(self.call, shown))
+
+    def flush(self) -> None:
+        if self._held and (held := self._held.pop()):
+            self.emit(TextArrived(self.call, held))
 
 
 class Adapter(ABC):
@@ -34,6 +45,15 @@ class Adapter(ABC):
 
         Failures are raised as the classes of `kedi_lang.calls.errors`. Cancellation stops the work.
         """
+
+    def for_session(self) -> Adapter:
+        """An equal adapter with no clients yet. A session works on one, so the caller's instance stays the caller's."""
+        twin = copy.copy(self)
+        twin.start_afresh()
+        return twin
+
+    def start_afresh(self) -> None:  # noqa: B027 - an adapter that holds nothing has nothing to set up
+        """Set up the members that hold clients and processes. Constructors call it too."""
 
     async def aclose(self) -> None:  # noqa: B027 - an adapter that holds nothing has nothing to close
         """Release connections and processes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kedi_lang.calls.usage import Usage
 from kedi_lang.errors import KediExecutionError
 
 
@@ -11,6 +12,11 @@ class ModelCallError(KediExecutionError):
 
 class InvalidReplyError(ModelCallError):
     """The reply does not fit the captures, or the model refused or was cut short."""
+
+    def __init__(self, message: str, *, hint: str | None = None, usage: Usage | None = None) -> None:
+        super().__init__(message, hint=hint)
+        self.usage = usage or Usage()
+        """What the generation used, where an adapter raises this in place of a reply."""
 
 
 class TransientCallError(ModelCallError):
@@ -25,8 +31,15 @@ class TransientCallError(ModelCallError):
         """The provider asked for fewer requests."""
 
 
+class UnreachableError(TransientCallError):
+    """No connection could be made. If that lasts, every call shares it."""
+
+
 class SharedCallError(ModelCallError):
     """A failure that every call would share, such as a bad key or an unknown model. It cancels the others."""
+
+    cancels_sent_calls = True
+    """False where the calls already sent can still succeed; they are paid for."""
 
 
 class MissingExtraError(SharedCallError, ImportError):
@@ -39,6 +52,8 @@ class MissingExtraError(SharedCallError, ImportError):
 
 
 class MissingAdapterCapabilityError(SharedCallError):
+    cancels_sent_calls = False
+
     def __init__(self, requirement: str, backend: str, *, hint: str | None = None) -> None:
         super().__init__(f"the {backend} backend lacks the capability {requirement}", hint=hint)
         self.requirement = requirement

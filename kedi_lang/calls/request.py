@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from kedi_lang.calls.usage import Usage
 
@@ -17,6 +17,8 @@ EMBEDDED_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CLAIM_FIELD = "holds"
 
 Risk = Literal["read_only", "mutating", "sensitive"]
+Approve = Callable[[str, Mapping[str, Any], Risk], Awaitable[Any]]
+"""Takes a tool's name, arguments and risk, applies the policy in force and gives an `ApprovalDecision`."""
 
 
 class CallKind(StrEnum):
@@ -43,6 +45,17 @@ class Backend:
     """The body of `> agent: acp:` or `> agent: a2a:`, or keywords for the adapter's constructor."""
     instance: object | None = None
     """An adapter that the caller built and still owns."""
+
+
+class ChatEndpoint(Protocol):
+    """An OpenAI-compatible Chat Completions server."""
+
+    @property
+    def base_url(self) -> str: ...
+    @property
+    def api_key(self) -> str: ...
+    @property
+    def model(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +107,10 @@ class Request:
     """Capabilities named by `> requires:`, or needed by a feature that the request does not show."""
     tools: tuple[ToolSpec, ...] = ()
     mcp_servers: tuple[McpServerSpec, ...] = ()
+    approve: Approve | None = field(default=None, compare=False, repr=False)
+    """Decides on the tools that Kedi does not wrap: a harness's own, and those of MCP servers."""
+    endpoint: ChatEndpoint | None = None
+    """Where a framework must send the call, whatever `model` and the environment say."""
     history: tuple[Message, ...] | None = None
     """The earlier turns, or `None` when history is off."""
     follow_up: tuple[Message, ...] = ()
@@ -118,6 +135,11 @@ class Request:
     def messages(self) -> tuple[Message, ...]:
         """The whole conversation so far, without the instructions."""
         return (*(self.history or ()), Message("user", self.prompt), *self.follow_up)
+
+    def answered(self, turns: tuple[Message, ...]) -> Answer:
+        """Validates the last of `turns`, which are any tool turns and then the reply."""
+        text = turns[-1].text
+        return Answer(text, self.output.decode(text) if self.output else {}, (Message("user", self.prompt), *turns))
 
 
 @dataclass(frozen=True, slots=True)

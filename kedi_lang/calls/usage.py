@@ -13,3 +13,15 @@ class Usage:
     """The part of `input_tokens` that the provider read from its cache."""
     cost: float | None = None
     """US dollars, or `None` where the price is not known."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            other.cost if self.cost is None else self.cost + (other.cost or 0.0),
+        )

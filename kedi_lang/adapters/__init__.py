@@ -1,0 +1,1 @@
+"""One module or package for each backend, imported on first use. An adapter only translates."""

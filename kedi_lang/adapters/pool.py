@@ -1,0 +1,127 @@
+"""Builds the adapters of one session as they are needed, and closes them with it."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from kedi_lang.calls.adapter import Adapter, Channel
+from kedi_lang.calls.admission import is_harness, model_name
+from kedi_lang.calls.errors import MissingExtraError, SharedCallError
+from kedi_lang.calls.request import Backend, Reply, Request
+from kedi_lang.secrets import remember_environment_secrets
+
+
+class _Home(NamedTuple):
+    module: str
+    name: str
+    extra: str | None = None
+
+
+_HOMES = {
+    "pydantic": _Home("pydantic", "PydanticAdapter"),
+    "direct": _Home("direct", "DirectAdapter"),
+    "langchain": _Home("langchain", "LangChainAdapter", "langchain"),
+    "dspy": _Home("dspy", "DSPyAdapter", "dspy"),
+    "claude": _Home("claude", "ClaudeAdapter", "claude"),
+    "codex": _Home("codex", "CodexAdapter", "codex"),
+    "acp": _Home("acp", "ACPAdapter", "acp"),
+    "a2a": _Home("a2a", "A2AAdapter", "a2a"),
+}
+_LOCAL = Backend("local")
+_IN_PROCESS = ("pydantic", "direct")
+
+
+def adapter_class(name: str) -> Any:
+    """Imports the backend's SDK."""
+    home = _HOMES[name] if name != _LOCAL.name else _Home("local", "LocalAdapter")
+    try:
+        return getattr(import_module(f"{__package__}.{home.module}"), home.name)
+    except ModuleNotFoundError:
+        if home.extra is None:
+            raise
+        raise MissingExtraError(f"the {name} backend", home.extra) from None
+
+
+class AdapterPool:
+    def __init__(self) -> None:
+        self._built: list[tuple[Backend, asyncio.Future[Adapter]]] = []
+        self._uses_endpoints = False
+
+    async def adapter_for(self, request: Request) -> Adapter:
+        backend = request.backend
+        if is_harness(backend) or not model_name(request).startswith("local:") or not _is_built_in(backend):
+            return await self._adapter(backend)
+        local = await self._adapter(_LOCAL)
+        if backend.name in _IN_PROCESS and not (request.tools or request.mcp_servers):
+            return _Named(local, model_name(request))
+        self._uses_endpoints = True
+        return _ThroughEndpoint(await self._adapter(backend), self)
+
+    async def aclose(self) -> None:
+        built, self._built = self._built, []
+        adapters = await asyncio.gather(*(adapter for _, adapter in built), return_exceptions=True)
+        await asyncio.gather(*(one.aclose() for one in adapters if isinstance(one, Adapter)), return_exceptions=True)
+        if self._uses_endpoints:
+            await _local().release_endpoints(self)
+
+    async def _adapter(self, backend: Backend) -> Adapter:
+        entry = next((entry for entry in self._built if entry[0] is backend or entry[0] == backend), None)
+        if entry is None:
+            # On a thread, because importing an SDK takes seconds that the other calls should not wait.
+            self._built.append(entry := (backend, asyncio.ensure_future(asyncio.to_thread(_build, backend))))
+        try:
+            return entry[1].result() if entry[1].done() else await asyncio.shield(entry[1])
+        except Exception:
+            # The user may install the package and try again.
+            self._built = [other for other in self._built if other is not entry]
+            raise
+
+
+def _is_built_in(backend: Backend) -> bool:
+    return backend.instance is None or isinstance(backend.instance, Adapter)
+
+
+def _build(backend: Backend) -> Adapter:
+    remember_environment_secrets()
+    if isinstance(backend.instance, Adapter):
+        return backend.instance.for_session()
+    adapter: Adapter
+    if backend.instance is not None:
+        adapter = import_module(f"{__package__}.custom").CustomAdapter(backend.instance)
+        return adapter
+    kind = adapter_class(backend.name)
+    try:
+        adapter = kind(**backend.connection)
+    except (TypeError, ValueError) as error:
+        hint = getattr(error, "hint", None) or "Check the options given with the backend."
+        raise SharedCallError(f"the {backend.name} backend: {getattr(error, 'message', error)}", hint=hint) from None
+    return adapter
+
+
+def _local() -> ModuleType:
+    return import_module(f"{__package__}.local")
+
+
+class _Named(Adapter):
+    """The embedded model, told which model an adapter instance stands for."""
+
+    def __init__(self, local: Adapter, model: str) -> None:
+        self._local, self._model = local, model
+
+    async def generate(self, request: Request, channel: Channel) -> Reply:
+        return await self._local.generate(replace(request, model=self._model), channel)
+
+
+class _ThroughEndpoint(Adapter):
+    """A framework that reaches the embedded model as it would any OpenAI-compatible server."""
+
+    def __init__(self, framework: Adapter, owner: object) -> None:
+        self._framework, self._owner = framework, owner
+
+    async def generate(self, request: Request, channel: Channel) -> Reply:
+        endpoint = await _local().endpoint(model_name(request), channel, self._owner)
+        return await self._framework.generate(replace(request, endpoint=endpoint), channel)

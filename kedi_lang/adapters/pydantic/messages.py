@@ -1,0 +1,104 @@
+"""Requests and replies in Pydantic AI's terms."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, cast
+
+from pydantic_ai import messages as parts
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from kedi_lang.adapters import http_errors
+from kedi_lang.calls.request import Message, Reply, Request, ToolCall
+from kedi_lang.calls.usage import Usage
+
+OUTPUT_TOOL = "final_result"
+_OPENAI_STYLE = ("OpenAIChatModel", "OpenAIResponsesModel")
+
+
+def conversation(request: Request) -> list[parts.ModelMessage]:
+    turns: list[parts.ModelMessage] = []
+    for message in request.messages:
+        if message.role == "assistant":
+            turns.append(_response(message))
+        elif turns and isinstance(last := turns[-1], parts.ModelRequest):
+            last.parts = [*last.parts, _request_part(message)]
+        else:
+            turns.append(parts.ModelRequest([_request_part(message)], instructions=request.instructions))
+    return turns
+
+
+def parameters(request: Request, model: Model) -> ModelRequestParameters:
+    tools = [
+        ToolDefinition(
+            name=tool.name, description=tool.description, parameters_json_schema=copy.deepcopy(dict(tool.json_schema))
+        )
+        for tool in request.tools
+    ]
+    if request.output is None:
+        return ModelRequestParameters(function_tools=tools)
+    schema = request.output.json_schema
+    # Some reasoning models refuse a forced tool, so a native schema comes first; beside tools, many refuse that.
+    is_native = not tools and model.profile.get("supports_json_schema_output", False)
+    output_tool = ToolDefinition(
+        name=OUTPUT_TOOL, description="Give the answer.", parameters_json_schema=schema, kind="output"
+    )
+    return ModelRequestParameters(
+        function_tools=tools,
+        output_mode="native" if is_native else "auto",
+        output_object=OutputObjectDefinition(schema, name="captures"),
+        output_tools=[output_tool],
+        allow_text_output=is_native,
+    )
+
+
+def settings(request: Request, model: Model) -> ModelSettings:
+    chosen: dict[str, Any] = {name: value for name, value in request.settings.items() if value is not None}
+    if request.effort:
+        # `thinking` is dropped for a model name that Pydantic AI does not know, as behind most compatible servers.
+        is_openai_style = any(kind.__name__ in _OPENAI_STYLE for kind in type(model).__mro__)
+        chosen["openai_reasoning_effort" if is_openai_style else "thinking"] = request.effort.replace("max", "xhigh")
+    return cast(ModelSettings, chosen)
+
+
+def reply(response: parts.ModelResponse, request: Request) -> Reply:
+    usage = Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
+    calls = [part for part in response.parts if isinstance(part, parts.ToolCallPart)]
+    outputs = [call for call in calls if request.output is not None and call.tool_name == OUTPUT_TOOL]
+    wanted = tuple(ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in calls if call not in outputs)
+    text = _json(outputs[0]) if outputs and not wanted else response.text or ""
+    # A call of the output tool is kept as plain text, because sent back as it came it would need a result.
+    made = Reply(text, usage, wanted, native=None if outputs else response)
+    refusal = (response.provider_details or {}).get("refusal")
+    return http_errors.checked(made, request, response.finish_reason, refusal)
+
+
+def streamed_text(event: object) -> str:
+    match event:
+        case parts.PartStartEvent(part=parts.TextPart(content=text)):
+            return text
+        case parts.PartDeltaEvent(delta=parts.TextPartDelta(content_delta=text)):
+            return text
+        case parts.PartDeltaEvent(delta=parts.ToolCallPartDelta(args_delta=str(text))):
+            return text
+    return ""
+
+
+def _json(call: parts.ToolCallPart) -> str:
+    return call.args if isinstance(call.args, str) else call.args_as_json_str()
+
+
+def _response(message: Message) -> parts.ModelResponse:
+    if isinstance(message.native, parts.ModelResponse) and message.native.parts:
+        return message.native
+    calls = [parts.ToolCallPart(call.name, call.arguments, call.id) for call in message.tool_calls]
+    return parts.ModelResponse([*[parts.TextPart(message.text)] * bool(message.text or not calls), *calls])
+
+
+def _request_part(message: Message) -> parts.ModelRequestPart:
+    if message.answers is not None:
+        return parts.ToolReturnPart(message.answers.name, message.text, message.answers.id)
+    return parts.UserPromptPart(message.text)

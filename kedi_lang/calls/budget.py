@@ -1,0 +1,84 @@
+"""Limits on what a run may spend."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.calls.usage import Usage
+from kedi_lang.errors import ConfigurationError
+
+_DIMENSIONS = ("request", "tool_attempt", "token", "cost")
+# One lock for all, because a debit must reach every enclosing budget or none.
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class RunBudget:
+    """`None` is no limit. Each is checked before the work starts."""
+
+    request_limit: int | None = None
+    """Generations, with retries, repairs and tool turns."""
+    tool_attempt_limit: int | None = None
+    """Entries into a tool's body."""
+    token_limit: int | None = None
+    """Input and output. Calls already sent when it is reached still finish, so the total can end above it."""
+    cost_limit: float | None = None
+    """US dollars, with the same overshoot as `token_limit`."""
+
+    def __post_init__(self) -> None:
+        for name, limit in asdict(self).items():
+            kinds = (int, float) if name == "cost_limit" else (int,)
+            if limit is not None and (type(limit) not in kinds or not 0 <= limit < math.inf):
+                raise ConfigurationError(f"{name} cannot be {limit!r}", hint="Give a number that is zero or more.")
+
+
+class RunBudgetExceeded(SharedCallError):
+    cancels_sent_calls = False
+
+    def __init__(self, dimension: str, limit: float, consumed: float, scope_depth: int) -> None:
+        super().__init__(
+            f"the budget is spent: {dimension}_limit is {limit:,}, and {round(consumed, 6):,} used",
+            hint=f"Raise {dimension}_limit to go on.",
+        )
+        self.dimension, self.limit, self.consumed, self.scope_depth = dimension, limit, consumed, scope_depth
+
+
+class Budget:
+    """The meter of one `RunBudget`."""
+
+    def __init__(self, limits: RunBudget, depth: int = 0) -> None:
+        self.limits, self.depth = limits, depth
+        self.consumed: dict[str, float] = dict.fromkeys(_DIMENSIONS, 0)
+
+    def check(self, dimension: str) -> None:
+        limit = getattr(self.limits, f"{dimension}_limit")
+        if limit is not None and self.consumed[dimension] >= limit:
+            raise RunBudgetExceeded(dimension, limit, self.consumed[dimension], self.depth)
+
+
+def debit_request(budgets: Sequence[Budget]) -> None:
+    _debit(budgets, "request", also_checked=("token", "cost"))
+
+
+def debit_tool_attempt(budgets: Sequence[Budget]) -> None:
+    _debit(budgets, "tool_attempt")
+
+
+def debit_usage(budgets: Sequence[Budget], usage: Usage) -> None:
+    with _lock:
+        for budget in budgets:
+            budget.consumed["token"] += usage.total_tokens
+            budget.consumed["cost"] += usage.cost or 0
+
+
+def _debit(budgets: Sequence[Budget], dimension: str, also_checked: tuple[str, ...] = ()) -> None:
+    with _lock:
+        for budget in budgets:
+            for checked in (dimension, *also_checked):
+                budget.check(checked)
+        for budget in budgets:
+            budget.consumed[dimension] += 1

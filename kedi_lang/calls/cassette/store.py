@@ -1,0 +1,217 @@
+"""The file: an append-only log that several processes may share, and an index into it."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from kedi_lang.calls.cassette.entries import VERSION, VERSION_KEY, Entry, encode
+from kedi_lang.calls.cassette.errors import CassetteError
+
+_log = logging.getLogger("kedi")
+_LINE_START = f'{{"{VERSION_KEY}"'.encode()
+_TAIL_BYTES = 64
+
+_unwritten: dict[str, Entry] = {}
+"""Answers that no file would take. Any cassette of this process finds them, so another path rescues them too."""
+
+
+class Cassette:
+    """Opened on first use, and read again whenever somebody else has changed it."""
+
+    def __init__(self, path: Path, mode: str = "auto", *, is_journal: bool = False) -> None:
+        self.path, self.mode, self.is_journal = Path(path), mode, is_journal
+        self.title = f"the {'journal' if is_journal else 'cassette'} {self.path}"
+        self.made_here: set[str] = set()
+        """In `refresh` mode, the calls that this session has made again."""
+        self._lock = threading.RLock()
+        self._writer: BinaryIO | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self.models: set[str] = set()
+        self._offsets: dict[str, int] = {}
+        self._lines = self._end = 0
+        """How much of the file the index covers. A torn line may lie beyond."""
+        self._tail = b""
+        self._seen: tuple[int, int, int] | None = None
+
+    def find(self, call_id: str) -> Entry | None:
+        with self._lock, self._reporting("read"):
+            if call_id in _unwritten:
+                self.append(entry := _unwritten[call_id])
+                return entry
+            self._catch_up()
+            if call_id not in self._offsets:
+                return None
+            with self.path.open("rb") as file:
+                file.seek(self._offsets[call_id])
+                found: Entry = json.loads(file.readline())
+            return found
+
+    def entries(self) -> Iterator[Entry]:
+        """Every whole line, oldest first."""
+        with self._lock, self._reporting("read"):
+            self._catch_up()
+            count = self._lines
+        if count:
+            with self.path.open("rb") as file:
+                yield from (json.loads(line) for _, line in zip(range(count), file, strict=False) if _content(line))
+
+    def prepare_to_record(self) -> None:
+        """Find out before a call is paid for whether its answer can be kept."""
+        with self._lock, self._reporting("written"):
+            self._open_writer()
+
+    def append(self, entry: Entry) -> None:
+        if "reply" in entry:
+            _unwritten[entry["id"]] = entry
+        with self._lock, self._reporting("written", entry):
+            writer = self._open_writer()
+            with _locked(writer):
+                self._catch_up(is_locked=True)
+                self._write(writer, entry)
+        _unwritten.pop(entry["id"], None)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._writer is not None:
+                self._writer.close()
+                self._writer = None
+
+    def delete(self) -> None:
+        with self._lock:
+            self.close()
+            self.path.unlink(missing_ok=True)
+            self._forget()
+
+    def _open_writer(self) -> BinaryIO:
+        if self._writer is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700 if self.is_journal else 0o777)
+            permissions = 0o600 if self.is_journal else 0o666
+            self._writer = open(self.path, "ab", 0, opener=lambda path, flags: os.open(path, flags, permissions))  # noqa: SIM115
+        return self._writer
+
+    def _write(self, writer: BinaryIO, entry: Entry) -> None:
+        status = os.fstat(writer.fileno())
+        if self._seen is None or self._seen[0] != status.st_ino:
+            # The file was deleted or replaced while it was open here.
+            self._writer = None
+            self.append(entry)
+            return
+        if status.st_size > self._end:
+            writer.truncate(self._end)
+        start = b"" if self._tail.endswith(b"\n") or not self._end else b"\n"
+        line = encode(entry)
+        try:
+            rest = memoryview(start + line)
+            while rest:
+                rest = rest[writer.write(rest) :]
+        except OSError:
+            with suppress(OSError):
+                writer.truncate(self._end)
+            raise
+        self._end += len(start)
+        self._index(entry, line)
+        self._seen = _fingerprint(os.fstat(writer.fileno()))
+
+    def _catch_up(self, *, is_locked: bool = False) -> None:
+        try:
+            if _fingerprint(os.stat(self.path)) == self._seen:
+                return
+        except FileNotFoundError:
+            return self._forget()
+        with self.path.open("rb") as file, _locked(None if is_locked else file):
+            status = os.fstat(file.fileno())
+            file.seek(self._end - len(self._tail))
+            has_grown = self._seen is not None and self._seen[0] == status.st_ino and status.st_size > self._seen[1]
+            if not (has_grown and self._tail.endswith(b"\n") and file.read(len(self._tail)) == self._tail):
+                self._forget()
+            file.seek(self._end)
+            self._read_on(file, status.st_size)
+            self._seen = _fingerprint(status)
+        return None
+
+    def _read_on(self, file: BinaryIO, size: int) -> None:
+        while self._end < size and (line := file.readline(size - self._end)):
+            content = _content(line)
+            try:
+                entry = json.loads(content) if content else None
+            except ValueError:
+                if self._end + len(line) == size and _LINE_START.startswith(content[: len(_LINE_START)]):
+                    _log.warning("Line %d of %s was cut short, and is dropped", self._lines + 1, self.title)
+                    return
+                raise self._damaged("is not JSON") from None
+            if content:
+                self._check(entry)
+            self._index(entry, line)
+
+    def _check(self, entry: object) -> None:
+        version = entry.get(VERSION_KEY) if isinstance(entry, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            message = (
+                f"line {self._lines + 1} of {self.title} has format version {version}, and this Kedi reads {VERSION}"
+            )
+            raise CassetteError(message, hint="Upgrade kedi-kernel.")
+        match entry:
+            case {"id": str(), "request": {"model": str()}, "reply": str()} if version == VERSION:
+                return
+            case {"id": str(), "request": {"model": str()}, "failure": {"message": str()}} if version == VERSION:
+                return
+        raise self._damaged("is not a recorded call")
+
+    def _index(self, entry: Entry | None, line: bytes) -> None:
+        # A failure never hides an answer that was paid for.
+        if entry is not None and ("reply" in entry or entry["id"] not in self._offsets):
+            self._offsets[entry["id"]] = self._end
+            self.models.add(entry["request"]["model"])
+        self._lines, self._end, self._tail = self._lines + 1, self._end + len(line), line[-_TAIL_BYTES:]
+
+    def _damaged(self, fault: str) -> CassetteError:
+        hint = "Restore the file or delete that line; each line stands alone. After a merge, delete the conflict marks."
+        return CassetteError(f"line {self._lines + 1} of {self.title} {fault}", hint=hint)
+
+    @contextmanager
+    def _reporting(self, action: str, entry: Entry | None = None) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            message = f"{self.title} cannot be {action}: {error.strerror}"
+            hint = "Make room or fix the path, or " + (
+                "set KEDI_HOME." if self.is_journal else "name another cassette."
+            )
+            if entry is not None and "reply" in entry:
+                message += f". The reply was {entry['reply'][:500]!r}"
+                hint += " This process keeps the answers in hand, so running again does not pay for them twice."
+            raise CassetteError(message, hint=hint) from None
+
+
+def _content(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def _locked(file: BinaryIO | None) -> Iterator[None]:
+    """Keeps other processes out, so that a line being written is never taken for a torn one."""
+    if file is None or sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    fcntl.flock(file, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)

@@ -1,0 +1,67 @@
+"""Runs the tools that a model asks for, and words their results for it."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from kedi_lang.calls.adapter import Channel
+from kedi_lang.calls.errors import ModelCallError, ToolFailure
+from kedi_lang.calls.events import ToolUsed
+from kedi_lang.calls.loop import in_thread
+from kedi_lang.calls.request import Message, ToolCall, ToolSpec
+from kedi_lang.secrets import redact
+
+CORRECTIONS_A_TOOL = 3
+
+
+class ToolRunner:
+    """The tools of one call."""
+
+    def __init__(self, tools: Sequence[ToolSpec], channel: Channel, corrections: int = CORRECTIONS_A_TOOL) -> None:
+        self._tools, self._channel, self._corrections = {tool.name: tool for tool in tools}, channel, corrections
+        self._failures: Counter[str] = Counter()
+
+    async def answer(self, call: ToolCall) -> Message:
+        text, _ = await self.outcome(call.name, call.arguments)
+        return Message("tool", text, answers=call)
+
+    async def outcome(self, name: str, arguments: str) -> tuple[str, bool]:
+        """What the model is told, and whether that is a failure. Raises what must end the call instead."""
+        self._channel.emit(ToolUsed(self._channel.call, name, redact(arguments)))
+        known = name if name in self._tools else ""
+        try:
+            if not known:
+                raise ToolFailure(f"there is no tool named {name}; the tools are {', '.join(self._tools)}")
+            result = await in_thread(partial(self._tools[name].fn, **_keywords(arguments)))
+        except ToolFailure as failure:
+            self._failures[known] += 1
+            if self._failures[known] <= self._corrections:
+                return f"The tool call failed: {failure.message}", True
+            if type(failure) is not ToolFailure:
+                raise
+            message = f"the model's calls of {name} failed {self._failures[known]} times: {failure.message}"
+            raise ModelCallError(message, hint="Describe the tool's arguments better, or try a larger model.") from None
+        self._failures[known] = 0
+        return redact(result_text(result)), False
+
+
+def result_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
+    from pydantic_core import to_json
+
+    return to_json(result, fallback=str).decode()
+
+
+def _keywords(arguments: str) -> dict[str, Any]:
+    try:
+        keywords = json.loads(arguments or "{}")
+    except ValueError as error:
+        raise ToolFailure(f"the arguments are not JSON: {error}") from None
+    if not isinstance(keywords, dict):
+        raise ToolFailure("the arguments must be a JSON object")
+    return keywords
