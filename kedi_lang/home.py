@@ -12,6 +12,7 @@ def kedi_home() -> Path:
     home = Path(os.environ.get("KEDI_HOME") or "~/.kedi").expanduser()
     if not home.is_absolute():
         raise ConfigurationError(
-            f"KEDI_HOME must be an absolute path, not {str(home)!r}", hint="Give the full path, or unset it for ~/.kedi."
+            f"KEDI_HOME must be an absolute path, not {str(home)!r}",
+            hint="Give the full path, or unset it for ~/.kedi.",
         )
     return home

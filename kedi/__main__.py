@@ -1,0 +1,5 @@
+import sys
+
+from kedi_lang.cli import main
+
+sys.exit(main())

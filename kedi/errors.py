@@ -1,0 +1,36 @@
+"""Every error that Kedi raises."""
+
+from kedi_lang.calls.budget import RunBudgetExceeded
+from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, MissingExtraError, ModelCallError
+from kedi_lang.errors import (
+    ConfigurationError,
+    KediError,
+    KediExecutionError,
+    KediKeyExecutionError,
+    KediNameError,
+    KediParseError,
+    KediPromiseLeak,
+    KediTypeExecutionError,
+    KediValueExecutionError,
+    LoopIterationLimitError,
+)
+from kedi_lang.trace import KediTraceFrame
+
+__all__ = [
+    "ConfigurationError",
+    "InvalidReplyError",
+    "KediError",
+    "KediExecutionError",
+    "KediKeyExecutionError",
+    "KediNameError",
+    "KediParseError",
+    "KediPromiseLeak",
+    "KediTraceFrame",
+    "KediTypeExecutionError",
+    "KediValueExecutionError",
+    "LoopIterationLimitError",
+    "MissingAdapterCapabilityError",
+    "MissingExtraError",
+    "ModelCallError",
+    "RunBudgetExceeded",
+]

@@ -1,0 +1,1 @@
+"""What a model call is made with: backend, model, instructions, tools and history."""

@@ -1,0 +1,40 @@
+"""The earlier turns that calls carry under `> history: enabled`."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from kedi_lang.calls.request import Message, Request
+
+
+class ConversationState:
+    """One conversation, split into lanes so that no model is shown turns made with another set-up."""
+
+    def __init__(self) -> None:
+        self._lanes: list[tuple[tuple[object, ...], list[Message]]] = []
+        self._latest: Future[Any] | None = None
+        self._lock = threading.Lock()
+        self.closed = False
+
+    def queue(self, call: Future[Any]) -> Future[Any] | None:
+        """Put `call` last in line and give the call that it must wait for."""
+        with self._lock:
+            previous, self._latest = self._latest, call
+        return previous
+
+    def lane(self, request: Request) -> list[Message]:
+        """The turns so far of calls set up like `request`. A call that succeeds appends its own."""
+        tools = [(tool.name, tool.json_schema) for tool in request.tools]
+        setup = (request.backend, request.model, request.effort, request.settings, request.mcp_servers, tools)
+        with self._lock:
+            for known, turns in self._lanes:
+                if known == setup:
+                    return turns
+            self._lanes.append((setup, []))
+            return self._lanes[-1][1]
+
+    def close(self) -> None:
+        with self._lock:
+            self._lanes, self._latest, self.closed = [], None, True

@@ -1,0 +1,48 @@
+"""Checks the values that go into an agent state, whether a directive or a Python keyword gave them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kedi_lang.agents.state import UNSET, AgentState, Unset
+from kedi_lang.backends import CAPABILITY_NAMES, EFFORT_LEVELS, SETTING_NAMES
+from kedi_lang.errors import ConfigurationError
+from kedi_lang.suggest import did_you_mean
+
+
+def agent_layer(
+    *,
+    model: object = UNSET,
+    system: object = UNSET,
+    effort: object = UNSET,
+    settings: Mapping[str, Any] | None = None,
+    requires: Iterable[str] = (),
+) -> AgentState:
+    if effort not in (UNSET, None, *EFFORT_LEVELS):
+        raise ConfigurationError(f"there is no effort level {effort!r}", hint=f"Use {', '.join(EFFORT_LEVELS)}.")
+    if isinstance(model, str) and not (model := model.strip()):
+        raise ConfigurationError("the model is empty", hint="Name one, as in openai:gpt-4o-mini.")
+    return AgentState(
+        model=_text("the model", model),
+        instructions=_text("the instructions", system),
+        effort=_text("the effort", effort),
+        settings={_known("setting", name, SETTING_NAMES): value for name, value in (settings or {}).items()},
+        requires=frozenset(
+            _known("capability", name, CAPABILITY_NAMES)
+            for name in ([requires] if isinstance(requires, str) else requires)
+        ),
+    )
+
+
+def _text(subject: str, value: object) -> str | Unset | None:
+    if value is UNSET or value is None or isinstance(value, str):
+        return value
+    raise ConfigurationError(f"{subject} must be a str or None, not {value!r}", hint="Give it as text.")
+
+
+def _known(noun: str, name: object, names: frozenset[str]) -> str:
+    if not isinstance(name, str) or name not in names:
+        hint = did_you_mean(str(name), names) or f"Choose from {', '.join(sorted(names))}."
+        raise ConfigurationError(f"there is no {noun} named {name!r}", hint=hint)
+    return name

@@ -1,0 +1,65 @@
+"""The agent state that directives, profiles and options build, layer upon layer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from typing import Any, Final, Literal, TypeAlias
+
+from kedi_lang.backends import BACKENDS, FRAMEWORK, BackendKind
+from kedi_lang.calls.request import Backend
+
+
+class _Unset(Enum):
+    UNSET = "unset"
+
+    def __repr__(self) -> str:
+        return "UNSET"
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+UNSET: Final = _Unset.UNSET
+"""A member that this layer leaves to the layers below it. `None` clears theirs."""
+Unset: TypeAlias = Literal[_Unset.UNSET]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentState:
+    """One layer. In `overlaid`, mappings merge by key, sets unite and every other member replaces."""
+
+    backend: Backend | Unset = UNSET
+    model: str | Unset | None = UNSET
+    effort: str | Unset | None = UNSET
+    instructions: str | Unset | None = UNSET
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    requires: frozenset[str] = frozenset()
+    history: bool | Unset = UNSET
+
+    def overlaid(self, later: AgentState) -> AgentState:
+        if later is NO_DIRECTIVES:
+            return self
+        if self is NO_DIRECTIVES:
+            return later
+        return AgentState(*(_merged(getattr(self, name), getattr(later, name)) for name in _MEMBERS))
+
+
+NO_DIRECTIVES: Final = AgentState()
+_MEMBERS = tuple(member.name for member in fields(AgentState))
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    if later is UNSET:
+        return earlier
+    if isinstance(later, dict | frozenset):
+        return earlier | later
+    return later
+
+
+def kind_of(backend: Backend | Unset) -> BackendKind:
+    if backend is UNSET:
+        return FRAMEWORK
+    kind: BackendKind = getattr(backend.instance, "kind", None) or BACKENDS[backend.name].kind
+    return kind

@@ -1,0 +1,1 @@
+"""The Python API: configuration, sessions and Kedi programs as functions."""

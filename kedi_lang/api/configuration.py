@@ -1,0 +1,100 @@
+"""The process's defaults, and the overlays that `context` puts on them."""
+
+from __future__ import annotations
+
+import functools
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import NamedTuple, Unpack
+
+from kedi_lang.api.options import Layer, RunOptions, layer_of
+from kedi_lang.errors import ConfigurationError
+from kedi_lang.limits import DEFAULT_WORKERS
+from kedi_lang.runtime.configuration import Configuration
+
+
+class _Overlay(NamedTuple):
+    layer: Layer
+    outer: _Overlay | None
+    base: Configuration
+    """The defaults that `merged` was made from."""
+    merged: Configuration
+
+
+_defaults = Configuration()
+_overlay: ContextVar[_Overlay | None] = ContextVar("kedi_overlay", default=None)
+
+
+def current_configuration() -> Configuration:
+    overlay = _overlay.get()
+    return _defaults if overlay is None else _merged(overlay)
+
+
+def _merged(overlay: _Overlay | None) -> Configuration:
+    if overlay is None:
+        return _defaults
+    return overlay.merged if overlay.base is _defaults else overlay.layer.over(_merged(overlay.outer))
+
+
+def configure(**options: Unpack[RunOptions]) -> None:
+    """Set the defaults of the process, and load `.env`.
+
+    Earlier defaults are dropped, except for a budget or cassette that this call does not mention.
+    """
+    global _defaults
+    layer = layer_of(options)
+    load_dotenv()
+    budgets = () if "budget" in options else _defaults.budgets
+    kept = Configuration(budgets=budgets, cassette=_defaults.cassette, cassette_mode=_defaults.cassette_mode)
+    _defaults = layer.over(kept)
+
+
+def amend_defaults(**options: Unpack[RunOptions]) -> None:
+    """Change some defaults and keep the others."""
+    global _defaults
+    _defaults = layer_of(options).over(replace(_defaults, budgets=()) if "budget" in options else _defaults)
+
+
+def reset_config() -> None:
+    """Go back to the `pydantic` adapter with no model, budget or cassette."""
+    global _defaults
+    _defaults = Configuration()
+
+
+class context:
+    """Lays options over the current ones for a `with` or `async with` block. Other threads and tasks are unaffected."""
+
+    def __init__(self, **options: Unpack[RunOptions]) -> None:
+        self._layer = layer_of(options)
+
+    def __enter__(self) -> None:
+        _overlay.set(_Overlay(self._layer, _overlay.get(), _defaults, self._layer.over(current_configuration())))
+
+    def __exit__(self, *_: object) -> None:
+        overlay = _overlay.get()
+        _overlay.set(overlay and overlay.outer)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+
+def parallel(*, max_workers: int = DEFAULT_WORKERS) -> context:
+    """Overlap independent calls in a `with` block, whatever `KEDI_PARALLEL` says."""
+    return context(parallel=True, max_workers=max_workers)
+
+
+def load_dotenv() -> None:
+    """Load the nearest `.env` at or above the working directory. Variables that are set already win."""
+    import dotenv
+
+    if path := dotenv.find_dotenv(usecwd=True):
+        try:
+            dotenv.load_dotenv(path, encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigurationError(f"{path} is not UTF-8", hint="Save it with the UTF-8 encoding.") from None
+
+
+load_dotenv_once = functools.cache(load_dotenv)

@@ -1,0 +1,135 @@
+"""Opens sessions for every front end, and offers one to Python as `kedi.interactive()`."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from kedi_lang.api.configuration import current_configuration, load_dotenv_once
+from kedi_lang.api.options import RunOptions, layer_of
+from kedi_lang.calls.ledger import UsageReport
+from kedi_lang.errors import ConfigurationError
+from kedi_lang.runtime.arguments import ProgramArguments
+from kedi_lang.runtime.cell import Observer
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.engine import LEDGER
+from kedi_lang.runtime.extensions import Deferred, Extensions
+from kedi_lang.runtime.session import Session
+from kedi_lang.source import Source
+from kedi_lang.terminal import TerminalObserver
+
+_EXTENSIONS = Extensions(
+    default_session=Deferred(__name__, "default_session"),
+    map_rows=Deferred("kedi_lang.batch.mapping", "map_rows"),
+    estimate_rows=Deferred("kedi_lang.batch.estimates", "estimate_rows"),
+    run_suite=Deferred("kedi_lang.suites.running", "run_suite"),
+    generate_body=Deferred("kedi_lang.suites.generation", "generate_body"),
+)
+
+_open_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+_default: Session | None = None
+_default_lock = threading.Lock()
+
+
+def open_session(
+    *,
+    namespace: dict[str, Any] | None = None,
+    directory: Path | None = None,
+    configuration: Callable[[], Configuration] = current_configuration,
+    new_observer: Callable[[], Observer] = TerminalObserver,
+    arguments: ProgramArguments | None = None,
+) -> Session:
+    """A session with everything that the layers above the runtime give it. It is closed at exit, if not before."""
+    session = Session(
+        _EXTENSIONS,
+        namespace=namespace,
+        directory=directory,
+        configuration=configuration,
+        new_observer=new_observer,
+        arguments=arguments,
+    )
+    _open_sessions.add(session)
+    return session
+
+
+def default_session() -> Session:
+    """The notebook's session, or outside a notebook, one for the whole process."""
+    global _default
+    with _default_lock:
+        if _default is None or _default.is_closed:
+            _default = open_session()
+        return _default
+
+
+def use_as_default(session: Session) -> None:
+    global _default
+    _default = session
+
+
+@atexit.register
+def _close_sessions() -> None:
+    for session in list(_open_sessions):
+        session.close()
+
+
+def usage() -> UsageReport:
+    """The calls, tokens and cost of this process so far, by model."""
+    return LEDGER.report()
+
+
+class InteractiveSession:
+    """Runs fragments one after another in one top-level scope, as a notebook runs cells."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._names: set[str] = set()
+        self._busy = threading.Lock()
+
+    def execute(self, source: str, *, source_name: str | None = None) -> Any:
+        """Run one complete fragment, and give the value of its top-level `=`, or `None`."""
+        if not self._busy.acquire(blocking=False):
+            raise RuntimeError("the session is already running a fragment")
+        try:
+            if self._session.is_closed:
+                raise RuntimeError("the session is closed")
+            return self._session.execute(self._named(source, source_name)).result
+        finally:
+            self._busy.release()
+
+    def close(self) -> None:
+        if not self._busy.acquire(blocking=False):
+            raise RuntimeError("the session cannot be closed while it runs a fragment")
+        try:
+            self._session.close()
+        finally:
+            self._busy.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _named(self, text: str, name: str | None) -> Source:
+        name = name or f"<interactive:{len(self._names) + 1}>"
+        if name in self._names:
+            raise ConfigurationError(f"a fragment named {name} has run already", hint="Give each its own source_name.")
+        self._names.add(name)
+        path = Path(self._session.directory or "", name)
+        is_real = not name.startswith("<") and (
+            os.path.isfile(path) or (os.path.dirname(name) and path.parent.is_dir())
+        )
+        return Source(text, name, path.absolute() if is_real else None)
+
+
+def interactive(*, cwd: str | os.PathLike[str] | None = None, **options: Unpack[RunOptions]) -> InteractiveSession:
+    """A session of its own, with the configuration of this moment and `options` over it. Imports start at `cwd`."""
+    layer = layer_of(options)
+    load_dotenv_once()
+    fixed = layer.over(current_configuration())
+    return InteractiveSession(open_session(directory=Path(cwd or "").absolute(), configuration=lambda: fixed))

@@ -1,0 +1,1 @@
+"""The modules that `> import:` finds without any installation, and the Python behind them."""

@@ -1,0 +1,1 @@
+"""Runs programs: scopes, types, embedded Python, procedures, modules, scheduling and the session."""

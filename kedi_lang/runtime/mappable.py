@@ -1,0 +1,55 @@
+"""What procedures and query functions have in common: they can be run over a table."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any, Literal
+
+from kedi_lang.limits import DEFAULT_WORKERS
+
+if TYPE_CHECKING:
+    from kedi_lang.runtime.session import Session
+
+
+class Mappable:
+    __name__: str
+    __signature__: inspect.Signature
+    """With its annotations resolved, where they can be."""
+    session: Session
+
+    def call_blocking(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """One call, as a row makes it. An `async def` query overrides this."""
+        return self(*arguments, **keywords)  # type: ignore[operator]
+
+    def map(
+        self,
+        rows: Any,
+        /,
+        *,
+        concurrency: int = DEFAULT_WORKERS,
+        errors: Literal["raise", "keep"] = "raise",
+        rpm: float | None = None,
+        tpm: float | None = None,
+        resume: bool = True,
+        **constants: Any,
+    ) -> Any:
+        """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order."""
+        return self.session.extensions.map_rows(
+            self, rows, constants, concurrency=concurrency, errors=errors, rpm=rpm, tpm=tpm, resume=resume
+        )
+
+    def estimate(
+        self,
+        rows: Any,
+        /,
+        *,
+        sample: int = 5,
+        concurrency: int = DEFAULT_WORKERS,
+        rpm: float | None = None,
+        tpm: float | None = None,
+        **constants: Any,
+    ) -> Any:
+        """Run a few evenly spaced rows, and project the calls, tokens, cost and time of `map` over all of them."""
+        return self.session.extensions.estimate_rows(
+            self, rows, constants, sample=sample, concurrency=concurrency, rpm=rpm, tpm=tpm
+        )

@@ -1,0 +1,103 @@
+"""Pickles a procedure as its definition and the values that it reads, and compiles it again on load."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+
+from kedi_lang.agents.profile import Profile
+from kedi_lang.agents.state import AgentState
+from kedi_lang.runtime.compiler import compile_body
+from kedi_lang.runtime.free_names import procedure_reads
+from kedi_lang.runtime.origin import Origin
+from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.scope import Scope, TopScope
+from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.statements.definitions import compile_definition
+from kedi_lang.secrets import redact, remember_environment_secrets
+
+_CREDENTIAL_HEADERS = ("authorization", "key", "token", "secret", "cookie")
+
+
+def dumps(value: object) -> bytes:
+    """Like `pickle.dumps`, but takes notebook functions along, and refuses to write a key."""
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    remember_environment_secrets()
+    text = buffer.getvalue().decode("latin-1")
+    if redact(text) != text:
+        raise pickle.PicklingError(
+            "the procedure reads a value that holds a key; "
+            "read the key from os.environ where it is used, and set it on the workers"
+        )
+    return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Procedure):
+            # The state comes after the object, so that procedures may refer to themselves and each other.
+            return object.__new__, (type(value),), _state_of(value), None, None, _restore
+        if isinstance(value, AgentState):
+            members = {name: getattr(value, name) for name in value.__dataclass_fields__}
+            return partial(AgentState, **members | {"settings": _without_credentials(value.settings)}), ()
+        if isinstance(value, Profile):
+            return Profile, (value.name, value.description, partial(_same, value.evaluate()))
+        if isinstance(value, Session | Scope):
+            raise pickle.PicklingError(
+                "a function made inside a procedure or an expression cannot be pickled; "
+                "define it in the prelude or in a cell"
+            )
+        return super().reducer_override(value)
+
+
+def _state_of(procedure: Procedure) -> dict[str, Any]:
+    node, origin, scope = procedure.definition.node, procedure.definition.origin, procedure.closure
+    provided = procedure.session.configuration().env
+    reads = procedure_reads(node, origin)
+    owners = {name: owner for name in reads if (owner := scope.owner(name)) is not None}
+    first, last = origin.offset + node.span.line, origin.offset + node.span.end_line
+    # Only the definition's own lines: the rest of its cell is none of the receiver's business.
+    text = "\n" * (first - 1) + "\n".join(origin.source.lines[first - 1 : last])
+    return {
+        "open_session": procedure.session.extensions.default_session,
+        "node": node,
+        "source": replace(origin.source, text=text),
+        "offset": origin.offset,
+        "is_interactive": origin.top.is_interactive,
+        "values": {name: scope[name] for name in reads if name in owners or name in provided},
+        "value_checks": {name: owner.check_of(name) for name, owner in owners.items()},
+        "members": (procedure.agent, procedure.checks, procedure.defaults, procedure.returns),
+        "overrides": procedure.overrides,
+    }
+
+
+def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
+    open_session: Callable[[], Session] = state["open_session"]
+    top = TopScope(open_session(), {}, is_interactive=state["is_interactive"])
+    for name, value in state["values"].items():
+        top.declare(name, value, state["value_checks"].get(name))
+    origin = Origin(state["source"], top, compile_body, offset=state["offset"])
+    Procedure.__init__(procedure, compile_definition(state["node"], origin), top, *state["members"])
+    procedure.overrides = state["overrides"]
+
+
+def _without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if name != "api_key"}
+    if headers := kept.get("extra_headers"):
+        kept["extra_headers"] = {
+            name: value
+            for name, value in headers.items()
+            if not any(part in name.lower() for part in _CREDENTIAL_HEADERS)
+        }
+    return kept
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -1,0 +1,185 @@
+"""A procedure as Python sees it: an ordinary callable with a signature."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import pickle
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import get_ident
+from typing import Any, Self
+
+from kedi_lang.agents.options import agent_layer
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
+from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.limits import MAX_CALL_DEPTH
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.origin import ONWARD, Origin, Step
+from kedi_lang.runtime.run import CURRENT, Run
+from kedi_lang.runtime.scope import PARAMETER, CallScope, Scope
+from kedi_lang.runtime.types.checks import TypeCheck
+from kedi_lang.syntax import nodes
+
+# Python's default limit of 1,000 frames ends well before 200 procedure calls do.
+_DEPTH_THAT_NEEDS_ROOM = 20
+_PYTHON_FRAMES = 6000
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """What every procedure made by one `@name():` statement shares."""
+
+    node: nodes.ProcedureDefinition
+    origin: Origin
+    body: Step
+
+
+class Procedure(Mappable):
+    overrides: AgentState = NO_DIRECTIVES
+
+    def __init__(
+        self,
+        definition: Definition,
+        closure: Scope,
+        agent: AgentState,
+        checks: Mapping[str, TypeCheck],
+        defaults: Mapping[str, Any],
+        returns: TypeCheck,
+    ) -> None:
+        self.definition, self.closure, self.agent = definition, closure, agent
+        self.checks, self.defaults, self.returns = checks, defaults, returns
+        self.session = definition.origin.top.session
+        self.__name__ = self.__qualname__ = definition.node.name.text
+        self.__doc__ = definition.node.doc
+        self.__annotations__ = {name: check.annotation for name, check in {**checks, "return": returns}.items()}
+        self.__signature__ = inspect.Signature(
+            [
+                inspect.Parameter(
+                    name,
+                    inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                    default=defaults.get(name, inspect.Parameter.empty),
+                    annotation=check.annotation,
+                )
+                for name, check in checks.items()
+            ],
+            return_annotation=returns.annotation,
+        )
+        self._parameters = tuple(checks.items())
+        self._as_parameters = dict.fromkeys(checks, PARAMETER)
+
+    def __repr__(self) -> str:
+        return f"<procedure {self.header}>"
+
+    @property
+    def header(self) -> str:
+        """The signature as Kedi writes it."""
+        parameters = (
+            f"{name}: {check!r}" + (f" = `{self.defaults[name]!r}`" if name in self.defaults else "")
+            for name, check in self.checks.items()
+        )
+        return f"@{self.__name__}({', '.join(parameters)}) -> {self.returns!r}"
+
+    def using(
+        self,
+        *,
+        model: str | Unset | None = UNSET,
+        system: str | Unset | None = UNSET,
+        effort: str | Unset | None = UNSET,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A copy whose model calls, and those of the procedures it calls, use these whatever their directives say."""
+        twin = copy.copy(self)
+        twin.overrides = self.overrides.overlaid(
+            agent_layer(model=model, system=system, effort=effort, settings=settings)
+        )
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Imported here because it imports this module, and cloudpickle with it.
+        from kedi_lang.runtime.pickling import dumps
+
+        return pickle.loads, (dumps(self),)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            run = CURRENT.get()
+            if run is not None and run.session is self.session and run.thread == get_ident():
+                return self._invoke(run, arguments, keywords)
+            run = Run(self.session) if run is None else Run.within_current(self.session)
+            return run.perform(self._invoke, run, arguments, keywords)
+        except KediExecutionError as error:
+            # The error has frames of its own; the interpreter's would only bury them in a Python traceback.
+            raise error.with_traceback(None) from None
+
+    def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        scope = CallScope(self.closure, run.row)
+        scope.checks, scope.returns = self._as_parameters, self.returns
+        if keywords or len(arguments) != len(self._parameters):
+            self._bind(scope, arguments, keywords)
+        else:
+            for (name, check), value in zip(self._parameters, arguments):  # noqa: B905 - the lengths are equal
+                if type(value) is not check.exact:
+                    check.require(value, f"the argument {name} of {self.__name__}")
+                scope[name] = value
+
+        depth, agent, lender, overrides, budgets = run.depth, run.agent, run.lender, run.overrides, run.budgets
+        if depth >= _DEPTH_THAT_NEEDS_ROOM:
+            _make_room(depth)
+        run.depth, run.agent, mark = depth + 1, self.agent, len(run.started)
+        if agent.model:
+            run.lender = agent
+        if self.overrides is not NO_DIRECTIVES:
+            run.overrides = overrides.overlaid(self.overrides)
+        try:
+            result = self.definition.body(scope, run)
+            if result is ONWARD:
+                result = self._result_without_return(run)
+        except BaseException as error:
+            raise run.unwind(mark, error) from None
+        finally:
+            run.depth, run.agent, run.lender, run.overrides, run.budgets = depth, agent, lender, overrides, budgets
+        if len(run.started) > mark:
+            run.join(mark)
+        return result
+
+    def _bind(self, scope: Scope, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        try:
+            given = self.__signature__.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            hint = f"It is defined as {self.header}."
+            if len(arguments) > len(self._parameters):
+                hint += " In <...>, write a comma that is part of the text as \\,"
+            raise KediTypeExecutionError(f"{self.__name__}: {error}", hint=hint, original=error) from None
+        for name, value in given.items():
+            self.checks[name].require(value, f"the argument {name} of {self.__name__}")
+        scope.update(self.defaults)
+        scope.update(given)
+
+    def _result_without_return(self, run: Run) -> str | None:
+        if self.returns.exact is str:
+            return ""
+        if self.returns.fault_in(None) is not None:
+            message = f"{self.__name__} ended without a result, but must give {self.returns!r}"
+            error = KediTypeExecutionError(message, hint="End every path with = ...", original=TypeError(message))
+            origin = self.definition.origin.nested(self.__name__)
+            raise origin.place(self.definition.node.name.span).blame(error, run.depth)
+        return None
+
+
+def _make_room(depth: int) -> None:
+    if depth >= MAX_CALL_DEPTH:
+        message = f"procedure calls are nested deeper than the limit of {MAX_CALL_DEPTH}"
+        hint = "Check that the recursion ends, or use a loop."
+        raise KediExecutionError(message, hint=hint, original=RecursionError(message))
+    if sys.getrecursionlimit() < _PYTHON_FRAMES:
+        sys.setrecursionlimit(_PYTHON_FRAMES)

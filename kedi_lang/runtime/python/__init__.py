@@ -1,0 +1,1 @@
+"""Embedded Python: compiling it once, and giving it the visible Kedi names as globals."""

@@ -1,0 +1,168 @@
+"""Starts a model call on the background loop and keeps track of it until it is over."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
+from kedi_lang.agents.requests import request_for
+from kedi_lang.agents.selection import settle
+from kedi_lang.calls.adapter import Channel
+from kedi_lang.calls.admission import changes_things
+from kedi_lang.calls.context import CallContext
+from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.calls.events import CallFinished, CallRecord, CallStarted
+from kedi_lang.calls.path import perform
+from kedi_lang.calls.request import Answer, CallKind, Hole, Request
+from kedi_lang.calls.throttle import Throttle
+from kedi_lang.runtime.configuration import Configuration, Scheduling
+from kedi_lang.runtime.engine import LEDGER
+from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.promise import PendingCapture
+from kedi_lang.runtime.run import Run, RunCancelled
+
+if TYPE_CHECKING:
+    from kedi_lang.agents.history import ConversationState
+    from kedi_lang.calls.cassette import Take
+    from kedi_lang.calls.schema import OutputSchema
+
+PromptPart: TypeAlias = str | Hole | PendingCapture
+
+
+class StartedCall:
+    """One call, from its statement to its answer. Everything but pending substitutions is fixed when it is made."""
+
+    def __init__(self, run: Run, place: Place, request: Request, parts: list[PromptPart]) -> None:
+        self.record = CallRecord(place.frame(), time.monotonic())
+        self.captures: list[PendingCapture] = []
+        self.is_awaited = False
+        """Whether it must finish before the next statement starts."""
+        self.outcome: Future[Answer] = Future()
+        # A running future cannot be cancelled, so a dependent call that is cancelled leaves this one alone.
+        self.outcome.set_running_or_notify_cancel()
+        self._run, self._cell, self._place, self._depth = run, run.cell, place, run.depth
+        self._request, self._parts = request, parts
+        self._reason: BaseException = RunCancelled()
+        self._task: Future[Answer] | None = None
+
+    def begin(self, context: CallContext, conversation: ConversationState | None) -> None:
+        previous = conversation.queue(self.outcome) if conversation else None
+        self._cell.emit(CallStarted(self.record))
+        self._task = self._run.session.engine.loop.submit(self._carry_out(context, conversation, previous))
+        self._task.add_done_callback(lambda task: self._finish(task, context.take))
+        self._run.started.append(self)
+
+    def wait(self) -> Answer:
+        if (failure := self.failure()) is not None:
+            raise failure
+        return self.outcome.result()
+
+    def failure(self) -> BaseException | None:
+        """Wait, and give the error that the call ended with."""
+        self._cell.wait(self.outcome)
+        return self.outcome.exception()
+
+    def has_succeeded(self) -> bool:
+        return self.outcome.done() and self.outcome.exception() is None
+
+    def cancel(self, reason: BaseException) -> None:
+        self._reason = reason
+        if self._task is not None:
+            self._task.cancel()
+
+    async def _carry_out(
+        self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
+    ) -> Answer:
+        try:
+            request = replace(self._request, parts=tuple([await _rendered(part) for part in self._parts]))
+            if conversation is None:
+                return await perform(request, context)
+            if previous is not None:
+                await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
+            turns = conversation.lane(request)
+            answer = await perform(replace(request, history=tuple(turns)), context)
+            turns += answer.turn
+        except Exception as error:
+            failure = self._place.blame(error, self._depth)
+            if isinstance(failure, SharedCallError):
+                self._stop_others(failure)
+            raise failure from None
+        return answer
+
+    def _stop_others(self, failure: SharedCallError) -> None:
+        run = self._run
+        run.stopped = run.stopped or failure
+        for other in reversed(run.calls()):
+            is_sent = other.record.sent_at is not None
+            same_model = (other._request.backend, other._request.model) == (self._request.backend, self._request.model)
+            if other is not self and same_model and (failure.cancels_sent_calls or not is_sent):
+                other.cancel(failure)
+
+    def _finish(self, task: Future[Answer], take: Take | None) -> None:
+        error = self._reason if task.cancelled() else task.exception()
+        self.record.finished_at, self.record.error = time.monotonic(), error
+        try:
+            if take is not None:
+                take.release()
+            LEDGER.add(self.record)
+            self._cell.emit(CallFinished(self.record))
+        finally:
+            if error is None:
+                self.outcome.set_result(task.result())
+            else:
+                self.outcome.set_exception(error)
+
+
+def start_call(
+    run: Run, place: Place, kind: CallKind, parts: list[PromptPart], output: OutputSchema | None
+) -> StartedCall:
+    """Start a call with the state in force."""
+    if run.stopped is not None:
+        raise run.stopped
+    configuration = run.session.configuration()
+    scheduling = configuration.scheduling()
+    state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
+    request = request_for(state, kind, output)
+    conversation = run.conversation or configuration.conversation or run.session.conversation
+    keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
+
+    call = StartedCall(run, place, request, parts)
+    call.begin(_context_for(call, parts, run, configuration, scheduling), conversation if keeps_history else None)
+    if isinstance(run.stopped, RunCancelled):
+        # Another thread cancelled the run before this call was on its list.
+        call.cancel(run.stopped)
+    call.is_awaited = not scheduling.is_parallel or (changes_things(request) and not scheduling.is_explicit)
+    run.cell.serve()
+    return call
+
+
+def _context_for(
+    call: StartedCall, parts: list[PromptPart], run: Run, configuration: Configuration, scheduling: Scheduling
+) -> CallContext:
+    engine, cell = run.session.engine, run.cell
+    choice = configuration.cassette_choice()
+    cassette = engine.cassette(choice) if choice else run.journal
+    sketch = tuple(None if isinstance(part, PendingCapture) else part for part in parts)
+    return CallContext(
+        channel=Channel(call.record, cell.emit, streaming=cell.observer.streaming and run.row is None),
+        adapter_for=engine.adapters.adapter_for,
+        throttle=run.throttle or _own_throttle(run, scheduling.workers),
+        budgets=configuration.budgets + run.budgets,
+        take=None if cassette is None else (run.samples or cell.samples).reserve(cassette, sketch),
+    )
+
+
+def _own_throttle(run: Run, workers: int) -> Throttle:
+    if run.own_throttle is None or run.own_throttle[0] != workers:
+        run.own_throttle = workers, Throttle(workers)
+    return run.own_throttle[1]
+
+
+async def _rendered(part: PromptPart) -> str | Hole:
+    if not isinstance(part, PendingCapture):
+        return part
+    await asyncio.wrap_future(part.call.outcome)
+    return part.text()

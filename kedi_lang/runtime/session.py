@@ -1,0 +1,200 @@
+"""The one runtime behind every door. Front ends differ only in where source comes from and where events go."""
+
+from __future__ import annotations
+
+import builtins
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.agents.profile import Profile
+from kedi_lang.agents.selection import environment_backend, settle
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.analysis.type_names import defined_types, unbindable_types
+from kedi_lang.calls.budget import RunBudget
+from kedi_lang.calls.cassette import Samples
+from kedi_lang.errors import KediExecutionError
+from kedi_lang.runtime.arguments import ProgramArguments
+from kedi_lang.runtime.cell import Observer
+from kedi_lang.runtime.compiler import compile_program
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.engine import Engine
+from kedi_lang.runtime.extensions import Extensions
+from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.modules import Modules, read_exports
+from kedi_lang.runtime.origin import ONWARD, Step
+from kedi_lang.runtime.outcome import Captured, Outcome
+from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.scope import TopScope
+from kedi_lang.runtime.types.annotations import unknown_type
+from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
+from kedi_lang.source import Source
+from kedi_lang.syntax import nodes
+from kedi_lang.syntax.parser import Mode, parse_or_raise
+from kedi_lang.trace import FrameKind
+
+_NO_CONFIGURATION = Configuration()
+
+
+class Session:
+    def __init__(
+        self,
+        extensions: Extensions,
+        *,
+        namespace: dict[str, Any] | None = None,
+        directory: Path | None = None,
+        configuration: Callable[[], Configuration] = lambda: _NO_CONFIGURATION,
+        new_observer: Callable[[], Observer] = Observer,
+        arguments: ProgramArguments | None = None,
+    ) -> None:
+        """`namespace` is the top level of the fragments, and `directory` where their imports start; without one, that
+        is the working directory of the moment. `new_observer` watches work that is part of no entered `Cell`.
+        """
+        self.directory, self.configuration, self.new_observer = directory, configuration, new_observer
+        self.extensions = extensions
+        self.arguments = arguments or ProgramArguments()
+        self.top = TopScope(self, {} if namespace is None else namespace, is_interactive=True)
+        self.samples = Samples()
+        """Numbers the identical calls that Python code makes outside any cell."""
+        self.is_closed = False
+        self._engine: Engine | None = None
+        self._lock = threading.Lock()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.agent: AgentState = NO_DIRECTIVES
+        """What the top-level directives of the fragments so far have built."""
+        self.carried_budget: RunBudget | None = None
+        """The limits of their `> budget:` directives, which each later run meets afresh."""
+        self.conversation = ConversationState()
+        self.modules = Modules(self, self.prepare)
+        self.fragments: list[nodes.Program] = []
+        """Every fragment that started to run, oldest first."""
+
+    @property
+    def engine(self) -> Engine:
+        with self._lock:
+            if self.is_closed:
+                raise KediExecutionError(
+                    "the session is closed", hint="Call models before closing it, or open another."
+                )
+            self._engine = self._engine or Engine()
+            return self._engine
+
+    def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
+        """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
+        program = parse_or_raise(source, mode=Mode.FRAGMENT)
+        body = self.prepare(program, self.top)
+        self.fragments.append(program)
+        before = self.agent
+        run = Run.within_current(self)
+        run.agent, run.overrides, run.top_level_calls = self.agent, run.overrides.overlaid(overrides), []
+        result = self.run_top_level(body, self.top, run)
+        captures = {
+            capture.name: Captured(capture.name, repr(capture.check), capture.value())
+            for call in run.top_level_calls
+            for capture in call.captures
+        }
+        return Outcome(
+            has_result=result is not ONWARD,
+            result=None if result is ONWARD else result,
+            captures=tuple(captures.values()),
+            replies=tuple(call.outcome.result().text for call in run.top_level_calls if not call.captures),
+            outdated=self._outdated_procedures(before),
+        )
+
+    def run_program(self, program: nodes.Program, top: TopScope | None = None) -> Outcome:
+        """Run a whole file in a top level of its own: `top`, or a new one."""
+        top = self.new_module(program.source) if top is None else top
+        body = self.prepare(program, top)
+        run = Run.within_current(self)
+        run.agent, run.conversation = NO_DIRECTIVES, self.configuration().conversation or ConversationState()
+        with self.modules.running(program.source.path):
+            result = self.run_top_level(body, top, run)
+        read_exports(program, top)
+        return Outcome(has_result=False) if result is ONWARD else Outcome(True, result)
+
+    def run_top_level(self, body: Step, top: TopScope, run: Run) -> Any:
+        # Bad settings in the environment are reported at once, not at the first model call.
+        self.configuration().scheduling()
+        environment_backend()
+        run.number_calls_afresh()
+        try:
+            return run.perform(body, top, run)
+        finally:
+            top.bind_arrived()
+
+    def prepare(self, program: nodes.Program, top: TopScope, depth: int = 0) -> Step:
+        """Make the checks that need no running, and compile."""
+        self.check_type_names(program, top, depth)
+        return compile_program(program, top)
+
+    def check_type_names(self, program: nodes.Program, top: TopScope, depth: int = 0) -> None:
+        provided = self.configuration().env
+
+        def is_known(name: str) -> bool:
+            return name in top.namespace or name in provided or name in TYPE_NAMES or hasattr(builtins, name)
+
+        for name, span in unbindable_types(program, self.directory_of(program.source), is_known):
+            known = [known for known, value in top.visible().items() if is_type(value)] + defined_types(program)
+            raise Place(program.source, span, FrameKind.TYPE_EXPRESSION, None).blame(unknown_type(name, known), depth)
+
+    def new_module(self, source: Source) -> TopScope:
+        namespace: dict[str, Any] = {"args": self.arguments}
+        if source.path is not None:
+            namespace["__file__"] = str(source.path)
+        return TopScope(self, namespace, is_interactive=False)
+
+    def directory_of(self, source: Source) -> Path:
+        """Where the imports of `source` start."""
+        return source.path.parent if source.path else self.directory or Path.cwd()
+
+    def keep_directives(self, run: Run, budgets: tuple[RunBudget, ...]) -> None:
+        """Carry a top-level directive over to later fragments."""
+        self.agent = run.agent
+        for limits in budgets:
+            # Editing a budget and running its cell again replaces the limit; piling up could never raise it.
+            kept = asdict(self.carried_budget) if self.carried_budget else {}
+            given = {name: limit for name, limit in asdict(limits).items() if limit is not None}
+            self.carried_budget = RunBudget(**kept | given)
+            run.limit_by(self.carried_budget)
+
+    def reset(self) -> None:
+        """Forget Kedi's definitions, directives and history. Values stay, as plain Python variables."""
+        for name, binding in self.top.declared().items():
+            if is_definition(binding.value):
+                del self.top.namespace[name]
+        self.top.bindings.clear()
+        self._start_afresh()
+
+    def close(self) -> None:
+        with self._lock:
+            engine, self._engine, self.is_closed = self._engine, None, True
+        if engine is not None:
+            engine.close()
+
+    def _outdated_procedures(self, before: AgentState) -> tuple[str, ...]:
+        now = self.agent
+        if (before.model, before.instructions) == (now.model, now.instructions):
+            return ()
+        has_default = bool(settle(self.configuration().agent, NO_DIRECTIVES).model)
+
+        def is_outdated(kept: AgentState) -> bool:
+            keeps_model = kept.model != now.model and (bool(kept.model) or has_default)
+            return keeps_model or kept.instructions != now.instructions
+
+        values = {name: binding.value for name, binding in self.top.declared().items()}
+        return tuple(
+            name
+            for name, value in values.items()
+            if isinstance(value, Procedure) and value.definition.origin.top is self.top and is_outdated(value.agent)
+        )
+
+
+def is_definition(value: object) -> bool:
+    """Whether `value` is a procedure, a `~Type` or a profile."""
+    return isinstance(value, Procedure | Profile) or (isinstance(value, type) and hasattr(value, "__kedi_fields__"))

@@ -1,0 +1,1 @@
+"""Turns each kind of statement into a closure."""

@@ -1,0 +1,130 @@
+"""Branches, loops and the map stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from kedi_lang.agents.state import AgentState
+from kedi_lang.calls.budget import Budget
+from kedi_lang.errors import KediTypeExecutionError, LoopIterationLimitError
+from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
+from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.scope import Scope
+from kedi_lang.runtime.statements.model_calls import compile_claim
+from kedi_lang.runtime.types.checks import describe
+from kedi_lang.syntax import nodes
+
+if TYPE_CHECKING:
+    _Iteration = tuple[Scope, AgentState, tuple[Budget, ...]]
+
+
+def compile_if(statement: nodes.If, origin: Origin) -> Step:
+    holds = _compile_condition(statement, origin)
+    body, otherwise = origin.compile_body(statement.body), origin.compile_body(statement.otherwise)
+
+    def branch(scope: Scope, run: Run) -> Any:
+        taken = body if holds(scope, run) else otherwise
+        agent, budgets = run.agent, run.budgets
+        try:
+            return taken(Scope(scope, run.row), run)
+        finally:
+            run.agent, run.budgets = agent, budgets
+
+    return branch
+
+
+def compile_conditional_loop(statement: nodes.ConditionalLoop, origin: Origin) -> Step:
+    holds, body = _compile_condition(statement, origin), origin.compile_body(statement.body)
+
+    def repeat(scope: Scope, run: Run) -> Any:
+        limit, completed = run.session.configuration().loop_iteration_limit, 0
+        agent, budgets = run.agent, run.budgets
+        while holds(scope, run):
+            if type(run.stopped) is RunCancelled:
+                raise run.stopped
+            if completed == limit:
+                raise LoopIterationLimitError(
+                    f"the condition still holds after {limit:,} iterations",
+                    hint="Make the body change the condition, or raise loop_iteration_limit in kedi.configure().",
+                )
+            try:
+                if (result := body(Scope(scope, run.row), run)) is not ONWARD:
+                    return result
+            finally:
+                run.agent, run.budgets = agent, budgets
+            completed += 1
+        return ONWARD
+
+    return repeat
+
+
+def compile_binder_loop(statement: nodes.BinderLoop, origin: Origin) -> Step:
+    binder, evaluate = statement.binder.text, compile_expression(statement.iterable, origin)
+    body = origin.compile_body(statement.body)
+    map_body = origin.compile_body(statement.map_body) if statement.map_body else None
+
+    def visit(scope: Scope, run: Run) -> Any:
+        items = _iterator(evaluate(scope, run))
+        agent, budgets, row, mark = run.agent, run.budgets, run.row, len(run.started)
+        iterations: list[_Iteration] = []
+        try:
+            for item in items:
+                if type(run.stopped) is RunCancelled:
+                    raise run.stopped
+                inner = Scope(scope, row)
+                inner[binder] = item
+                if (result := body(inner, run)) is not ONWARD:
+                    return result
+                if map_body is not None:
+                    iterations.append((inner, run.agent, run.budgets))
+                run.agent, run.budgets = agent, budgets
+        finally:
+            run.agent, run.budgets = agent, budgets
+            if callable(close := getattr(items, "close", None)):
+                close()
+        if map_body is not None:
+            _map(map_body, iterations, run)
+            run.join(mark)
+        return ONWARD
+
+    return visit
+
+
+def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
+    agent, budgets = run.agent, run.budgets
+    try:
+        for scope, run.agent, run.budgets in iterations:
+            try:
+                body(scope, run)
+            except Exception as error:
+                run.started.append(error)
+    finally:
+        run.agent, run.budgets = agent, budgets
+
+
+def _iterator(iterable: Any) -> Iterator[Any]:
+    if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
+        message = f"a loop cannot walk {describe(iterable)}"
+        hint = "Give it a list or another iterable; to count, use `range(n)`."
+        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+    iterator: Iterator[Any] = iter(iterable)
+    return iterator
+
+
+def _compile_condition(statement: nodes.If | nodes.ConditionalLoop, origin: Origin) -> Evaluate:
+    condition = statement.condition
+    if isinstance(condition, nodes.Text):
+        return compile_claim(condition, condition.span, origin)
+    evaluate, place = compile_expression(condition, origin), origin.place(condition.span)
+
+    def holds(scope: Scope, run: Run) -> bool:
+        value = evaluate(scope, run)
+        if type(value) is not bool:
+            message = f"a condition must be True or False, but is {describe(value)}"
+            hint = "Compare explicitly, or wrap the expression in bool()."
+            raise place.blame(KediTypeExecutionError(message, hint=hint, original=TypeError(message)), run.depth)
+        return value
+
+    return holds

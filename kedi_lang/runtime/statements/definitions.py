@@ -1,0 +1,81 @@
+"""Procedure and type definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from kedi_lang.runtime.origin import ONWARD, Origin, Step
+from kedi_lang.runtime.procedure import Definition, Procedure
+from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.types.annotations import compile_annotation
+from kedi_lang.runtime.types.checks import STR, TypeCheck
+from kedi_lang.syntax import nodes
+
+if TYPE_CHECKING:
+    from kedi_lang.runtime.run import Run
+    from kedi_lang.runtime.scope import Scope
+
+_Parameters = tuple[dict[str, TypeCheck], dict[str, Any]]
+
+
+def compile_definition(statement: nodes.ProcedureDefinition, origin: Origin) -> Definition:
+    return Definition(statement, origin, origin.compile_body(statement.body, statement.name.text))
+
+
+def compile_procedure(statement: nodes.ProcedureDefinition, origin: Origin) -> Step:
+    definition, parameters = compile_definition(statement, origin), _compile_parameters(statement.parameters, origin)
+    resolve_result = statement.returns and compile_annotation(statement.returns, origin)
+
+    def define(scope: Scope, run: Run) -> object:
+        checks, defaults = parameters(scope, run)
+        returns = resolve_result(scope, run) if resolve_result else STR
+        scope.home().declare(statement.name.text, Procedure(definition, scope, run.agent, checks, defaults, returns))
+        return ONWARD
+
+    return define
+
+
+def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
+    name, parameters = statement.name.text, _compile_parameters(statement.fields, origin)
+
+    def define(scope: Scope, run: Run) -> object:
+        # Imported here because it brings pydantic, which a program without ~Types should not wait for.
+        from kedi_lang.runtime.types.records import RecordField, define_record
+
+        checks, defaults = parameters(scope, run)
+        fields = (
+            RecordField(field, check, (defaults[field],) if field in defaults else ())
+            for field, check in checks.items()
+        )
+        scope.home().declare(name, define_record(name, tuple(fields)))
+        return ONWARD
+
+    return define
+
+
+def _compile_parameters(parameters: tuple[nodes.Parameter, ...], origin: Origin) -> Callable[[Scope, Run], _Parameters]:
+    compiled = [
+        (
+            parameter,
+            parameter.annotation and compile_annotation(parameter.annotation, origin),
+            parameter.default and compile_expression(parameter.default, origin),
+        )
+        for parameter in parameters
+    ]
+
+    def resolve(scope: Scope, run: Run) -> _Parameters:
+        checks, defaults = {}, {}
+        for parameter, resolve_type, evaluate_default in compiled:
+            name = parameter.name.text
+            checks[name] = resolve_type(scope, run) if resolve_type else STR
+            if evaluate_default:
+                defaults[name] = evaluate_default(scope, run)
+            if evaluate_default and resolve_type:
+                try:
+                    checks[name].require(defaults[name], f"the default of {name}")
+                except TypeError as error:
+                    raise origin.place(parameter.span).blame(error, run.depth) from None
+        return checks, defaults
+
+    return resolve

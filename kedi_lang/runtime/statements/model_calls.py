@@ -1,0 +1,103 @@
+"""Templates, raw invokes and claims."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from kedi_lang.calls.request import CLAIM_FIELD, CallKind
+from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
+from kedi_lang.runtime.promise import PendingCapture
+from kedi_lang.runtime.scheduling import StartedCall, start_call
+from kedi_lang.runtime.text import compile_prompt
+from kedi_lang.runtime.types.annotations import compile_annotation
+from kedi_lang.runtime.types.checks import STR, TypeCheck
+from kedi_lang.source import Span
+from kedi_lang.syntax import nodes
+from kedi_lang.trace import FrameKind
+
+if TYPE_CHECKING:
+    from kedi_lang.calls.schema import OutputSchema
+    from kedi_lang.runtime.run import Run
+    from kedi_lang.runtime.scope import Scope
+
+
+class Captures:
+    """The names and types that one statement asks a model for."""
+
+    def __init__(self, declared: list[tuple[str, nodes.Annotation | None]], origin: Origin) -> None:
+        self.names = [name for name, _ in declared]
+        self._types = [annotation and compile_annotation(annotation, origin) for _, annotation in declared]
+        self._latest: tuple[list[TypeCheck], OutputSchema] | None = None
+
+    @classmethod
+    def of(cls, text: nodes.Text, origin: Origin) -> Captures:
+        return cls(
+            [(part.name.text, part.annotation) for part in text.parts if isinstance(part, nodes.Capture)], origin
+        )
+
+    def checks(self, scope: Scope, run: Run) -> list[TypeCheck]:
+        return [resolve(scope, run) if resolve else STR for resolve in self._types]
+
+    def schema(self, checks: list[TypeCheck]) -> OutputSchema:
+        known = self._latest
+        if known is None or known[0] != checks:
+            fields = {name: check.annotation for name, check in zip(self.names, checks, strict=True)}
+            known = self._latest = checks, _schema_of(fields)
+        return known[1]
+
+
+def compile_template(statement: nodes.Template, origin: Origin) -> Step:
+    return _compile_call(statement, Captures.of(statement.text, origin), origin)
+
+
+def compile_raw_invoke(statement: nodes.RawInvoke, origin: Origin) -> Step:
+    return _compile_call(statement, Captures([(statement.name.text, statement.annotation)], origin), origin)
+
+
+def compile_claim(claim: nodes.Text, header: Span, origin: Origin) -> Evaluate:
+    prompt, place = compile_prompt(claim, origin), origin.place(header, FrameKind.TEMPLATE)
+
+    def decide(scope: Scope, run: Run) -> Any:
+        return start_call(run, place, CallKind.CLAIM, prompt(scope, run), _claim_schema()).wait().values[CLAIM_FIELD]
+
+    return decide
+
+
+def _compile_call(statement: nodes.Template | nodes.RawInvoke, captures: Captures, origin: Origin) -> Step:
+    prompt, place = compile_prompt(statement.text, origin), origin.place(statement.span, FrameKind.TEMPLATE)
+    is_template = isinstance(statement, nodes.Template)
+
+    def call_model(scope: Scope, run: Run) -> object:
+        checks = captures.checks(scope, run)
+        if not checks or (not is_template and checks[0].annotation is str):
+            kind, schema = CallKind.RAW, None
+        else:
+            kind, schema = CallKind.TEMPLATE if is_template else CallKind.QUESTION, captures.schema(checks)
+        call = start_call(run, place, kind, prompt(scope, run), schema)
+        _expect(call, captures.names, checks, scope)
+        if origin.is_top_level and run.top_level_calls is not None and scope is run.session.top:
+            run.top_level_calls.append(call)
+        if call.is_awaited:
+            call.wait()
+        return ONWARD
+
+    return call_model
+
+
+def _expect(call: StartedCall, names: list[str], checks: list[TypeCheck], scope: Scope) -> None:
+    for name, check in zip(names, checks, strict=True):
+        call.captures.append(capture := PendingCapture(call, name, check))
+        scope.expect(capture)
+
+
+def _schema_of(fields: dict[str, Any]) -> OutputSchema:
+    # Imported here because it brings pydantic, which a cell without captures should not wait for.
+    from kedi_lang.calls.schema import OutputSchema
+
+    return OutputSchema(fields)
+
+
+@functools.cache
+def _claim_schema() -> OutputSchema:
+    return _schema_of({CLAIM_FIELD: bool})

@@ -1,0 +1,153 @@
+"""Compiles text: substitutions, calls, and the choice between a native value and its rendering."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from kedi_lang.calls.request import Hole
+from kedi_lang.errors import KediNameError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.runtime.origin import Evaluate, Origin
+from kedi_lang.runtime.python.execution import blame_with_advice, compile_expression
+from kedi_lang.runtime.python.reach import settle_reachable
+from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.scope import Scope, advice_on
+from kedi_lang.runtime.types.checks import describe
+from kedi_lang.runtime.types.names import TYPE_NAMES
+from kedi_lang.syntax import nodes
+from kedi_lang.trace import FrameKind
+
+if TYPE_CHECKING:
+    from kedi_lang.runtime.run import Run
+    from kedi_lang.runtime.scheduling import PromptPart
+
+_Substitution = nodes.Read | nodes.Call | nodes.Inline
+
+
+def compile_text(text: nodes.Text, origin: Origin, kind: FrameKind | None = None) -> Evaluate:
+    """Gives a `str`."""
+    pieces = [_compile_piece(part, origin, kind) for part in text.parts]
+    if len(pieces) == 1:
+        return pieces[0]
+    return lambda scope, run: "".join([piece(scope, run) for piece in pieces])
+
+
+def compile_value(text: nodes.Text, origin: Origin, kind: FrameKind) -> Evaluate:
+    """A right-hand side: native if it is one bare expression or one call."""
+    match text.parts:
+        case [nodes.Inline(bracketed=False) | nodes.Call() as only]:
+            return _compile_native(only, origin, kind)
+        case _:
+            return compile_text(text, origin, kind)
+
+
+def is_lone_call(value: nodes.Text | nodes.Python) -> bool:
+    """Such a value is rendered after all where the receiving type is plain `str`."""
+    return isinstance(value, nodes.Text) and len(value.parts) == 1 and isinstance(value.parts[0], nodes.Call)
+
+
+def compile_prompt(text: nodes.Text, origin: Origin) -> Callable[[Scope, Run], list[PromptPart]]:
+    """Like `compile_text`, but a capture stays a hole, and `<name>` does not wait for a pending one."""
+    captured = {part.name.text for part in text.parts if isinstance(part, nodes.Capture)}
+    pieces = [
+        _compile_quotation(part, origin, is_own_capture=part.name.text in captured)
+        if isinstance(part, nodes.Read)
+        else _compile_piece(part, origin, FrameKind.TEMPLATE)
+        for part in text.parts
+    ]
+    return lambda scope, run: [piece(scope, run) for piece in pieces]
+
+
+def _compile_quotation(read: nodes.Read, origin: Origin, *, is_own_capture: bool) -> Evaluate:
+    name, rendered = read.name.text, _compile_piece(read, origin, FrameKind.TEMPLATE)
+    place = origin.place(read.span, FrameKind.TEMPLATE)
+
+    def quote(scope: Scope, run: Run) -> Any:
+        owner = scope.owner(name)
+        if owner is None and is_own_capture and name not in scope.visible():
+            message = f"{name} is captured by this same call, so its prompt cannot read it"
+            hint = f"Start another >> block for the part that needs <{name}>."
+            raise place.blame(KediNameError(message, hint=hint, original=NameError(message)), run.depth)
+        if owner is not None and (capture := owner.pending.get(name)) is not None:
+            capture.is_quoted = True
+            return capture
+        return rendered(scope, run)
+
+    return quote
+
+
+def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None) -> Evaluate:
+    if isinstance(part, str | nodes.Capture):
+        constant = part if isinstance(part, str) else Hole(part.name.text)
+        return lambda scope, run: constant
+    native, place = _compile_native(part, origin, kind), origin.place(part.span, kind)
+    is_row = isinstance(part, nodes.Inline) and part.whole_row
+    name = part.name.text if isinstance(part, nodes.Read) else None
+    is_builtin_name = name is not None and (name in TYPE_NAMES or hasattr(builtins, name))
+
+    def rendered(scope: Scope, run: Run) -> str:
+        value = native(scope, run)
+        if type(value) is str:
+            return value
+        try:
+            if value is None and is_row:
+                raise KediValueExecutionError(
+                    "this line is a row of the prompt above it, and its value is None",
+                    hint="To run it as a statement, put it in a fence of three backticks.",
+                )
+            if is_builtin_name and name not in scope.visible():
+                # Nobody means to send a model "<built-in function input>".
+                raise KediNameError(
+                    f"name {name!r} is not defined", hint=advice_on(str(name), scope), original=NameError(name)
+                )
+            return render(value)
+        except Exception as error:
+            raise place.blame(error, run.depth) from None
+
+    return rendered
+
+
+def _compile_native(part: _Substitution, origin: Origin, kind: FrameKind | None) -> Evaluate:
+    if isinstance(part, nodes.Inline):
+        return compile_expression(part.python, origin)
+    if isinstance(part, nodes.Call):
+        return _compile_call(part, origin, kind)
+    name, place = part.name.text, origin.place(part.span, kind)
+
+    def read(scope: Scope, run: Run) -> Any:
+        try:
+            return scope[name]
+        except Exception as error:
+            raise blame_with_advice(error, place, scope, run) from None
+
+    return read
+
+
+def _compile_call(call: nodes.Call, origin: Origin, kind: FrameKind | None) -> Evaluate:
+    name, place, top = call.name.text, origin.place(call.span, kind), origin.top
+    arguments = [_compile_argument(argument, origin, kind) for argument in call.arguments]
+    mentioned = [node.name.text for node in nodes.walk(call) if isinstance(node, nodes.Read | nodes.Call)]
+
+    def evaluate(scope: Scope, run: Run) -> Any:
+        try:
+            function = scope[name]
+            if not callable(function):
+                message = f"{name} is {describe(function)}, which cannot be called"
+                raise KediTypeExecutionError(message, hint=f"Read it as <{name}>.", original=TypeError(message))
+            values = [argument(scope, run) for argument in arguments]
+            if top.pending:
+                settle_reachable(mentioned, scope, top)
+            return function(*values)
+        except Exception as error:
+            raise blame_with_advice(error, place, scope, run) from None
+
+    return evaluate
+
+
+def _compile_argument(text: nodes.Text, origin: Origin, kind: FrameKind | None) -> Evaluate:
+    match text.parts:
+        case [nodes.Read() | nodes.Call() | nodes.Inline() as only]:
+            return _compile_native(only, origin, kind)
+        case _:
+            return compile_text(text, origin, kind)

@@ -1,0 +1,45 @@
+"""Shows a run's notices and progress on standard error, for scripts and the command line."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from kedi_lang.calls.events import Event, Notice, Progress
+from kedi_lang.runtime.cell import Observer
+from kedi_lang.trace import printable
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+
+class TerminalObserver(Observer):
+    def __init__(self, *, quiet: bool = False, may_ask: bool = False) -> None:
+        self._quiet = quiet
+        self._bars: dict[str, tqdm[None]] = {}
+        self.can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def notify(self, event: Event) -> None:
+        if isinstance(event, Notice) and (event.is_warning or not self._quiet):
+            print(printable(event.text), file=sys.stderr)
+        elif isinstance(event, Progress) and not self._quiet and sys.stderr.isatty():
+            self._advance(event)
+
+    def ask(self, question: str) -> str | None:
+        print(printable(question), end=" ", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip() or None
+
+    def _advance(self, progress: Progress) -> None:
+        from tqdm import tqdm
+
+        if (bar := self._bars.get(progress.label)) is None:
+            in_bytes = progress.unit == "bytes"
+            unit = "B" if in_bytes else f" {progress.unit}"
+            bar = self._bars[progress.label] = tqdm(
+                desc=progress.label, initial=progress.done, unit=unit, unit_scale=in_bytes, leave=False
+            )
+        bar.total = progress.total
+        bar.set_postfix_str(progress.detail, refresh=False)
+        bar.update(progress.done - bar.n)
+        if progress.finished:
+            self._bars.pop(progress.label).close()

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+
+import pytest
+
+import kedi
+from kedi_lang.cli import main
+
+
+@pytest.fixture
+def kedi_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*words):
+        try:
+            status = main(words)
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+def test_a_file_runs_with_its_options(kedi_command, tmp_path):
+    (tmp_path / "a.kedi").write_text("> show: first\n= `args.top_k, args.dry, args.adapter_mod`")
+    assert kedi_command("a.kedi", "--top-k", "3", "--quiet", "--adapter-mod", "x", "--dry") == (
+        0,
+        "first\n('3', True, 'x')\n",
+        "",
+    )
+
+
+@pytest.mark.parametrize(("source", "output"), [("[a] = b", ""), ("= `None`", "None\n"), ("= `args.name`", "Mo\n")])
+def test_inline_source_prints_a_result_only_if_it_has_one(kedi_command, source, output):
+    assert kedi_command("-c", source, "--name", "Mo") == (0, output, "")
+
+
+@pytest.mark.parametrize("words", [("parse", "a.kedi"), ("a.kedi", "-p"), ("--parse", "a.kedi")])
+def test_parse_runs_nothing(kedi_command, tmp_path, words):
+    (tmp_path / "a.kedi").write_text("> show: ran")
+    assert kedi_command(*words) == (0, "Parsed successfully.\n", "")
+
+
+def test_the_model_flag_beats_the_environment(kedi_command, provider):
+    provider.script = lambda request: request.body["model"]
+    assert kedi_command("-c", "[r] << hi\n= <r>", "--adapter-model", "openai-chat:flag")[1] == "flag\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "mention"),
+    [
+        (("-c", "= <x"), 1, 'File "<command>", line 1'),
+        (("-c", "\n= `1 / 0`"), 1, 'File "<command>", line 2'),
+        (("absent.kedi",), 1, "cannot read absent.kedi"),
+        ((), 2, "FILE"),
+        (("--bogus", "a.kedi"), 2, "--bogus"),
+        (("a.kedi", "--adapter", "bogus"), 2, "pydantic"),
+    ],
+)
+def test_failures_go_to_stderr_without_a_python_traceback(kedi_command, words, status, mention):
+    found, output, errors = kedi_command(*words)
+    assert (found, output, mention in errors, "Traceback" in errors) == (status, "", True, False)
+
+
+def test_version_and_help(kedi_command):
+    assert kedi_command("--version") == (0, f"kedi {kedi.__version__}\n", "")
+    assert "--adapter-model" in kedi_command("--help")[1]
+
+
+def test_a_dotenv_file_above_fills_in_unset_variables(kedi_command, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.environ", {"PORT": "set"})
+    (tmp_path / ".env").write_text("\ufeffSHIP=Skua\r\nPORT=file\r\n", encoding="utf-8")
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")
+    assert (
+        kedi_command("-c", "```\nfrom os import environ\n```\n= `environ['SHIP'], environ['PORT']`")[1]
+        == "('Skua', 'set')\n"
+    )
+
+
+def test_a_program_without_calls_imports_no_sdk():
+    heavy = {"pydantic", "aiohttp", "IPython", "numpy"}
+    source = f"```\nimport sys\n```\n[n: list[int]] = `[1]`\n= `{heavy} & set(sys.modules)`"
+    done = subprocess.run([sys.executable, "-m", "kedi", "-c", source], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("set()\n", "")

@@ -1,0 +1,45 @@
+"""Keeps every test away from the keys, logins and settings of the machine that runs it."""
+
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+import kedi
+from tests.support.fake_provider import FakeProvider
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_FOREIGN = re.compile(
+    r"^(KEDI_|MODEL_NAME$|OPENAI_|ANTHROPIC_|CLAUDE|CODEX_|LANGCHAIN_|LANGSMITH_|AWS_(?!CA_BUNDLE))"
+    r"|(_KEY|_TOKEN|_SECRET|_PASSWORD|_CREDENTIALS)$"
+)
+for _name in filter(_FOREIGN.search, list(os.environ)):
+    del os.environ[_name]
+# Neither a developer's .env nor a saved hub login reaches a test or the processes that it starts.
+os.environ.update(PYTHON_DOTENV_DISABLED="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("KEDI_HOME", str(tmp_path_factory.mktemp("kedi-home")))
+    yield
+    kedi.reset_config()
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A scripted endpoint that is the default model."""
+    with FakeProvider() as fake:
+        for name, value in fake.env.items():
+            monkeypatch.setenv(name, value)
+        yield fake
+
+
+@pytest.fixture
+def session(tmp_path):
+    """An interactive session whose imports start in the test's folder."""
+    with kedi.interactive(cwd=tmp_path) as opened:
+        yield opened
