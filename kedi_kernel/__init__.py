@@ -1,0 +1,1 @@
+"""Kedi in Jupyter: the kernel, the magics and what a cell shows."""

@@ -1,0 +1,25 @@
+"""`python -m kedi_kernel -f FILE` starts the kernel, and `python -m kedi_kernel install` registers it."""
+
+import os
+import sys
+
+
+def main() -> None:
+    # A user's `random.py` must not shadow what start-up imports. IPython puts the directory back afterwards.
+    if sys.path[0] in ("", os.getcwd()):
+        del sys.path[0]
+
+    if sys.argv[1:2] == ["install"]:
+        from kedi_kernel.install import install
+
+        install(sys.argv[2:])
+    else:
+        from ipykernel.kernelapp import IPKernelApp
+
+        from kedi_kernel.kernel import KediKernel
+
+        IPKernelApp.launch_instance(kernel_class=KediKernel)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""The subcommands of `%kedi`. Each takes the notebook and a parser for the rest of its line."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from kedi_kernel.display.status import status_bundle
+from kedi_kernel.display.tables import table
+from kedi_kernel.display.text import note
+from kedi_kernel.display.timeline import timeline
+from kedi_kernel.display.usage import usage_bundle
+from kedi_kernel.notebook import Notebook
+from kedi_kernel.options import MagicParser
+from kedi_kernel.traces import CELLS_KEPT
+from kedi_lang.api.configuration import amend_defaults, load_dotenv_once
+from kedi_lang.api.sessions import usage
+from kedi_lang.errors import ConfigurationError
+from kedi_lang.secrets import remember_secret
+from kedi_lang.suggest import did_you_mean
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def show_status(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Show the backend, model, cassette and budget, and what is defined."""
+    notebook.frontend.show(status_bundle(notebook.session))
+
+
+def show_usage(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Show the calls, tokens and cost so far, by model."""
+    parser.parse_line(line)
+    notebook.frontend.show(usage_bundle(usage()))
+
+
+def show_trace(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Show the calls of the last cell that made any, or of cell N."""
+    parser.add_argument("N", nargs="?", type=int)
+    number, traces = parser.parse_line(line).N, notebook.traces.by_cell
+    if not traces:
+        notebook.frontend.show(note("No cell has called a model yet."))
+    elif number is None or number in traces:
+        notebook.frontend.show(timeline(traces[next(reversed(traces)) if number is None else number]))
+    else:
+        hint = f"The last {CELLS_KEPT} cells with calls are kept: {', '.join(map(str, traces))}."
+        raise ConfigurationError(f"there is no trace of cell {number}", hint=hint)
+
+
+def ask_for_key(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Ask for a key with hidden input, unless it is set or nobody can answer."""
+    # Not through the parser, whose errors repeat the line: it may hold the key itself.
+    if not _VARIABLE_NAME.fullmatch(name := line.partition(" #")[0].strip()):
+        for word in re.split(r"[\s=\"']+", line)[1:] or [line]:
+            remember_secret(word)
+        parser.error("%kedi key takes only the name of a variable, such as OPENAI_API_KEY, and then asks for the key")
+    if not os.environ.get(name) and notebook.frontend.can_ask:
+        if key := notebook.frontend.ask(f"{name}:", is_secret=True):
+            os.environ[name] = key
+        # JupyterLab keeps the question as an output, which a headless run would not give again.
+        notebook.shell.display_pub.clear_output()
+    remember_secret(os.environ.get(name, ""))
+
+
+def set_cassette(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Record model calls in a file and replay them from it, or stop doing so."""
+    parser.add_argument("PATH")
+    mode = parser.add_mutually_exclusive_group()
+    for name in ("replay", "refresh"):
+        mode.add_argument(f"--{name}", action="store_const", const=name, dest="mode")
+    given = parser.parse_line(line)
+    if given.PATH == "off":
+        if given.mode:
+            parser.error(f"--{given.mode} needs a cassette")
+        amend_defaults(cassette=None)
+    elif Path(given.PATH).expanduser().is_dir():
+        parser.error(f"{given.PATH or '.'} is a folder, and a cassette is a file such as calls.jsonl")
+    else:
+        amend_defaults(cassette=given.PATH, cassette_mode=given.mode or "auto")
+
+
+def reset(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Forget Kedi's definitions, directives and history. Values stay."""
+    parser.parse_line(line)
+    notebook.session.reset()
+
+
+def show_help(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """List these subcommands."""
+    rows = [(_usage_of(name), inspect.getdoc(command.run) or "") for name, command in COMMANDS.items()]
+    notebook.frontend.show(table(None, rows))
+
+
+class Command(NamedTuple):
+    arguments: str
+    run: Callable[[Notebook, MagicParser, str], None]
+
+
+COMMANDS = {
+    "": Command("", show_status),
+    "usage": Command("", show_usage),
+    "trace": Command("[N]", show_trace),
+    "key": Command("VARIABLE", ask_for_key),
+    "cassette": Command("PATH [--replay | --refresh] | off", set_cassette),
+    "reset": Command("", reset),
+    "help": Command("", show_help),
+}
+
+
+def run_command(notebook: Notebook, line: str) -> None:
+    load_dotenv_once()
+    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if name.startswith("#"):
+        name = ""
+    if name not in COMMANDS:
+        names = list(filter(None, COMMANDS))
+        hint = did_you_mean(name, names) or f"Choose from {', '.join(names)}. A Kedi cell starts with %%kedi."
+        raise ConfigurationError(f"%kedi has no subcommand {name!r}", hint=hint)
+    COMMANDS[name].run(notebook, MagicParser(_usage_of(name)), rest)
+
+
+def _usage_of(name: str) -> str:
+    return f"%kedi {name} {COMMANDS[name].arguments}".strip()

@@ -1,0 +1,1 @@
+"""What a cell shows. Every display has plain text, and its HTML takes its colours from the page."""

@@ -1,0 +1,69 @@
+"""Makes text safe to show: no key, no control character, no markup and not too much of it."""
+
+from __future__ import annotations
+
+import html
+from typing import Any, TypeAlias
+
+from kedi_lang.secrets import redact
+from kedi_lang.trace import printable
+
+Bundle: TypeAlias = dict[str, Any]
+
+LIMIT = 100_000
+"""The bytes of one display."""
+ROOM = LIMIT - 1000
+"""What is left of them beside a display's frame and the note that it was cut."""
+CUT = "The display is cut at 100 KB; the value is whole."
+
+QUIET = "opacity:0.7;font-size:0.9em"
+CODE = "font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap;overflow-wrap:anywhere"
+
+
+def safe(text: str) -> str:
+    text = redact(text)
+    return text if text.replace("\n", "").isprintable() else printable(text.replace("\r\n", "\n"))
+
+
+def escaped(text: str) -> str:
+    return html.escape(safe(text), quote=False)
+
+
+def size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def head(text: str, room: int) -> tuple[str, bool]:
+    """The safe start of `text` that fits in `room` bytes, and whether that is all of it."""
+    # A key is hidden before the cut, which could leave half of it.
+    text = redact(text)
+    shown = safe(text[:room]).encode()
+    return shown[:room].decode(errors="ignore"), len(text) <= room and len(shown) <= room
+
+
+def shortened(text: str, most: int) -> str:
+    """`text` without its middle, if it has more than `most` characters."""
+    if len(text) <= most:
+        return text
+    kept = most // 2
+    return f"{text[:kept]}\n[{len(text) - 2 * kept:,} characters left out]\n{text[len(text) - kept :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def block(markup: str, style: str = "") -> str:
+    # Without these classes, MathJax would typeset what stands between two prices.
+    styled = f' style="{style}"' if style else ""
+    return f'<div class="kedi tex2jax_ignore mathjax_ignore"{styled}>{markup}</div>'
+
+
+def plain(text: str) -> Bundle:
+    shown, is_whole = head(text, ROOM)
+    return {"text/plain": shown if is_whole else f"{shown}\n[{CUT}]"}
+
+
+def note(text: str) -> Bundle:
+    shown, _ = head(text, ROOM // 8)
+    return {"text/plain": shown, "text/html": block(escaped(shown), QUIET)}

@@ -1,0 +1,81 @@
+"""The line under a cell that called a model, and the table of `%kedi usage`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kedi_kernel.display.tables import table
+from kedi_kernel.display.text import Bundle, counted, note, safe
+from kedi_lang.calls.events import CallRecord
+from kedi_lang.calls.ledger import UsageReport
+
+USAGE_TYPE = "application/vnd.kedi.usage+json"
+_VERSION = 1
+_WARNINGS_KEPT = 5
+
+
+@dataclass(slots=True)
+class CellUsage:
+    models: set[str] = field(default_factory=set)
+    answered: int = 0
+    replayed: int = 0
+    failed: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    began: float = float("inf")
+    ended: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, call: CallRecord) -> None:
+        self.began, self.ended = min(self.began, call.reached_at), max(self.ended, call.finished_at or 0.0)
+        if call.error is None:
+            self.models.add(call.model)
+            self.answered += 1
+            self.replayed += call.replayed
+        else:
+            self.failed += 1
+        usage = call.usage
+        if not call.replayed and (call.error is None or usage.input_tokens):
+            self.input_tokens += usage.input_tokens
+            self.output_tokens += usage.output_tokens
+            self.cost = None if self.cost is None or usage.cost is None else self.cost + usage.cost
+
+    def add_warning(self, text: str) -> None:
+        if len(self.warnings) < _WARNINGS_KEPT and safe(text) not in self.warnings:
+            self.warnings.append(safe(text))
+
+    def bundle(self) -> Bundle:
+        """Only what a replay gives again, because nbval compares it."""
+        line = " · ".join(filter(None, (", ".join(self._model_names()), counted(self.answered, "call"))))
+        return note(line) | {USAGE_TYPE: {"version": _VERSION}}
+
+    def metadata(self) -> dict[str, Any]:
+        figures = {
+            "version": _VERSION,
+            "models": self._model_names(),
+            "calls": self.answered,
+            "replayed": self.replayed,
+            "failed": self.failed,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cost": None if self.cost is None else round(self.cost, 8),
+            "seconds": round(self.ended - self.began, 2),
+            "warnings": self.warnings,
+        }
+        return {"kedi": figures}
+
+    def _model_names(self) -> list[str]:
+        return sorted(map(safe, filter(None, self.models)))
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return ""
+    return f"${cost:.6f}".rstrip("0") if 0.000001 <= cost < 0.1 else f"${cost:,.2f}"
+
+
+def usage_bundle(report: UsageReport) -> Bundle:
+    header, *rows = report.table()
+    return table(header, rows)

@@ -1,0 +1,124 @@
+"""Attaches Kedi to an IPython shell. The kernel and `%load_ext kedi` both come through here.
+
+The runtime is imported by the first cell, not by this module, so the kernel is ready as soon as IPython is.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.magic import no_var_expand
+
+from kedi_kernel.translation import keep_kedi_text
+
+if TYPE_CHECKING:
+    from kedi_kernel.notebook import Notebook
+
+_log = logging.getLogger("kedi")
+
+
+class Extension:
+    """What `get_ipython().kedi` holds. It outlives `%reload_ext`, and so do the notebook's procedures."""
+
+    def __init__(self, shell: Any, *, is_permanent: bool) -> None:
+        self.shell, self.is_permanent = shell, is_permanent
+        self.is_attached = False
+        self._warnings = _WarningsToCell(self)
+
+    @cached_property
+    def notebook(self) -> Notebook:
+        from kedi_kernel.notebook import Notebook
+
+        return Notebook(self.shell)
+
+    def run(self, text: str) -> None:
+        """Run a cell of the Kedi kernel."""
+        self.notebook.run(text)
+
+    @no_var_expand
+    def cell_magic(self, line: str, cell: str) -> None:
+        """Run the cell as Kedi, in the notebook's namespace.
+
+        %%kedi [-o NAME] [--model ID] [--adapter NAME] [--quiet]
+
+        -o NAME         Bind the cell's result to NAME.
+        --model ID      Use this model for every call that the cell makes, also inside procedures.
+        --adapter NAME  The same for the framework.
+        --quiet         Show only the result and errors.
+        """
+        from kedi_kernel.options import cell_options
+
+        # The empty line stands for the magic's own, so that errors count lines as the user does.
+        self.notebook.run("\n" + cell, cell_options(line))
+
+    @no_var_expand
+    def line_magic(self, line: str) -> None:
+        """Show or change the notebook's Kedi session. `%kedi help` lists the subcommands."""
+        from kedi_kernel.commands import run_command
+
+        run_command(self.notebook, line)
+
+    def attach(self) -> None:
+        shell = self.shell
+        shell.register_magic_function(self.cell_magic, "cell", "kedi")
+        shell.register_magic_function(self.line_magic, "line", "kedi")
+        shell.input_transformers_cleanup.insert(0, keep_kedi_text)
+        shell.events.register("pre_run_cell", self._begin_cell)
+        shell.events.register("post_run_cell", self._end_cell)
+        # Not `set_custom_exc`, whose one slot is the user's, and which cannot hand an interrupt back to IPython.
+        self._show_other_error, shell.showtraceback = shell.showtraceback, self._show_error
+        _log.addHandler(self._warnings)
+        _log.propagate, self.is_attached = False, True
+
+    def detach(self) -> None:
+        shell = self.shell
+        for kind in ("cell", "line"):
+            shell.magics_manager.magics[kind].pop("kedi", None)
+        shell.input_transformers_cleanup.remove(keep_kedi_text)
+        shell.events.unregister("pre_run_cell", self._begin_cell)
+        shell.events.unregister("post_run_cell", self._end_cell)
+        if shell.showtraceback == self._show_error:
+            shell.showtraceback = self._show_other_error
+        _log.removeHandler(self._warnings)
+        _log.propagate, self.is_attached = True, False
+        self.notebook.end_cell()
+
+    def _begin_cell(self, info: Any) -> None:
+        self.notebook.begin_cell(is_numbered=info.store_history)
+
+    def _end_cell(self, result: Any) -> None:
+        # IPython reports the end of a blank cell, but not its start.
+        if result is None or result.info.raw_cell.strip():
+            self.notebook.end_cell()
+
+    def _show_error(self, exc_tuple: Any = None, *arguments: Any, **keywords: Any) -> None:
+        error = (exc_tuple or sys.exc_info())[1] or getattr(sys, "last_value", None)
+        if error is None or not self.notebook.show_error(error):
+            self._show_other_error(exc_tuple, *arguments, **keywords)
+
+
+class _WarningsToCell(logging.Handler):
+    def __init__(self, extension: Extension) -> None:
+        super().__init__()
+        self._extension = extension
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._extension.notebook.warn(self.format(record))
+
+
+def load(shell: Any, *, is_permanent: bool = False) -> None:
+    if not hasattr(shell, "kedi"):
+        shell.kedi = Extension(shell, is_permanent=is_permanent)
+    if not shell.kedi.is_attached:
+        shell.kedi.attach()
+        if not is_permanent:
+            # What follows `%load_ext kedi` in its cell is part of the notebook too.
+            shell.kedi.notebook.begin_cell(is_numbered=True)
+
+
+def unload(shell: Any) -> None:
+    if shell.kedi.is_attached and not shell.kedi.is_permanent:
+        shell.kedi.detach()

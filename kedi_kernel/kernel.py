@@ -1,0 +1,63 @@
+"""The Kedi kernel: IPython's, with cells that are Kedi unless they say otherwise."""
+
+# mypy: disable-error-code="no-untyped-call"
+
+from __future__ import annotations
+
+import importlib
+import threading
+from pathlib import Path
+from typing import Any
+
+from ipykernel.ipkernel import IPythonKernel
+
+from kedi_kernel import extension
+from kedi_kernel.translation import KediCode, KediTransformer
+from kedi_lang.version import __version__
+
+
+class KediKernel(IPythonKernel):
+    implementation = "kedi"
+    implementation_version = __version__
+    banner = f"Kedi {__version__}. %kedi shows the model in use; %%python starts a Python cell."
+    language_info = {  # noqa: RUF012 - ipykernel declares it so
+        "name": "kedi",
+        "version": __version__,
+        "mimetype": "text/x-kedi",
+        "file_extension": ".kedi",
+        "codemirror_mode": "kedi",
+        "pygments_lexer": "kedi",
+    }
+    shell: Any
+
+    def __init__(self, **traits: Any) -> None:
+        # In IPython's own file, Kedi cells would come up under the arrow keys of every Python console.
+        history = Path(traits["profile_dir"].location, "kedi-history.sqlite")
+        traits["parent"].config.HistoryManager.setdefault("hist_file", history)
+        super().__init__(**traits)
+        self.shell.input_transformer_manager = KediTransformer()
+        extension.load(self.shell, is_permanent=True)
+        self._warm_up = threading.Thread(target=importlib.import_module, args=["kedi_kernel.notebook"], daemon=True)
+        self._is_cold = threading.Lock()
+
+    async def kernel_info_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        await super().kernel_info_request(stream, ident, parent)
+        # The front end knows now that the kernel is ready, so the runtime loads while nobody waits for it.
+        if self._is_cold.acquire(blocking=False):
+            self._warm_up.start()
+
+    async def do_execute(
+        self,
+        code: str,
+        silent: bool,
+        store_history: bool = True,
+        user_expressions: Any = None,
+        allow_stdin: bool = False,
+        **cell: Any,
+    ) -> Any:
+        if self._warm_up.is_alive():
+            self._warm_up.join()
+        return await super().do_execute(KediCode(code), silent, store_history, user_expressions, allow_stdin, **cell)
+
+    def do_is_complete(self, code: str) -> Any:
+        return super().do_is_complete(KediCode(code))

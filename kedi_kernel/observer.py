@@ -1,0 +1,76 @@
+"""Follows the events of one cell: draws them while it runs, and sums them up when it ends."""
+
+from __future__ import annotations
+
+from kedi_kernel.display.live import LiveView
+from kedi_kernel.display.usage import CellUsage
+from kedi_kernel.frontend import Frontend
+from kedi_kernel.traces import CellTrace, Traces
+from kedi_lang.api.configuration import current_configuration
+from kedi_lang.calls.events import CallFinished, CallStarted, Event, Notice
+from kedi_lang.runtime.cell import Observer
+
+
+class LoggedWarning(Notice):
+    """From the `kedi` logger. It is about the program, so a replay gives it again."""
+
+    __slots__ = ()
+
+
+class CellObserver(Observer):
+    def __init__(self, frontend: Frontend, traces: Traces, number: int, *, is_silent: bool) -> None:
+        self.number, self.is_silent = number, is_silent
+        self.streaming = frontend.is_live and not is_silent
+        self.can_ask = frontend.can_ask
+        self._frontend, self._traces = frontend, traces
+        self._publisher = frontend.shell.display_pub
+        self._view = LiveView(self._publisher) if self.streaming else None
+        self._usage = CellUsage()
+        self._trace: CellTrace | None = None
+        self._shows_usage = False
+        self._is_finished = False
+
+    @property
+    def _is_hidden(self) -> bool:
+        """`--quiet` and `%%capture` put another publisher in place while they run."""
+        return self.is_silent or self._is_finished or self._frontend.shell.display_pub is not self._publisher
+
+    def notify(self, event: Event) -> None:
+        if isinstance(event, CallStarted):
+            self._shows_usage |= not self._is_hidden
+        elif isinstance(event, CallFinished):
+            self._usage.add(event.call)
+            self._trace = self._trace or self._traces.begin(self.number)
+            self._trace.add(event.call)
+
+        if isinstance(event, Notice) and event.is_warning:
+            self._warn(event)
+        elif self._is_hidden:
+            return
+        elif self._view is not None:
+            self._view.notify(event)
+        elif isinstance(event, Notice):
+            self._frontend.log(event.text)
+
+    def ask(self, question: str) -> str | None:
+        return self._frontend.ask(question)
+
+    def clear(self) -> None:
+        """Take away what was shown only for the wait."""
+        if self._view is not None:
+            self._view.clear()
+
+    def finish(self) -> None:
+        self.clear()
+        self._is_finished = True
+        if self._shows_usage and self._usage.answered:
+            self._frontend.show(self._usage.bundle(), self._usage.metadata())
+
+    def _warn(self, warning: Notice) -> None:
+        if isinstance(warning, LoggedWarning) or current_configuration().cassette_choice() is None:
+            if not self.is_silent:
+                self._frontend.warn(warning.text)
+        else:
+            # An adapter's warning does not come again in a replay, so printing it would fail nbval.
+            self._usage.add_warning(warning.text)
+            self.notify(Notice(warning.text))
