@@ -1,6 +1,7 @@
 """Every error that Kedi raises."""
 
 from kedi_lang.calls.budget import RunBudgetExceeded
+from kedi_lang.calls.cassette import CassetteError, CassetteMissError
 from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, MissingExtraError, ModelCallError
 from kedi_lang.errors import (
     ConfigurationError,
@@ -17,6 +18,8 @@ from kedi_lang.errors import (
 from kedi_lang.trace import KediTraceFrame
 
 __all__ = [
+    "CassetteError",
+    "CassetteMissError",
     "ConfigurationError",
     "InvalidReplyError",
     "KediError",

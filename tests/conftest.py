@@ -43,3 +43,9 @@ def session(tmp_path):
     """An interactive session whose imports start in the test's folder."""
     with kedi.interactive(cwd=tmp_path) as opened:
         yield opened
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    """Backoff in milliseconds, where a test is about what is retried and not about when."""
+    monkeypatch.setattr("kedi_lang.calls.gate._FIRST_DELAY", 0.002)

@@ -36,8 +36,8 @@ class Modules:
         """A module runs once, and again only if its file has changed, as it may between two cells."""
         directory = self._session.directory_of(importer)
         if (found := find_module(module, directory)) is None:
-            if feature := UNSUPPORTED_MODULES.get(module[0]):
-                message = f"the module {module[0]} ({feature}) is an upstream feature that is not supported"
+            if module[0] in UNSUPPORTED_MODULES:
+                message = f"the module {module[0]} is an upstream feature that is not supported"
                 raise KediExecutionError(message, hint="Remove the import.", original=ModuleNotFoundError(message))
             message = f"there is no module {'/'.join(module)}"
             tried = ", ".join(map(str, candidate_files(module, directory)))

@@ -7,6 +7,8 @@ import pytest
 
 from kedi.errors import KediExecutionError
 from kedi_lang.api.sessions import open_session
+from kedi_lang.calls.events import TextArrived
+from kedi_lang.runtime.cell import Cell, Observer
 from kedi_lang.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
 
@@ -36,3 +38,43 @@ def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(dedented(text), encoding="utf-8")
+
+
+def in_turn(*answers):
+    """A script that gives or raises each of `answers` once."""
+    remaining = iter(answers)
+
+    def script(request):
+        if isinstance(answer := next(remaining), Exception):
+            raise answer
+        return answer
+
+    return script
+
+
+class Watcher(Observer):
+    """Stands where a front end would: keeps the events of a `with` block, and gives `replies` to its questions."""
+
+    def __init__(self, *, streaming=False, replies=None):
+        self.streaming, self.can_ask = streaming, replies is not None
+        self.events, self.questions, self._replies = [], [], iter(replies or ())
+
+    def __enter__(self):
+        self._cell = Cell(self).__enter__()
+        return self
+
+    def __exit__(self, *_):
+        self._cell.__exit__()
+
+    def notify(self, event):
+        self.events.append(event)
+
+    def ask(self, question):
+        self.questions.append(question)
+        return next(self._replies)
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def streamed(self):
+        return "".join(event.text for event in self.seen(TextArrived))
