@@ -54,6 +54,10 @@ class Budget:
         self.limits, self.depth = limits, depth
         self.consumed: dict[str, float] = dict.fromkeys(_DIMENSIONS, 0)
 
+    def remaining(self) -> RunBudget:
+        limits = {name: limit for name, limit in asdict(self.limits).items() if limit is not None}
+        return RunBudget(**{name: max(limits[name] - self.consumed[name.removesuffix("_limit")], 0) for name in limits})
+
     def check(self, dimension: str) -> None:
         limit = getattr(self.limits, f"{dimension}_limit")
         if limit is not None and self.consumed[dimension] >= limit:

@@ -28,6 +28,8 @@ class CallRecord:
     exchange: tuple[Message, ...] = ()
     """Everything after the prompt: tool turns, rejected replies, corrections and the last reply."""
     replayed: bool = False
+    recorded_usage: Usage = field(default_factory=Usage)
+    """For a replayed call, the tokens that it took when it was made."""
     error: BaseException | None = None
 
 

@@ -16,7 +16,7 @@ _known: dict[str, Price | None] = {}
 
 async def price_of(model: str) -> Price | None:
     if model not in _known:
-        _known[model] = _free if model.startswith("local:") else await asyncio.to_thread(_look_up, model)
+        _known[model] = await asyncio.to_thread(look_up_price, model)
     return _known[model]
 
 
@@ -24,7 +24,9 @@ def _free(usage: Usage) -> float:
     return 0.0
 
 
-def _look_up(model: str) -> Price | None:
+def look_up_price(model: str) -> Price | None:
+    if model.startswith("local:"):
+        return _free
     import genai_prices
 
     provider, _, name = model.partition(":" if ":" in model else "/")

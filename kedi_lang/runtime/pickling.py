@@ -20,9 +20,7 @@ from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.scope import Scope, TopScope
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.statements.definitions import compile_definition
-from kedi_lang.secrets import redact, remember_environment_secrets
-
-_CREDENTIAL_HEADERS = ("authorization", "key", "token", "secret", "cookie")
+from kedi_lang.secrets import is_credential_name, redact, remember_environment_secrets
 
 
 def dumps(value: object) -> bytes:
@@ -90,12 +88,8 @@ def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
 
 def _without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in settings.items() if name != "api_key"}
-    if headers := kept.get("extra_headers"):
-        kept["extra_headers"] = {
-            name: value
-            for name, value in headers.items()
-            if not any(part in name.lower() for part in _CREDENTIAL_HEADERS)
-        }
+    for setting in kept.keys() & {"extra_headers", "env"}:
+        kept[setting] = {name: value for name, value in (kept[setting] or {}).items() if not is_credential_name(name)}
     return kept
 
 

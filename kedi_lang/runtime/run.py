@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.calls.cassette import Cassette, Samples
-from kedi_lang.runtime.cell import Cell
+from kedi_lang.runtime.cell import Cell, Observer
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
+    from kedi_lang.calls.events import CallRecord
     from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.runtime.configuration import Configuration
     from kedi_lang.runtime.scheduling import StartedCall
     from kedi_lang.runtime.session import Session
 
@@ -52,6 +54,10 @@ class Run:
     """In place of the cell's."""
     journal: Cassette | None = None
     """Records the calls when there is no cassette."""
+    tallies: tuple[Callable[[CallRecord], None], ...] = ()
+    """Each is told of every call that ends, on whatever thread that happens."""
+    configuration: Configuration | None = None
+    """In place of the session's: that of the notebook which sent this work to a Dask worker."""
     row: object = None
     """Marks the scopes of the `.map` row that this run works on."""
     stopped: BaseException | None = None
@@ -80,6 +86,7 @@ class Run:
         self.depth, self.overrides, self.budgets = parent.depth, parent.overrides, parent.budgets
         self.lender = parent.agent if parent.agent.model else parent.lender
         self.throttle, self.samples, self.journal = parent.throttle, parent.samples, parent.journal
+        self.tallies, self.configuration = parent.tallies, parent.configuration
         self.row, self._cell, self._parent = parent.row, parent.cell, parent
         if parent.session is self.session or parent.row is not None:
             self.agent, self.conversation = parent.agent, parent.conversation
@@ -99,6 +106,13 @@ class Run:
             self._owns_cell = Cell.active is None
             self._cell = Cell.active or Cell(self.session.new_observer(), self.samples or self.session.samples)
         return self._cell
+
+    def configured(self) -> Configuration:
+        return self.configuration or self.session.configuration()
+
+    def work_unwatched(self) -> None:
+        """Report to nobody, even while a cell is being run."""
+        self._cell, self._owns_cell = Cell(Observer()), True
 
     def number_calls_afresh(self) -> None:
         """Make this run a unit of its own for a cassette, unless it is part of a cell or another run."""

@@ -107,7 +107,8 @@ class StartedCall:
         try:
             if take is not None:
                 take.release()
-            LEDGER.add(self.record)
+            for tally in (LEDGER.add, *self._run.tallies):
+                tally(self.record)
             self._cell.emit(CallFinished(self.record))
         finally:
             if error is None:
@@ -122,7 +123,7 @@ def start_call(
     """Start a call with the state in force."""
     if run.stopped is not None:
         raise run.stopped
-    configuration = run.session.configuration()
+    configuration = run.configured()
     scheduling = configuration.scheduling()
     state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
     request = request_for(state, kind, output)

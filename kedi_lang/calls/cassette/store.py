@@ -7,8 +7,9 @@ import json
 import logging
 import os
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -74,11 +75,8 @@ class Cassette:
     def append(self, entry: Entry) -> None:
         if "reply" in entry:
             _unwritten[entry["id"]] = entry
-        with self._lock, self._reporting("written", entry):
-            writer = self._open_writer()
-            with _locked(writer):
-                self._catch_up(is_locked=True)
-                self._write(writer, entry)
+        with self._lock, self._reporting("written", entry), self._sole_writer() as writer:
+            self._write(writer, entry)
         _unwritten.pop(entry["id"], None)
 
     def close(self) -> None:
@@ -87,11 +85,28 @@ class Cassette:
                 self._writer.close()
                 self._writer = None
 
-    def delete(self) -> None:
-        with self._lock:
+    def retain(self, is_kept: Callable[[Entry], bool]) -> None:
+        """Drop the other lines, and the file with the last of them."""
+        with self._lock, self._reporting("written"), self._sole_writer():
+            if kept := [encode(entry) for entry in self.entries() if is_kept(entry)]:
+                with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as replacement:
+                    replacement.writelines(kept)
+                os.replace(replacement.name, self.path)
+            else:
+                self.path.unlink()
+        self.close()
+
+    @contextmanager
+    def _sole_writer(self) -> Iterator[BinaryIO]:
+        while True:
+            writer = self._open_writer()
+            with _locked(writer):
+                if os.fstat(writer.fileno()).st_ino == _inode_at(self.path):
+                    self._catch_up(is_locked=True)
+                    yield writer
+                    return
+            # The file was deleted or replaced while it was open here.
             self.close()
-            self.path.unlink(missing_ok=True)
-            self._forget()
 
     def _open_writer(self) -> BinaryIO:
         if self._writer is None:
@@ -101,13 +116,7 @@ class Cassette:
         return self._writer
 
     def _write(self, writer: BinaryIO, entry: Entry) -> None:
-        status = os.fstat(writer.fileno())
-        if self._seen is None or self._seen[0] != status.st_ino:
-            # The file was deleted or replaced while it was open here.
-            self._writer = None
-            self.append(entry)
-            return
-        if status.st_size > self._end:
+        if self._seen is not None and self._seen[1] > self._end:
             writer.truncate(self._end)
         start = b"" if self._tail.endswith(b"\n") or not self._end else b"\n"
         line = encode(entry)
@@ -196,6 +205,13 @@ class Cassette:
 
 def _content(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _inode_at(path: Path) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:

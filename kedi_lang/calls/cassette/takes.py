@@ -17,6 +17,7 @@ from kedi_lang.calls.cassette.store import Cassette
 from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
 from kedi_lang.calls.events import CallRecord
 from kedi_lang.calls.request import EMBEDDED_MODEL, Answer, Hole, Request
+from kedi_lang.calls.usage import Usage
 
 Sketch: TypeAlias = tuple[str | Hole | None, ...]
 """A prompt's parts, with `None` for each substitution that still waits for another call."""
@@ -150,9 +151,10 @@ def _replayed(entry: Entry, request: Request, call: CallRecord) -> Answer:
     try:
         turns = restored_turns(entry)
         answer = request.answered(turns)
+        call.recorded_usage = Usage(**entry.get("usage", {}))
     except InvalidReplyError as error:
         raise InvalidReplyError(f"the recorded reply does not fit: {error.message}", hint=hint) from None
     except (KeyError, TypeError, AttributeError):
-        raise InvalidReplyError(f"the tool turns recorded under the id {entry['id']} are damaged", hint=hint) from None
+        raise InvalidReplyError(f"the line with the id {entry['id']} is damaged", hint=hint) from None
     call.replayed, call.exchange = True, turns
     return answer

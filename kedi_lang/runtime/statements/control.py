@@ -39,7 +39,7 @@ def compile_conditional_loop(statement: nodes.ConditionalLoop, origin: Origin) -
     holds, body = _compile_condition(statement, origin), origin.compile_body(statement.body)
 
     def repeat(scope: Scope, run: Run) -> Any:
-        limit, completed = run.session.configuration().loop_iteration_limit, 0
+        limit, completed = run.configured().loop_iteration_limit, 0
         agent, budgets = run.agent, run.budgets
         while holds(scope, run):
             if type(run.stopped) is RunCancelled:

@@ -1,0 +1,117 @@
+"""`.map` over Dask collections. Dask schedules; each partition is an ordinary `.map` with a share of the limits."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from importlib import import_module
+from typing import Any
+
+from kedi_lang.agents.selection import settle
+from kedi_lang.agents.state import NO_DIRECTIVES
+from kedi_lang.batch.estimates import spread
+from kedi_lang.batch.inputs import Caller, Rows
+from kedi_lang.batch.mapping import map_here
+from kedi_lang.batch.options import MapOptions
+from kedi_lang.batch.outputs import as_table, check_room_for_errors
+from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.pickling import dumps
+from kedi_lang.runtime.run import Run
+
+
+@dataclass(frozen=True)
+class PartitionTask:
+    payload: bytes
+    """The function and all that is in force for it, as they were when `.map` was called."""
+    options: MapOptions
+    budgets: tuple[RunBudget, ...]
+    partitions: int
+
+    def __call__(self, partition: Any, number: int) -> Any:
+        function, constants, configuration, agent, overrides = pickle.loads(self.payload)
+        run = Run(function.session)
+        run.configuration, run.agent, run.overrides = configuration, agent, overrides
+        run.budgets = tuple(Budget(self._budget_share(limits, number)) for limits in self.budgets)
+        run.work_unwatched()
+        options = replace(
+            self.options,
+            concurrency=max(self._share(self.options.concurrency, number), 1),
+            rpm=self.options.rpm and self.options.rpm / self.partitions,
+            tpm=self.options.tpm and self.options.tpm / self.partitions,
+        )
+        return run.perform(map_here, run, Rows(function, partition, constants), options, number)
+
+    def _share(self, whole: int, number: int) -> int:
+        return whole // self.partitions + (number < whole % self.partitions)
+
+    def _budget_share(self, limits: RunBudget, number: int) -> RunBudget:
+        shares = {
+            name: limit / self.partitions if name == "cost_limit" else self._share(limit, number)
+            for name, limit in asdict(limits).items()
+            if limit is not None
+        }
+        return RunBudget(**shares)
+
+
+def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+    Caller.of(function, list(source.columns) if getattr(source, "ndim", 1) == 2 else None, constants)
+    run = Run.within_current(function.session)
+    task = run.perform(_task, run, function, constants, options, source.npartitions)
+    if _is_bag(source):
+        delayed = import_module("dask").delayed
+        parts = [delayed(task.__call__, pure=False)(part, number) for number, part in enumerate(source.to_delayed())]
+        return import_module("dask.bag").from_delayed(parts)
+    returns, keeps_errors = function.__signature__.return_annotation, options.errors == "keep"
+    if keeps_errors:
+        check_room_for_errors(returns)
+    meta = as_table("pandas", source._meta, function.__name__, returns, [], {} if keeps_errors else None)
+    return source.map_partitions(_map_partition, task, meta=meta)
+
+
+def sampled(source: Any, sample: int) -> tuple[Any, int]:
+    """A few rows from evenly spaced partitions, and the number of rows in all of them."""
+    dask, parts = import_module("dask"), source.to_delayed()
+    chosen = spread(len(parts), sample)
+    each = -(-sample // len(chosen))
+    picks, counts = dask.compute(
+        [dask.delayed(_pick)(parts[number], each) for number in chosen], [dask.delayed(_count)(part) for part in parts]
+    )
+    joined = [row for pick in picks for row in pick] if _is_bag(source) else import_module("pandas").concat(picks)
+    return joined, sum(counts)
+
+
+def _task(
+    run: Run, function: Mappable, constants: Mapping[str, Any], options: MapOptions, partitions: int
+) -> PartitionTask:
+    here, cassette = run.configured(), run.configured().cassette_choice()
+    there = Configuration(
+        agent=settle(here.agent, NO_DIRECTIVES),
+        parallel=here.parallel,
+        loop_iteration_limit=here.loop_iteration_limit,
+        cassette=cassette.path if cassette else False,
+        cassette_mode=cassette.mode if cassette else None,
+    )
+    budgets = tuple(budget.remaining() for budget in here.budgets + run.budgets)
+    return PartitionTask(dumps((function, constants, there, run.agent, run.overrides)), options, budgets, partitions)
+
+
+def _map_partition(partition: Any, task: PartitionTask, partition_info: Mapping[str, Any] | None = None) -> Any:
+    return task(partition, partition_info["number"] if partition_info else 0)
+
+
+def _is_bag(source: Any) -> bool:
+    return type(source).__module__.startswith("dask.bag")
+
+
+def _pick(partition: Any, count: int) -> Any:
+    if hasattr(partition, "iloc"):
+        return partition.iloc[spread(len(partition), count)]
+    items = list(partition)
+    return [items[position] for position in spread(len(items), count)]
+
+
+def _count(partition: Any) -> int:
+    return len(partition) if hasattr(partition, "__len__") else sum(1 for _ in partition)

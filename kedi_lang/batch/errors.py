@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from kedi_lang.errors import KediExecutionError
+
+
+class BatchError(KediExecutionError):
+    """Rows of a `.map` failed."""
+
+    partial: Any
+    """The result, with a gap for each row that failed or never ran."""
+    errors: dict[int, KediExecutionError]
+    """Each failed row's error, by its position."""
+    stopped_by: type[KediExecutionError] | None = None
+
+    @property
+    def cause_name(self) -> str:
+        return "BatchError"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return blank_batch_error, (self.stopped_by, self.message), vars(self)
+
+
+def blank_batch_error(stopped_by: type[KediExecutionError] | None, message: str) -> BatchError:
+    """A job that one shared failure stopped raises an error of that class too, so `except RunBudgetExceeded` works."""
+    return Exception.__new__(_class_for(stopped_by), message)
+
+
+@functools.cache
+def _class_for(stopped_by: type[KediExecutionError] | None) -> type[BatchError]:
+    return type("BatchError", (BatchError, stopped_by), {"stopped_by": stopped_by}) if stopped_by else BatchError

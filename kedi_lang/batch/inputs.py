@@ -1,0 +1,143 @@
+"""Reads an iterable, a Series or a DataFrame as rows of plain Python arguments."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Any
+
+from kedi_lang.errors import KediKeyExecutionError, KediTypeExecutionError
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.types.checks import TypeCheck, describe
+from kedi_lang.runtime.types.names import is_type
+from kedi_lang.suggest import did_you_mean
+
+_ROWS_A_CHUNK = 2048
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def library_of(rows: object) -> str | None:
+    """`pandas` or `polars` for their Series and DataFrames."""
+    for name in ("pandas", "polars"):
+        if (module := sys.modules.get(name)) and isinstance(rows, module.Series | module.DataFrame):
+            return name
+    return None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Calls a function with the values of a row."""
+
+    function: Mappable
+    names: tuple[str, ...]
+    """The parameters that a row fills."""
+    constants: Mapping[str, Any]
+    checks: tuple[TypeCheck | None, ...]
+
+    @classmethod
+    def of(cls, function: Mappable, columns: list[Any] | None, constants: Mapping[str, Any]) -> Caller:
+        """Fails if any row would, for want of an argument. `columns` is `None` where an item is the first argument."""
+        signature, name = function.__signature__, function.__name__
+        parameters = {key: value for key, value in signature.parameters.items() if value.kind not in _VARIADIC}
+        if columns is None:
+            names = tuple(parameters)[:1]
+        else:
+            names = tuple(key for key in parameters if key in columns and key not in constants)
+            _check_columns(name, parameters, columns, constants)
+        try:
+            if not names or names[0] in constants:
+                raise TypeError("no parameter is left to take a row")
+            signature.bind(**dict.fromkeys(names), **constants)
+        except TypeError as error:
+            hint = f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
+            raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
+        annotations = (parameters[key].annotation for key in names)
+        checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
+        return cls(function, names, constants, tuple(checks))
+
+    def __call__(self, row: tuple[Any, ...]) -> Any:
+        for name, check, value in zip(self.names, self.checks, row, strict=True):
+            # A query checks no argument, and would send the model "None".
+            if value is None and check is not None:
+                check.require(value, f"the argument {name} of {self.function.__name__}")
+        if not self.constants and self.names == tuple(self.function.__signature__.parameters):
+            return self.function.call_blocking(*row)
+        return self.function.call_blocking(**dict(zip(self.names, row, strict=True)), **self.constants)
+
+
+class Rows:
+    def __init__(self, function: Mappable, source: Any, constants: Mapping[str, Any]) -> None:
+        self.library = library_of(source)
+        self.source = source if self.library else _listed(source)
+        is_frame = self.library is not None and len(source.shape) == 2
+        self.caller = Caller.of(function, list(source.columns) if is_frame else None, constants)
+        self._columns = [source[name] for name in self.caller.names] if is_frame else [self.source]
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for start in range(0, len(self), _ROWS_A_CHUNK):
+            yield from self.between(start, start + _ROWS_A_CHUNK)
+
+    def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
+        if self.library is None:
+            return zip(self.source[start:stop])
+        cells = (
+            [_fitted(plain(cell), check) for cell in getattr(column, "iloc", column)[start:stop].to_list()]
+            for column, check in zip(self._columns, self.caller.checks, strict=True)
+        )
+        return zip(*cells, strict=True)
+
+
+def plain(cell: Any) -> Any:
+    """A table's cell as a Python value. Every kind of missing one is `None`."""
+    kind = type(cell)
+    if kind is float:
+        return None if cell != cell else cell
+    if kind.__module__ == "numpy":
+        return [plain(item) for item in cell] if cell.shape else plain(cell.item())
+    if kind.__module__.startswith("pandas"):
+        if kind.__name__ in ("NAType", "NaTType"):
+            return None
+        if kind.__name__ in ("Timestamp", "Timedelta"):
+            return cell.to_pydatetime(warn=False) if isinstance(cell, datetime) else cell.to_pytimedelta()
+    return cell
+
+
+def _fitted(value: Any, check: TypeCheck | None) -> Any:
+    """Undoes what pandas does to a column: one gap turns its integers into floats, and it keeps dates as midnights."""
+    if type(value) is float and value.is_integer():
+        narrower: object = int(value)
+    elif type(value) is datetime and value.time() == time():
+        narrower = value.date()
+    else:
+        return value
+    return narrower if check and check.fault_in(value) and not check.fault_in(narrower) else value
+
+
+def _listed(source: Any) -> list[Any]:
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        message = f"map takes rows, not {describe(source)}"
+        hint = "Give a list, a Series or a DataFrame. For one value, call the procedure itself; collect() a lazy frame."
+        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+    is_array = type(source).__module__.startswith(("numpy", "pandas"))
+    return [plain(item) for item in source] if is_array else list(source)
+
+
+def _check_columns(
+    function: str, parameters: Mapping[str, inspect.Parameter], columns: list[Any], constants: Mapping[str, Any]
+) -> None:
+    for name, parameter in parameters.items():
+        if name in constants:
+            continue
+        if columns.count(name) > 1:
+            raise KediKeyExecutionError(f"the table has several columns named {name}", hint="Keep one of them.")
+        if name not in columns and parameter.default is parameter.empty:
+            near = {str(column).strip().lower(): repr(column) for column in columns}.get(name.lower())
+            hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
+            message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
+            raise KediKeyExecutionError(message, hint=hint or f"Rename a column, or pass {name}=... to map().")

@@ -1,0 +1,148 @@
+"""Runs independent rows on worker threads while the caller's thread waits and draws."""
+
+from __future__ import annotations
+
+import contextvars
+import hashlib
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any
+
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.calls.cassette import Samples
+from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.calls.events import Progress
+from kedi_lang.calls.ledger import Ledger
+from kedi_lang.errors import KediExecutionError
+from kedi_lang.runtime.failures import as_execution_error
+from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.run import Run, RunCancelled
+
+ROWS_THAT_MAY_FAIL_ALIKE = 20
+_SECONDS_BETWEEN_REPORTS = 0.1
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class RowJob:
+    """`work(row)` for each row, in a child of `run` with its own history and sample numbers."""
+
+    def __init__(
+        self,
+        run: Run,
+        work: Callable[[Any], Any],
+        rows: Iterable[Any],
+        count: int,
+        *,
+        label: str,
+        key_prefix: str = "",
+        stops_on_alike_failures: bool = True,
+    ) -> None:
+        self.count = count
+        self.results: list[Any] = [None] * count
+        self.errors: dict[int, KediExecutionError] = {}
+        self.has_run = bytearray(count)
+        self.stopped_by: KediExecutionError | None = None
+        """The failure that ended the job early."""
+        self.ledger = Ledger()
+        self._run, self._work, self._label, self._rows = run, work, label, enumerate(rows)
+        self._prefix = (f"{run.samples.row}/" if run.samples and run.samples.row else "") + key_prefix
+        self._stops_on_alike_failures = stops_on_alike_failures and count > ROWS_THAT_MAY_FAIL_ALIKE
+        self._ranks: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._over: Future[None] = Future()
+        self._workers = self._done = 0
+        self._next_report = 0.0
+        run.tallies += (self.ledger.add,)
+
+    def perform(self, concurrency: int) -> None:
+        """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
+        cell = self._run.cell
+        self._workers = min(concurrency, self.count)
+        if not self._workers:
+            return
+        try:
+            self._report()
+            for _ in range(self._workers):
+                context = contextvars.copy_context()
+                threading.Thread(target=context.run, args=(self._take_rows,), name="kedi-row", daemon=True).start()
+            cell.wait(self._over)
+            self._over.result()
+        except BaseException:
+            self._run.cancel()
+            raise
+        finally:
+            self._report(finished=True)
+        if self._run.stopped is not None and self.stopped_by is None:
+            raise self._run.stopped
+
+    def covers(self, row_key: str) -> bool:
+        """Whether a journal entry made for `row_key` belongs to one of this job's rows."""
+        digest, _, rank = row_key.removeprefix(self._prefix).partition("/")[0].partition(":")
+        return rank.isdigit() and int(rank) < self._ranks[digest]
+
+    def _take_rows(self) -> None:
+        try:
+            while (taken := self._next_row()) is not None:
+                self._run_row(*taken)
+        except RunCancelled:
+            pass
+        except BaseException as error:
+            with self._lock:
+                if not self._over.done():
+                    self._over.set_exception(error)
+        finally:
+            with self._lock:
+                self._workers -= 1
+                if not self._workers and not self._over.done():
+                    self._over.set_result(None)
+
+    def _next_row(self) -> tuple[int, Any, str] | None:
+        with self._lock:
+            if self.stopped_by is not None or self._run.stopped is not None or not (found := next(self._rows, None)):
+                return None
+            # A row is known by its values, so its answers are found again after filtering and sorting.
+            text = _ADDRESS.sub("", render([found[1]]))
+            digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+            rank = self._ranks[digest]
+            self._ranks[digest] += 1
+            return *found, f"{self._prefix}{digest}:{rank}"
+
+    def _run_row(self, position: int, row: Any, key: str) -> None:
+        run = Run(self._run.session, self._run)
+        run.row = run.samples = Samples(key)
+        run.conversation = ConversationState()
+        try:
+            self.results[position] = run.perform(self._work, row)
+        except Exception as error:
+            self._note_failure(position, as_execution_error(error).with_traceback(None))
+        self.has_run[position] = True
+        with self._lock:
+            self._done += 1
+            if time.monotonic() >= self._next_report:
+                self._report()
+
+    def _note_failure(self, position: int, error: KediExecutionError) -> None:
+        with self._lock:
+            self.errors[position] = error
+            if self.stopped_by is not None or not (isinstance(error, SharedCallError) or self._first_rows_fail_alike()):
+                return
+            self.stopped_by = error
+        if isinstance(error, SharedCallError) and error.cancels_sent_calls:
+            self._run.cancel()
+
+    def _first_rows_fail_alike(self) -> bool:
+        # By position, not by arrival: rows that fail before any call are always the first to arrive.
+        first = [self.errors.get(position) for position in range(ROWS_THAT_MAY_FAIL_ALIKE)]
+        kinds = {error and (error.cause_name, *error.frames[-1:]) for error in first}
+        return self._stops_on_alike_failures and len(kinds) == 1 and None not in kinds
+
+    def _report(self, *, finished: bool = False) -> None:
+        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        if self._run.row is None:
+            cost = self.ledger.report().cost
+            details = [f"{len(self.errors):,} failed"] * bool(self.errors) + ([f"${cost:,.4f}"] if cost else [])
+            self._run.cell.emit(Progress(self._label, self._done, self.count, "rows", ", ".join(details), finished))
