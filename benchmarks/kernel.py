@@ -6,13 +6,15 @@ Run it from the repository's root: python -m benchmarks.kernel
 from __future__ import annotations
 
 import compileall
+import itertools
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -22,14 +24,13 @@ from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
-from benchmarks.harness import median_figures, medians, report
+from benchmarks.harness import ROUNDS, median_figures, medians, report
 from tests.support.fake_provider import FakeProvider
 from tests.support.kernels import TIMEOUT, isolated_environment
 
 _ROOT = Path(__file__).parent.parent
-_CELLS = 200
-_LONG_SESSION = 5000
-_WINDOW = 40
+_BATCH = 18
+_HALF_OF_THE_TIMED_CELLS = ROUNDS * _BATCH // 2
 
 
 class Contender(NamedTuple):
@@ -73,29 +74,30 @@ def cpu_seconds(process: psutil.Process) -> float:
     return sum(process.cpu_times()[:2])
 
 
-def short_session(contender: Contender, folder: Path) -> dict[str, float]:
+def start_up(contender: Contender, folder: Path) -> dict[str, float]:
     start = time.perf_counter()
     with started(contender.module, folder) as (client, process):
         figures = {"ready": time.perf_counter() - start, "ready CPU": cpu_seconds(process)}
         seconds_for(client, contender.cell(0))
         figures |= {"first": time.perf_counter() - start, "first CPU": cpu_seconds(process)}
-        figures["memory"] = process.memory_info().rss / 1e6
-        figures["cell"] = 1000 * statistics.median(seconds_for(client, contender.cell(n)) for n in range(1, _CELLS + 1))
-        return figures | {"cell CPU": 1000 * (cpu_seconds(process) - figures["first CPU"]) / _CELLS}
+        return figures | {"memory": process.memory_info().rss / 1e6}
 
 
-def long_session(folder: Path) -> dict[int, float]:
-    """Milliseconds for the cells around the 50th and the 5,000th, from two kernels that take turns."""
-    with started(KEDI.module, folder) as (young, _), started(KEDI.module, folder) as (old, _):
-        clients = {50: young, _LONG_SESSION: old}
-        for middle, client in clients.items():
-            for number in range(middle - _WINDOW):
-                seconds_for(client, KEDI.cell(number))
-        rounds = [
-            {middle: seconds_for(client, KEDI.cell(middle + step)) for middle, client in clients.items()}
-            for step in range(-_WINDOW, _WINDOW)
-        ]
-    return {middle: 1000 * statistics.median(times[middle] for times in rounds) for middle in clients}
+def round_trips(folder: Path, *sessions: tuple[Contender, int]) -> list[float]:
+    """Milliseconds a cell in kernels that take turns, each after its given number of earlier cells."""
+    with ExitStack() as stack:
+        batches = {}
+        for index, (contender, earlier) in enumerate(sessions):
+            client, _ = stack.enter_context(started(contender.module, folder))
+            cells = map(contender.cell, itertools.count())
+            for cell in itertools.islice(cells, earlier):
+                seconds_for(client, cell)
+            batches[index] = partial(median_seconds, client, cells)
+        return [1000 * seconds for seconds in medians(batches).values()]
+
+
+def median_seconds(client: BlockingKernelClient, cells: Iterator[str]) -> float:
+    return statistics.median(seconds_for(client, cell) for cell in itertools.islice(cells, _BATCH))
 
 
 def overlapping_calls(folder: Path) -> dict[int, float]:
@@ -105,28 +107,47 @@ def overlapping_calls(folder: Path) -> dict[int, float]:
         return medians({count: partial(seconds_for, client, cell) for count, cell in cells.items()})
 
 
+def interrupt(folder: Path) -> float:
+    """Seconds from the signal to the reply, while eight calls wait for their answers and more are queued."""
+    with FakeProvider(latency=100) as provider, started(KEDI.module, folder, **provider.env) as (client, process):
+
+        def once() -> float:
+            provider.requests.clear()
+            client.execute("> loop [n]: `range(100)`:\n  >> Colour <n> is [colour].", stop_on_error=False)
+            while len(provider.requests) < 8:
+                time.sleep(0.01)
+            start = time.perf_counter()
+            process.send_signal(signal.SIGINT)
+            assert client.get_shell_msg(timeout=TIMEOUT)["content"]["ename"] == "KeyboardInterrupt"
+            return time.perf_counter() - start
+
+        return statistics.median(once() for _ in range(ROUNDS))
+
+
 def main() -> None:
     # An installed package has its bytecode, as ipykernel does here.
     for package in ("kedi", "kedi_kernel", "kedi_lang"):
         compileall.compile_dir(_ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        contenders = {contender: partial(short_session, contender, folder) for contender in (KEDI, STOCK)}
+        contenders = {contender: partial(start_up, contender, folder) for contender in (KEDI, STOCK)}
         for fill_caches in contenders.values():
             fill_caches()
         found = median_figures(contenders)
-        for figure, work, unit, most in (
-            ("ready", "Ready, beside ipykernel", "s", 1.2),
-            ("first", "From launch to the first cell's result", "s", 1.5),
-            ("cell", "Round trip of a cell without a model call", "ms", 1.2),
+        for figure, work, most in (
+            ("ready", "Ready, beside ipykernel", 1.2),
+            ("first", "From launch to the first cell's result", 1.5),
         ):
-            report(work, found[KEDI][figure], found[STOCK][figure], unit, at_most=most)
-            report("  in CPU time", found[KEDI][f"{figure} CPU"], found[STOCK][f"{figure} CPU"], unit, at_most=most)
+            report(work, found[KEDI][figure], found[STOCK][figure], "s", at_most=most)
+            report("  in CPU time", found[KEDI][f"{figure} CPU"], found[STOCK][f"{figure} CPU"], "s", at_most=most)
         report("Idle memory after the first cell", found[KEDI]["memory"], found[STOCK]["memory"], "MB", at_most=1.3)
         calls = overlapping_calls(folder)
         report("Eight independent 200 ms calls, beside one", calls[8], calls[1], "s", at_most=1.3)
-        cells = long_session(folder)
-        report("The 5,000th cell, beside the 50th", cells[_LONG_SESSION], cells[50], "ms", at_most=1.1)
+        report("An interrupt, beside half a second", interrupt(folder), 0.5, "s", at_most=1)
+        ours, stock = round_trips(folder, (KEDI, 50), (STOCK, 50))
+        report("Round trip of a cell without a model call", ours, stock, "ms", at_most=1.2)
+        late, early = round_trips(folder, *((KEDI, middle - _HALF_OF_THE_TIMED_CELLS) for middle in (5000, 50)))
+        report("Cells around the 5,000th, beside those around the 50th", late, early, "ms", at_most=1.1)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class KediKernel(IPythonKernel):
         super().__init__(**traits)
         self.shell.input_transformer_manager = KediTransformer()
         extension.load(self.shell, is_permanent=True)
-        self._warm_up = threading.Thread(target=importlib.import_module, args=["kedi_kernel.notebook"], daemon=True)
+        self._warm_up = threading.Thread(target=_load_runtime, daemon=True)
         self._is_cold = threading.Lock()
 
     async def kernel_info_request(self, stream: Any, ident: Any, parent: Any) -> None:
@@ -61,3 +61,13 @@ class KediKernel(IPythonKernel):
 
     def do_is_complete(self, code: str) -> Any:
         return super().do_is_complete(KediCode(code))
+
+
+def _load_runtime() -> None:
+    from kedi_lang.source import Source
+    from kedi_lang.syntax.parser import parse
+
+    for module in ("kedi_kernel.notebook", "dotenv"):
+        importlib.import_module(module)
+    # The first parse loads the grammar.
+    parse(Source("= ready"))
