@@ -54,8 +54,9 @@ def ask_for_key(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Ask for a key with hidden input, unless it is set or nobody can answer."""
     # Not through the parser, whose errors repeat the line: it may hold the key itself.
     if not _VARIABLE_NAME.fullmatch(name := line.partition(" #")[0].strip()):
-        for word in re.split(r"[\s=\"']+", line)[1:] or [line]:
-            remember_secret(word)
+        for word in re.split(r"[\s=\"']+", line):
+            if not re.fullmatch(r"[A-Z_]+", word):
+                remember_secret(word)
         parser.error("%kedi key takes only the name of a variable, such as OPENAI_API_KEY, and then asks for the key")
     if not os.environ.get(name) and notebook.frontend.can_ask:
         if key := notebook.frontend.ask(f"{name}:", is_secret=True):

@@ -20,6 +20,7 @@ from kedi_lang.syntax.parser import Mode, parse_or_raise
 from kedi_lang.trace import FrameKind
 
 _MAY_BE_IPYTHONS = re.compile(r"^[%!]", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^#(?!##).*", re.MULTILINE)
 _HELP = re.compile(r"\?{1,2}[\w.]+|[\w.]+\?{1,2}")
 
 
@@ -29,7 +30,7 @@ class _IPythonLine(NamedTuple):
 
 
 def run_cell_text(source: Source, session: Session, shell: Any, overrides: AgentState) -> Outcome:
-    word = source.text.strip()
+    word = _COMMENT_LINE.sub("", source.text).strip()
     if word.isidentifier() and (word in session.top.visible() or hasattr(builtins, word)):
         return Outcome(has_result=True, result=session.top[word])
     if _HELP.fullmatch(word):

@@ -35,7 +35,10 @@ class CellMagic(NamedTuple):
 def keep_kedi_text(lines: list[str]) -> list[str]:
     """Takes a `%%kedi` cell away before IPython strips what looks like a pasted `>>>` or `In [1]:` from its prompts."""
     magic = CellMagic.heading("".join(lines))
-    return [magic.as_python()] if magic and magic.name == "kedi" else lines
+    if not magic or magic.name != "kedi":
+        return lines
+    # IPython refuses an empty body, but an empty cell is no error.
+    return [magic._replace(body=magic.body or "\n").as_python()]
 
 
 # IPython leaves such a transform out when it asks whether a cell is complete.

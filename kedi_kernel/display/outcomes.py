@@ -49,6 +49,9 @@ def show_result(frontend: Frontend, value: Any) -> None:
 def _bundle_of(value: Any, shell: Any) -> tuple[Bundle, dict[str, Any]]:
     if type(value) is str:
         return plain(value), {}
+    if value is None or type(value) is bool or (type(value) is int and value.bit_length() <= 64):
+        # These have no rich form, and asking each of IPython's formatters for one is a tenth of a short cell.
+        return plain(repr(value)), {}
     if (own := _record_table(value)) is not None:
         return own, {}
     bundle, metadata = shell.display_formatter.format(value)

@@ -43,6 +43,8 @@ def test_a_lone_name_shows_its_value_and_a_question_mark_its_help(kernel):
     kernel.kedi("[tide] = high\n@ebb(depth: int) -> int:\n  ###\n  Lowers the water.\n  ###\n  = `depth - 1`")
     heading = "%%kedi\n" * (kernel.name == "python3")
     assert kernel.run(f"{heading}tide").text == "high"
+    assert kernel.kedi("# a comment\ntide").text == "high"
+    assert kernel.kedi("###\ntide\n###").outputs == []
     (page,) = kernel.run(f"{heading}ebb?").reply["payload"]
     assert "Lowers the water." in page["data"]["text/plain"]
     assert "depth" in page["data"]["text/plain"]
@@ -104,6 +106,10 @@ def test_a_typo_is_located_and_what_ran_before_it_stays(kernel):
     assert f"{cell.name}, line 3" in cell.error
     assert "harbour" in cell.error.split("Hint")[1]
     assert kernel.kedi("= <harbour>").text == "Oban"
+
+
+def test_an_empty_cell_is_no_error(kernel):
+    assert [kernel.run(code).reply["status"] for code in ("%%kedi", "", " \n")] == ["ok"] * 3
 
 
 def test_lines_above_a_magic_count(kernel):
@@ -224,6 +230,7 @@ def test_a_key_is_asked_for_once_and_never_shown(kernel):
     assert (
         kernel.kedi("`import os`\n= `os.environ['FERRY_PASS']` `len(os.environ['FERRY_PASS'])`").text == "[redacted] 18"
     )
+    assert "such as OPENAI_API_KEY" in kernel.run("%kedi key 'OPENAI_API_KEY'").error
     assert "sk-hull" not in kernel.run("%kedi key OTHER=sk-hull-1234567890").error
 
 
