@@ -8,7 +8,7 @@ from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.store import fetch, locate
 
 SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-CACHE = Path(os.environ.get("KEDI_TEST_CACHE") or Path.home() / ".cache" / "kedi-kernel-tests")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kedi-kernel-tests"
 
 
 def small_model_file():

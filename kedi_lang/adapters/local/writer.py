@@ -90,7 +90,7 @@ class Writer:
 
         completion = Completion(ran_out=True)
         if allowed > 0:
-            completion = self.model.complete(prompt, min(room, allowed), self._options | options, self._job, hear)
+            completion = self.model.complete(prompt, min(room, allowed), {**self._options, **options}, self._job, hear)
         if is_first:
             self._input_tokens, self._cached_tokens = len(prompt), completion.cached_tokens
         self._output_tokens += completion.tokens
