@@ -1,0 +1,1 @@
+"""Serves one profile to other programs over A2A."""
