@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kedi_lang.calls.events import Event, Notice, Progress
 from kedi_lang.runtime.cell import Observer
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class TerminalObserver(Observer):
     def __init__(self, *, quiet: bool = False, may_ask: bool = False) -> None:
         self._quiet = quiet
-        self._bars: dict[str, tqdm[None]] = {}
+        self._bars: dict[str, tqdm[Any]] = {}
         self.can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
 
     def notify(self, event: Event) -> None:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from kedi_lang.agents.approvals import ApprovalPolicy
+from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import UNSET, AgentState, Unset
 from kedi_lang.backends import CAPABILITY_NAMES, EFFORT_LEVELS, SETTING_NAMES
+from kedi_lang.calls.mcp_spec import McpServerSpec
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.suggest import did_you_mean
 
@@ -18,6 +21,9 @@ def agent_layer(
     effort: object = UNSET,
     settings: Mapping[str, Any] | None = None,
     requires: Iterable[str] = (),
+    mcp_servers: Iterable[McpServerSpec] | None = None,
+    approval: object = UNSET,
+    skills: object = UNSET,
 ) -> AgentState:
     if effort not in (UNSET, None, *EFFORT_LEVELS):
         raise ConfigurationError(f"there is no effort level {effort!r}", hint=f"Use {', '.join(EFFORT_LEVELS)}.")
@@ -27,12 +33,30 @@ def agent_layer(
         model=_text("the model", model),
         instructions=_text("the instructions", system),
         effort=_text("the effort", effort),
+        mcp_servers=tuple(map(_server, mcp_servers or ())),
+        approval=approval if approval is UNSET or approval is None else ApprovalPolicy.of(approval),
+        skills=_skills(skills),
         settings={_known("setting", name, SETTING_NAMES): value for name, value in (settings or {}).items()},
         requires=frozenset(
             _known("capability", name, CAPABILITY_NAMES)
             for name in ([requires] if isinstance(requires, str) else requires)
         ),
     )
+
+
+def _server(server: object) -> McpServerSpec:
+    if not isinstance(server, McpServerSpec):
+        raise ConfigurationError(f"an MCP server cannot be {server!r}", hint="Give a kedi.McpServerSpec.")
+    return server.normalized()
+
+
+def _skills(skills: object) -> SkillsSettings | Unset | None:
+    if skills is UNSET or skills is None:
+        return skills
+    settings = SkillsSettings(enabled=skills) if isinstance(skills, bool) else skills
+    if not isinstance(settings, SkillsSettings):
+        raise ConfigurationError(f"skills cannot be {skills!r}", hint="Give True, False or kedi.SkillsSettings(...).")
+    return settings if settings.enabled else None
 
 
 def _text(subject: str, value: object) -> str | Unset | None:

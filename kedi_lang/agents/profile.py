@@ -24,3 +24,10 @@ class Profile:
 
     def __repr__(self) -> str:
         return f"<profile {self.name}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """A subagent's profile, looked up late so that it may be declared below its parent."""
+
+    profile: Callable[[], Profile]

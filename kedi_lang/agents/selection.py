@@ -63,6 +63,10 @@ def _inherited_model(default: Backend, chosen: Backend) -> str | None:
     """The environment's model, unless an adapter that the caller built brings its own."""
     default_model = getattr(default.instance, "default_model", None)
     own = default_model() if default_model else None
-    if own is not None and chosen is default:
+    if (
+        default.instance is not None
+        and chosen is default
+        and (own is not None or not hasattr(default.instance, "generate"))
+    ):
         return None
     return own if isinstance(own, str) else os.environ.get("KEDI_ADAPTER_MODEL", "").strip() or None

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import Enum
-from typing import Any, Final, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 
 from kedi_lang.backends import BACKENDS, FRAMEWORK, BackendKind
 from kedi_lang.calls.request import Backend
+
+if TYPE_CHECKING:
+    from kedi_lang.agents.approvals import ApprovalPolicy
+    from kedi_lang.agents.profile import Child
+    from kedi_lang.agents.skills import SkillsSettings
+    from kedi_lang.agents.tools import Tool
+    from kedi_lang.calls.mcp_spec import McpServerSpec
 
 
 class _Unset(Enum):
@@ -28,7 +35,7 @@ Unset: TypeAlias = Literal[_Unset.UNSET]
 
 @dataclass(frozen=True, slots=True)
 class AgentState:
-    """One layer. In `overlaid`, mappings merge by key, sets unite and every other member replaces."""
+    """One layer. In `overlaid`, mappings merge by key, sets unite, servers append and every other member replaces."""
 
     backend: Backend | Unset = UNSET
     model: str | Unset | None = UNSET
@@ -37,6 +44,14 @@ class AgentState:
     settings: Mapping[str, Any] = field(default_factory=dict)
     requires: frozenset[str] = frozenset()
     history: bool | Unset = UNSET
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    mcp_servers: tuple[McpServerSpec, ...] = ()
+    approval: ApprovalPolicy | Unset | None = UNSET
+    skills: SkillsSettings | Unset | None = UNSET
+    children: Mapping[str, Child] = field(default_factory=dict)
+    max_agents: int | Unset = UNSET
+    output: Any = UNSET
+    """What has the `annotation` that this agent answers with as a child."""
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:
@@ -55,7 +70,7 @@ def _merged(earlier: Any, later: Any) -> Any:
         return earlier
     if isinstance(later, dict | frozenset):
         return earlier | later
-    return later
+    return earlier + later if isinstance(later, tuple) else later
 
 
 def kind_of(backend: Backend | Unset) -> BackendKind:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 from kedi_lang.errors import KediExecutionError
 
@@ -25,9 +25,9 @@ class BatchError(KediExecutionError):
 
 def blank_batch_error(stopped_by: type[KediExecutionError] | None, message: str) -> BatchError:
     """A job that one shared failure stopped raises an error of that class too, so `except RunBudgetExceeded` works."""
-    return Exception.__new__(_class_for(stopped_by), message)
+    return Exception.__new__(_class_for(cast(Any, stopped_by)), message)
 
 
 @functools.cache
-def _class_for(stopped_by: type[KediExecutionError] | None) -> type[BatchError]:
+def _class_for(stopped_by: Any) -> type[BatchError]:
     return type("BatchError", (BatchError, stopped_by), {"stopped_by": stopped_by}) if stopped_by else BatchError

@@ -74,7 +74,7 @@ class Rows:
         self.source = source if self.library else _listed(source)
         is_frame = self.library is not None and len(source.shape) == 2
         self.caller = Caller.of(function, list(source.columns) if is_frame else None, constants)
-        self._columns = [source[name] for name in self.caller.names] if is_frame else [self.source]
+        self._columns: list[Any] = [source[name] for name in self.caller.names] if is_frame else [self.source]
 
     def __len__(self) -> int:
         return len(self.source)
@@ -104,7 +104,7 @@ def plain(cell: Any) -> Any:
         if kind.__name__ in ("NAType", "NaTType"):
             return None
         if kind.__name__ in ("Timestamp", "Timedelta"):
-            return cell.to_pydatetime(warn=False) if isinstance(cell, datetime) else cell.to_pytimedelta()
+            return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
     return cell
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from kedi_lang.batch import latest
+from kedi_lang import latest
 from kedi_lang.batch.errors import BatchError, blank_batch_error
 from kedi_lang.batch.inputs import Rows
 from kedi_lang.batch.journals import clear_finished, open_journal

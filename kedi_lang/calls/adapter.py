@@ -39,6 +39,9 @@ class Adapter(ABC):
     Retries, pacing, budgets, validation, repairs, tool turns and cassettes belong to the call path.
     """
 
+    runs_its_own_tools = False
+    """A framework that takes MCP servers as they are, instead of their tools."""
+
     @abstractmethod
     async def generate(self, request: Request, channel: Channel) -> Reply:
         """Send `request.messages` once, with the SDK's own retries off.

@@ -15,11 +15,11 @@ from kedi_lang.secrets import remember_setting_secrets
 
 def facts_of(backend: Backend) -> BackendFacts:
     instance = backend.instance
-    if instance is None or not hasattr(instance, "capabilities"):
+    if instance is None:
         return BACKENDS[backend.name]
-    declared = instance.capabilities
+    declared = getattr(instance, "capabilities", None)
     met = frozenset(name for name in CAPABILITY_NAMES if getattr(declared, f"supports_{name}", None))
-    return BackendFacts(instance.kind, met, frozenset(declared.settings))  # type: ignore[attr-defined]
+    return BackendFacts(instance.kind, met, frozenset(getattr(declared, "settings", ())))  # type: ignore[attr-defined]
 
 
 def is_harness(backend: Backend) -> bool:
@@ -39,7 +39,11 @@ def model_name(request: Request) -> str:
     if backend.instance is None:
         return backend.name if is_harness(backend) else EMBEDDED_MODEL
     own = getattr(backend.instance, "default_model", lambda: None)()
-    return own if isinstance(own, str) else getattr(own, "model_id", None) or backend.name
+    if own is None and hasattr(backend.instance, "generate") and not is_harness(backend):
+        return EMBEDDED_MODEL
+    # Pydantic AI, LangChain and DSPy each keep a model object's name somewhere else.
+    names = (own, *(getattr(own, member, None) for member in ("model_id", "model_name", "model")))
+    return next((name for name in names if isinstance(name, str)), backend.name)
 
 
 def admit(request: Request, budgets: Sequence[Budget]) -> Request:

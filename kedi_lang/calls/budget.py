@@ -11,7 +11,7 @@ from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.usage import Usage
 from kedi_lang.errors import ConfigurationError
 
-_DIMENSIONS = ("request", "tool_attempt", "token", "cost")
+_DIMENSIONS = ("request", "tool_attempt", "token", "input_token", "output_token", "cost")
 # One lock for all, because a debit must reach every enclosing budget or none.
 _lock = threading.Lock()
 
@@ -52,6 +52,7 @@ class Budget:
 
     def __init__(self, limits: RunBudget, depth: int = 0) -> None:
         self.limits, self.depth = limits, depth
+        self.ceilings = {name.removesuffix("_limit"): limit for name, limit in asdict(limits).items()}
         self.consumed: dict[str, float] = dict.fromkeys(_DIMENSIONS, 0)
 
     def remaining(self) -> RunBudget:
@@ -59,13 +60,13 @@ class Budget:
         return RunBudget(**{name: max(limits[name] - self.consumed[name.removesuffix("_limit")], 0) for name in limits})
 
     def check(self, dimension: str) -> None:
-        limit = getattr(self.limits, f"{dimension}_limit")
+        limit = self.ceilings.get(dimension)
         if limit is not None and self.consumed[dimension] >= limit:
             raise RunBudgetExceeded(dimension, limit, self.consumed[dimension], self.depth)
 
 
 def debit_request(budgets: Sequence[Budget]) -> None:
-    _debit(budgets, "request", also_checked=("token", "cost"))
+    _debit(budgets, "request", also_checked=("token", "input_token", "output_token", "cost"))
 
 
 def debit_tool_attempt(budgets: Sequence[Budget]) -> None:
@@ -76,6 +77,8 @@ def debit_usage(budgets: Sequence[Budget], usage: Usage) -> None:
     with _lock:
         for budget in budgets:
             budget.consumed["token"] += usage.total_tokens
+            budget.consumed["input_token"] += usage.input_tokens
+            budget.consumed["output_token"] += usage.output_tokens
             budget.consumed["cost"] += usage.cost or 0
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from kedi_lang.calls import gate
 from kedi_lang.calls.admission import admit, is_harness, model_name
 from kedi_lang.calls.context import CallContext
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
+from kedi_lang.calls.errors import InvalidReplyError, ModelCallError, SharedCallError
 from kedi_lang.calls.request import Answer, Message, Request
 from kedi_lang.calls.tool_turns import CORRECTIONS_A_TOOL, ToolRunner
 
@@ -37,7 +37,12 @@ async def perform(request: Request, context: CallContext) -> Answer:
 async def _converse(request: Request, context: CallContext) -> Answer:
     record = context.channel.call
     adapter = await context.adapter_for(request)
-    if request.mcp_servers and not is_harness(request.backend):
+    if getattr(adapter, "retries_by_itself", False) and any(
+        b.limits.request_limit is not None for b in context.budgets
+    ):
+        message = "the model's client retries by itself, so request_limit cannot be kept"
+        raise SharedCallError(message, hint="Build the client with max_retries=0; Kedi does the retrying.")
+    if request.mcp_servers and not (is_harness(request.backend) or adapter.runs_its_own_tools):
         request = replace(request, tools=(*request.tools, *await context.mcp_tools(request)), mcp_servers=())
     tools = ToolRunner(request.tools, context.channel, getattr(adapter, "tool_corrections", CORRECTIONS_A_TOOL))
     repairs_left = 0 if is_harness(request.backend) else _REPAIRS

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import UnionType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin
 
 import pydantic_core
-from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import TypedDict
 
 from kedi_lang.calls.errors import InvalidReplyError
 from kedi_lang.errors import KediTypeExecutionError
+
+WHOLE = "output"
 
 _FENCED = re.compile(r"\s*```\w*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 _FAULTS_NAMED = 3
@@ -25,19 +27,20 @@ class OutputSchema:
 
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self.fields = dict(fields)
+        self._validate_as(TypedDict("Captures", {name: _described(kind) for name, kind in fields.items()}))  # type: ignore[operator]
+
+    def _validate_as(self, shape: Any) -> None:
         try:
-            shape = TypedDict("Captures", {name: _described(kind) for name, kind in fields.items()})  # type: ignore[misc]
             self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
             self.json_schema: dict[str, Any] = self._adapter.json_schema(schema_generator=PlainSchema)
         except PydanticUserError as error:
-            message = "a model cannot answer with this type: " + error.message.partition(". ")[0]
+            message = "a model cannot give a value of this type: " + error.message.partition(". ")[0]
             hint = "Use types that JSON can hold: built-in ones, ~Types, Pydantic models, dataclasses and enums."
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
 
     def decode(self, text: str) -> dict[str, Any]:
         """The validated fields. Nothing is converted but what JSON has no form for, such as dates and sets."""
-        if fenced := _FENCED.fullmatch(text):
-            text = fenced[1]
+        text = unfenced(text)
         try:
             if "NaN" in text or "Infinity" in text:
                 pydantic_core.from_json(text, allow_inf_nan=False)
@@ -47,6 +50,42 @@ class OutputSchema:
         except ValueError as error:
             raise InvalidReplyError(f"it is not JSON: {error}") from None
         return values
+
+
+class ArgumentSchema(OutputSchema):
+    """The arguments of a tool. One that it does not have is a fault."""
+
+    def __init__(self, fields: Mapping[str, Any], optional: Collection[str]) -> None:
+        self.fields, self._optional = dict(fields), optional
+        members = {
+            name: NotRequired[_described(kind)] if name in optional else _described(kind)
+            for name, kind in fields.items()
+        }
+        self._validate_as(with_config(ConfigDict(extra="forbid"))(TypedDict("Arguments", members)))  # type: ignore[operator]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArgumentSchema, (self.fields, self._optional)
+
+
+class WholeSchema(OutputSchema):
+    """One value, decoded as the field `WHOLE`. A Pydantic model is the reply's own object; other types are wrapped."""
+
+    def __init__(self, annotation: Any) -> None:
+        self._is_wrapped = not (isinstance(annotation, type) and issubclass(annotation, BaseModel))
+        if self._is_wrapped:
+            super().__init__({WHOLE: annotation})
+        else:
+            self.fields = {name: info.annotation for name, info in annotation.model_fields.items()}
+            self._validate_as(annotation)
+
+    def decode(self, text: str) -> dict[str, Any]:
+        return super().decode(text) if self._is_wrapped else {WHOLE: super().decode(text)}
+
+
+def unfenced(text: str) -> str:
+    """`text` without the Markdown fence that models like to put around JSON."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] if fenced else text
 
 
 class PlainSchema(GenerateJsonSchema):

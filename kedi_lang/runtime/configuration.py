@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.agents.subagents import SubagentLimits
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.limits import DEFAULT_LOOP_ITERATIONS, DEFAULT_WORKERS
 
@@ -32,13 +34,15 @@ class CassetteChoice(NamedTuple):
     mode: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Configuration:
     """`None` leaves a member to its environment variable, which is read at each use."""
 
     agent: AgentState = NO_DIRECTIVES
     env: Mapping[str, Any] = field(default_factory=dict)
     """Values that every program can read."""
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    """Functions that `> use:` can name."""
     parallel: bool | None = None
     max_workers: int | None = None
     loop_iteration_limit: int = DEFAULT_LOOP_ITERATIONS
@@ -47,6 +51,11 @@ class Configuration:
     """`False` turns the cassette off, whatever `KEDI_CASSETTE` says."""
     cassette_mode: str | None = None
     conversation: ConversationState | None = None
+    subagents: SubagentLimits = field(default_factory=SubagentLimits)
+
+    @cached_property
+    def provided(self) -> dict[str, Any]:
+        return {**self.tools, **self.env}
 
     def scheduling(self) -> Scheduling:
         if self.parallel is not None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 
 from kedi_lang.adapters.pool import AdapterPool
+from kedi_lang.agents.mcp import McpConnections
 from kedi_lang.calls.cassette import Cassette
 from kedi_lang.calls.ledger import Ledger
 from kedi_lang.calls.loop import BackgroundLoop
@@ -18,6 +20,7 @@ class Engine:
     def __init__(self) -> None:
         self.loop = BackgroundLoop()
         self.adapters = AdapterPool()
+        self.mcp = McpConnections()
         self._cassettes: dict[CassetteChoice, Cassette] = {}
         self._lock = threading.Lock()
 
@@ -29,7 +32,10 @@ class Engine:
 
     def close(self) -> None:
         try:
-            self.loop.close(self.adapters.aclose)
+            self.loop.close(self._release)
         finally:
             for cassette in self._cassettes.values():
                 cassette.close()
+
+    async def _release(self) -> None:
+        await asyncio.gather(self.adapters.aclose(), self.mcp.aclose(), return_exceptions=True)

@@ -1,10 +1,14 @@
-"""What procedures and query functions have in common: they can be run over a table."""
+"""What procedures and query functions have in common: they can be run with another model, and over a table."""
 
 from __future__ import annotations
 
+import copy
 import inspect
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from kedi_lang.agents.options import agent_layer
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
 from kedi_lang.limits import DEFAULT_WORKERS
 
 if TYPE_CHECKING:
@@ -16,10 +20,34 @@ class Mappable:
     __signature__: inspect.Signature
     """With its annotations resolved, where they can be."""
     session: Session
+    overrides: AgentState = NO_DIRECTIVES
 
     def call_blocking(self, /, *arguments: Any, **keywords: Any) -> Any:
         """One call, as a row makes it. An `async def` query overrides this."""
         return self(*arguments, **keywords)  # type: ignore[operator]
+
+    def using(
+        self,
+        *,
+        model: str | Unset | None = UNSET,
+        system: str | Unset | None = UNSET,
+        effort: str | Unset | None = UNSET,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A copy whose model calls, and those of the procedures it calls, use these whatever their directives say."""
+        twin = copy.copy(self)
+        twin.overrides = self.overrides.overlaid(
+            agent_layer(model=model, system=system, effort=effort, settings=settings)
+        )
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def map(
         self,

@@ -1,4 +1,4 @@
-"""Finds, runs and remembers the modules of one session."""
+"""Finds, runs and remembers the modules of one program or notebook."""
 
 from __future__ import annotations
 
@@ -66,6 +66,7 @@ class Modules:
 
     def _run(self, program: nodes.Program, run: Run) -> dict[str, Binding]:
         top = self._session.new_module(program.source)
+        top.modules = self
         depth, agent, lender, budgets, mark = run.depth, run.agent, run.lender, run.budgets, len(run.started)
         body = self._prepare(program, top, depth + 1)
         run.depth, run.agent, run.lender = depth + 1, NO_DIRECTIVES, agent if agent.model else lender

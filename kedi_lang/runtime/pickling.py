@@ -5,14 +5,15 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import astuple, fields, replace
 from functools import partial
 from typing import Any
 
 import cloudpickle
 
-from kedi_lang.agents.profile import Profile
+from kedi_lang.agents.profile import Child, Profile
 from kedi_lang.agents.state import AgentState
+from kedi_lang.calls.mcp_spec import McpServerSpec
 from kedi_lang.runtime.compiler import compile_body
 from kedi_lang.runtime.free_names import procedure_reads
 from kedi_lang.runtime.origin import Origin
@@ -43,8 +44,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # The state comes after the object, so that procedures may refer to themselves and each other.
             return object.__new__, (type(value),), _state_of(value), None, None, _restore
         if isinstance(value, AgentState):
-            members = {name: getattr(value, name) for name in value.__dataclass_fields__}
-            return partial(AgentState, **members | {"settings": _without_credentials(value.settings)}), ()
+            cleaned = replace(value, settings=_without_credentials(value.settings))
+            return AgentState, tuple(getattr(cleaned, member.name) for member in fields(cleaned))
+        if isinstance(value, McpServerSpec):
+            cleaned_server = replace(value, env=_harmless(value.env), headers=_harmless(value.headers))
+            return McpServerSpec, astuple(cleaned_server)
+        if isinstance(value, Child):
+            return Child, (partial(_same, value.profile()),)
         if isinstance(value, Profile):
             return Profile, (value.name, value.description, partial(_same, value.evaluate()))
         if isinstance(value, Session | Scope):
@@ -57,7 +63,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _state_of(procedure: Procedure) -> dict[str, Any]:
     node, origin, scope = procedure.definition.node, procedure.definition.origin, procedure.closure
-    provided = procedure.session.configuration().env
+    provided = procedure.session.configuration().provided
     reads = procedure_reads(node, origin)
     owners = {name: owner for name in reads if (owner := scope.owner(name)) is not None}
     first, last = origin.offset + node.span.line, origin.offset + node.span.end_line
@@ -72,7 +78,7 @@ def _state_of(procedure: Procedure) -> dict[str, Any]:
         "values": {name: scope[name] for name in reads if name in owners or name in provided},
         "value_checks": {name: owner.check_of(name) for name, owner in owners.items()},
         "members": (procedure.agent, procedure.checks, procedure.defaults, procedure.returns),
-        "overrides": procedure.overrides,
+        "marks": {name: vars(procedure)[name] for name in ("overrides", "__kedi_tool__") if name in vars(procedure)},
     }
 
 
@@ -83,14 +89,18 @@ def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
         top.declare(name, value, state["value_checks"].get(name))
     origin = Origin(state["source"], top, compile_body, offset=state["offset"])
     Procedure.__init__(procedure, compile_definition(state["node"], origin), top, *state["members"])
-    procedure.overrides = state["overrides"]
+    vars(procedure).update(state["marks"])
 
 
 def _without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in settings.items() if name != "api_key"}
     for setting in kept.keys() & {"extra_headers", "env"}:
-        kept[setting] = {name: value for name, value in (kept[setting] or {}).items() if not is_credential_name(name)}
+        kept[setting] = _harmless(kept[setting])
     return kept
+
+
+def _harmless(named: Mapping[str, str] | None) -> dict[str, str] | None:
+    return None if named is None else {name: value for name, value in named.items() if not is_credential_name(name)}
 
 
 def _same(value: Any) -> Any:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import pickle
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import get_ident
-from typing import Any, Self
+from typing import Any
 
-from kedi_lang.agents.options import agent_layer
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
 from kedi_lang.limits import MAX_CALL_DEPTH
 from kedi_lang.runtime.mappable import Mappable
@@ -37,8 +35,6 @@ class Definition:
 
 
 class Procedure(Mappable):
-    overrides: AgentState = NO_DIRECTIVES
-
     def __init__(
         self,
         definition: Definition,
@@ -80,29 +76,6 @@ class Procedure(Mappable):
             for name, check in self.checks.items()
         )
         return f"@{self.__name__}({', '.join(parameters)}) -> {self.returns!r}"
-
-    def using(
-        self,
-        *,
-        model: str | Unset | None = UNSET,
-        system: str | Unset | None = UNSET,
-        effort: str | Unset | None = UNSET,
-        settings: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """A copy whose model calls, and those of the procedures it calls, use these whatever their directives say."""
-        twin = copy.copy(self)
-        twin.overrides = self.overrides.overlaid(
-            agent_layer(model=model, system=system, effort=effort, settings=settings)
-        )
-        return twin
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Imported here because it imports this module, and cloudpickle with it.

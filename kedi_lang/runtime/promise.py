@@ -53,6 +53,8 @@ class PendingCapture(KediPromise):
         self.call, self.name, self.check = call, name, check
         self.is_quoted = False
         """A later prompt waits to substitute this capture."""
+        self.replaced: tuple[Any, ...] = ()
+        """The value that the name had before in its scope, if any."""
         self._text: list[str] = []
 
     def resolve(self) -> Any:

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from typing import Any, cast
 
 from kedi_lang.errors import KediValueExecutionError
 from kedi_lang.limits import MAX_PROMPT_BYTES
@@ -79,7 +79,7 @@ class _Survey:
             for key, item in zip(flat[: len(value)], flat[len(value) :], strict=True):
                 twin[key] = item
             return twin
-        if _library_of(value) in _TABLE_LIBRARIES and getattr(value, "shape", ()):
+        if _library_of(value) in _TABLE_LIBRARIES and len(getattr(value, "shape", "")) > 0:
             self.tables.append(value)
         elif not isinstance(value, type) and (dataclasses.is_dataclass(value) or hasattr(type(value), "model_fields")):
             return self._with_steady_fields(value)
@@ -121,7 +121,6 @@ def _library_of(value: object) -> str:
 
 def _unabridged(library: str) -> AbstractContextManager[Any]:
     module = sys.modules[library]
-    options: AbstractContextManager[Any]
     if library == "numpy":
         options = module.printoptions(threshold=sys.maxsize)
     elif library == "polars":
@@ -132,7 +131,7 @@ def _unabridged(library: str) -> AbstractContextManager[Any]:
         unlimited = dict.fromkeys(("max_rows", "max_columns", "max_colwidth", "max_seq_items"))
         settings = unlimited | {"expand_frame_repr": False, "large_repr": "truncate"}
         options = module.option_context(*(part for name in settings for part in (f"display.{name}", settings[name])))
-    return options
+    return cast(AbstractContextManager[Any], options)
 
 
 def _refuse_oversized(tables: list[Any]) -> None:

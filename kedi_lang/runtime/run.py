@@ -5,18 +5,22 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cached_property
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.agents.subagents import Ancestry, Quota
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.calls.cassette import Cassette, Samples
 from kedi_lang.runtime.cell import Cell, Observer
 
 if TYPE_CHECKING:
-    from kedi_lang.agents.history import ConversationState
     from kedi_lang.calls.events import CallRecord
+    from kedi_lang.calls.request import Risk
     from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.runtime.children import ChildRun
     from kedi_lang.runtime.configuration import Configuration
     from kedi_lang.runtime.scheduling import StartedCall
     from kedi_lang.runtime.session import Session
@@ -33,11 +37,20 @@ class RunCancelled(BaseException):
     """Ends the calls, rows and tool bodies of an interrupted run. Not an `Exception`, so user code lets it by."""
 
 
+class Started(Protocol):
+    """A call or task that its owner must join."""
+
+    def failure(self) -> BaseException | None: ...
+
+    def cancel(self, reason: BaseException) -> None: ...
+
+
 class Run:
     """Most members start as the class's defaults, because a procedure called from Python makes a run of its own."""
 
     depth = 0
     """Active procedure calls and imports."""
+    calls_reached = 0
     lender: AgentState | None = None
     """The nearest caller that named a model."""
     overrides: AgentState = NO_DIRECTIVES
@@ -64,6 +77,10 @@ class Run:
     """Why no further call may start: an interrupt, or a failure that every call would share."""
     top_level_calls: list[StartedCall] | None = None
     """Collects what a notebook shows under a cell."""
+    horizons: tuple[tuple[Run, int], ...] = ()
+    """For a tool body: each calling run and the number of the call. Captures from that one on are not bound yet."""
+    ancestry = Ancestry()
+    task_quota: Quota | None = None
     _carried: Budget | None = None
     _cell: Cell | None = None
     _owns_cell = False
@@ -75,7 +92,7 @@ class Run:
         self.session = session
         self.thread: int | None = get_ident()
         self.agent = session.agent
-        self.started: list[StartedCall | Exception] = []
+        self.started: list[Started | Exception] = []
         """Calls not yet joined, in source order, among the failures that a map stage has put off."""
         if parent is not None:
             self._inherit(parent)
@@ -86,7 +103,8 @@ class Run:
         self.depth, self.overrides, self.budgets = parent.depth, parent.overrides, parent.budgets
         self.lender = parent.agent if parent.agent.model else parent.lender
         self.throttle, self.samples, self.journal = parent.throttle, parent.samples, parent.journal
-        self.tallies, self.configuration = parent.tallies, parent.configuration
+        self.tallies, self.configuration, self.ancestry = parent.tallies, parent.configuration, parent.ancestry
+        self.horizons = parent.horizons
         self.row, self._cell, self._parent = parent.row, parent.cell, parent
         if parent.session is self.session or parent.row is not None:
             self.agent, self.conversation = parent.agent, parent.conversation
@@ -107,12 +125,35 @@ class Run:
             self._cell = Cell.active or Cell(self.session.new_observer(), self.samples or self.session.samples)
         return self._cell
 
+    @cached_property
+    def team(self) -> dict[str, ChildRun]:
+        """The subagent runs that this run has started, by id."""
+        return {}
+
+    @property
+    def granted(self) -> set[tuple[str, Risk]]:
+        """The tools that the user has allowed for the whole run, rows and tool bodies included."""
+        allowed: set[tuple[str, Risk]] = vars(self._root()).setdefault("_granted", set())
+        return allowed
+
+    def ask(self, question: str) -> str | None:
+        """From a worker thread. Nobody is asked for a run on a thread of the user's, which the cell may be waiting on."""
+        return self.cell.ask(question).result() if self._root().thread == self.cell.thread else None
+
+    def _root(self) -> Run:
+        return self if self._parent is None else self._parent._root()
+
     def configured(self) -> Configuration:
         return self.configuration or self.session.configuration()
 
     def work_unwatched(self) -> None:
         """Report to nobody, even while a cell is being run."""
         self._cell, self._owns_cell = Cell(Observer()), True
+
+    def start_afresh(self) -> None:
+        """For a whole program, which has no directives and no history but its own."""
+        self.agent, self.conversation = NO_DIRECTIVES, self.configured().conversation or ConversationState()
+        self.number_calls_afresh()
 
     def number_calls_afresh(self) -> None:
         """Make this run a unit of its own for a cassette, unless it is part of a cell or another run."""
@@ -140,10 +181,14 @@ class Run:
         finally:
             CURRENT.reset(token)
             self.thread = None
-            if self._parent is not None and self._parent._children is not None:
-                self._parent._children.discard(self)
+            if self._parent is not None:
+                self.detach()
             if self._owns_cell:
                 self.cell.close()
+
+    def detach(self) -> None:
+        if self._parent is not None and self._parent._children is not None:
+            self._parent._children.discard(self)
 
     def join(self, mark: int) -> None:
         """Wait for everything started since `mark`. Raise the failure that stands first, and log the others."""
@@ -183,7 +228,7 @@ class Run:
         for call in self.calls():
             call.cancel(reason)
 
-    def calls(self, mark: int = 0) -> list[StartedCall]:
+    def calls(self, mark: int = 0) -> list[Started]:
         return [entry for entry in self.started[mark:] if not isinstance(entry, Exception)]
 
     def _abandon(self, mark: int) -> None:

@@ -21,8 +21,9 @@ from kedi_lang.calls.throttle import Throttle
 from kedi_lang.runtime.configuration import Configuration, Scheduling
 from kedi_lang.runtime.engine import LEDGER
 from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.promise import PendingCapture
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.run import CURRENT, Run, RunCancelled
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
@@ -35,7 +36,9 @@ PromptPart: TypeAlias = str | Hole | PendingCapture
 class StartedCall:
     """One call, from its statement to its answer. Everything but pending substitutions is fixed when it is made."""
 
-    def __init__(self, run: Run, place: Place, request: Request, parts: list[PromptPart]) -> None:
+    def __init__(
+        self, run: Run, place: Place, request: Request, parts: list[PromptPart], host: CallHost | None
+    ) -> None:
         self.record = CallRecord(place.frame(), time.monotonic())
         self.captures: list[PendingCapture] = []
         self.is_awaited = False
@@ -44,7 +47,8 @@ class StartedCall:
         # A running future cannot be cancelled, so a dependent call that is cancelled leaves this one alone.
         self.outcome.set_running_or_notify_cancel()
         self._run, self._cell, self._place, self._depth = run, run.cell, place, run.depth
-        self._request, self._parts = request, parts
+        self._number, run.calls_reached = run.calls_reached, run.calls_reached + 1
+        self._request, self._parts, self._host = request, parts, host
         self._reason: BaseException = RunCancelled()
         self._task: Future[Answer] | None = None
 
@@ -65,6 +69,11 @@ class StartedCall:
         self._cell.wait(self.outcome)
         return self.outcome.exception()
 
+    def lies_ahead(self) -> bool:
+        """Whether this thread runs a tool of this call or of an earlier one. Waiting for it then could never end."""
+        current = CURRENT.get()
+        return current is not None and any(run is self._run and self._number >= at for run, at in current.horizons)
+
     def has_succeeded(self) -> bool:
         return self.outcome.done() and self.outcome.exception() is None
 
@@ -78,12 +87,12 @@ class StartedCall:
     ) -> Answer:
         try:
             request = replace(self._request, parts=tuple([await _rendered(part) for part in self._parts]))
-            if conversation is None:
-                return await perform(request, context)
             if previous is not None:
                 await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
-            turns = conversation.lane(request)
-            answer = await perform(replace(request, history=tuple(turns)), context)
+            turns = conversation.lane(request) if conversation else []
+            answer = await perform(replace(request, history=tuple(turns)) if conversation else request, context)
+            if self._host is not None:
+                self._host.check_finished()
             turns += answer.turn
         except Exception as error:
             failure = self._place.blame(error, self._depth)
@@ -95,7 +104,7 @@ class StartedCall:
     def _stop_others(self, failure: SharedCallError) -> None:
         run = self._run
         run.stopped = run.stopped or failure
-        for other in reversed(run.calls()):
+        for other in reversed([call for call in run.calls() if isinstance(call, StartedCall)]):
             is_sent = other.record.sent_at is not None
             same_model = (other._request.backend, other._request.model) == (self._request.backend, self._request.model)
             if other is not self and same_model and (failure.cancels_sent_calls or not is_sent):
@@ -107,6 +116,8 @@ class StartedCall:
         try:
             if take is not None:
                 take.release()
+            if self._host is not None:
+                self._host.close()
             for tally in (LEDGER.add, *self._run.tallies):
                 tally(self.record)
             self._cell.emit(CallFinished(self.record))
@@ -127,11 +138,14 @@ def start_call(
     scheduling = configuration.scheduling()
     state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
     request = request_for(state, kind, output)
+    host = CallHost(run, place, state, start_call) if needs_host(state, request) else None
+    request = host.equip(request) if host else request
     conversation = run.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
-    call = StartedCall(run, place, request, parts)
-    call.begin(_context_for(call, parts, run, configuration, scheduling), conversation if keeps_history else None)
+    call = StartedCall(run, place, request, parts, host)
+    context = _context_for(call, parts, run, configuration, scheduling)
+    call.begin(replace(context, mcp_tools=host.mcp_tools) if host else context, conversation if keeps_history else None)
     if isinstance(run.stopped, RunCancelled):
         # Another thread cancelled the run before this call was on its list.
         call.cancel(run.stopped)

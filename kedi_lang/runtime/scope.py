@@ -13,6 +13,7 @@ from kedi_lang.runtime.types.names import TYPE_NAMES
 from kedi_lang.suggest import did_you_mean
 
 if TYPE_CHECKING:
+    from kedi_lang.runtime.modules import Modules
     from kedi_lang.runtime.promise import PendingCapture
     from kedi_lang.runtime.session import Session
     from kedi_lang.source import Source
@@ -42,7 +43,10 @@ class Scope(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         # Called by name, which costs half as much as going through the subscript again.
         if name in self.pending:
-            return self.settle(name)
+            if self.awaited(name) is not None:
+                return self.settle(name)
+            for earlier in self.pending[name].replaced:
+                return earlier
         parent = self.parent
         return parent[name] if name in parent else parent.__missing__(name)
 
@@ -71,13 +75,25 @@ class Scope(dict[str, Any]):
 
     def expect(self, capture: PendingCapture) -> None:
         """Declare a name whose value is still to come."""
-        self.pop(capture.name, None)
+        capture.replaced = (self.pop(capture.name),) if capture.name in self else ()
         self.pending = {**self.pending, capture.name: capture}
 
+    def awaited(self, name: str) -> PendingCapture | None:
+        """The capture that a read of `name` must wait for."""
+        capture = self.pending.get(name)
+        return None if capture is None or capture.call.lies_ahead() else capture
+
+    def _awaited_captures(self) -> dict[str, PendingCapture]:
+        return {name: capture for name in list(self.pending) if (capture := self.awaited(name)) is not None}
+
     def settle(self, name: str) -> Any:
-        capture = self.pending[name]
+        capture = self.pending.get(name)
+        if capture is None:
+            # A row on another thread has just bound it.
+            return self[name]
         value = capture.resolve()
-        self.declare(name, value, capture.check)
+        if self.pending.get(name) is capture:
+            self.declare(name, value, capture.check)
         return value
 
     def owner(self, name: str) -> Scope | None:
@@ -93,7 +109,7 @@ class Scope(dict[str, Any]):
 
     def visible(self) -> dict[str, Any]:
         """Every bound name, without waiting: a pending capture stands as itself."""
-        return {**self.parent.visible(), **self, **self.pending}
+        return {**self.parent.visible(), **self, **self._awaited_captures()}
 
 
 class CallScope(Scope):
@@ -115,8 +131,10 @@ class Binding:
 class TopScope(Scope):
     """The top level of a module or session. Its values are in `namespace`, a plain dict that Python uses as globals."""
 
-    __slots__ = ("bindings", "is_interactive", "namespace", "session", "sources", "superseded")
+    __slots__ = ("bindings", "is_interactive", "modules", "namespace", "session", "sources", "superseded")
     pending: dict[str, PendingCapture]
+    modules: Modules
+    """Those of the program that this top level is part of."""
 
     def __init__(self, session: Session, namespace: dict[str, Any], *, is_interactive: bool) -> None:
         self.session, self.namespace = session, namespace
@@ -132,11 +150,11 @@ class TopScope(Scope):
         namespace.setdefault("__builtins__", builtins)
 
     def __missing__(self, name: str) -> Any:
-        if name in self.pending:
+        if name in self.pending and self.awaited(name) is not None:
             return self.settle(name)
         if name in self.namespace:
             return self.namespace[name]
-        if name in (provided := self.session.configuration().env):
+        if name in (provided := self.session.configuration().provided):
             return provided[name]
         if name in _PYTHON_BUILTINS:
             return _PYTHON_BUILTINS[name]
@@ -202,7 +220,7 @@ class TopScope(Scope):
         return self
 
     def visible(self) -> dict[str, Any]:
-        return {**self.session.configuration().env, **self.namespace, **self.pending}
+        return {**self.session.configuration().provided, **self.namespace, **self._awaited_captures()}
 
     def _still_holds(self, name: str, binding: Binding) -> bool:
         return name in self.namespace and (not self.is_interactive or self.namespace[name] is binding.value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.profile import Profile
 from kedi_lang.agents.selection import environment_backend, settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.analysis.profiles import profile_faults
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.calls.cassette import Samples
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.errors import KediExecutionError, KediParseError
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.compiler import compile_program
@@ -71,7 +72,7 @@ class Session:
         self.carried_budget: RunBudget | None = None
         """The limits of their `> budget:` directives, which each later run meets afresh."""
         self.conversation = ConversationState()
-        self.modules = Modules(self, self.prepare)
+        self.top.modules = Modules(self, self.prepare)
         self.fragments: list[nodes.Program] = []
         """Every fragment that started to run, oldest first."""
 
@@ -93,6 +94,7 @@ class Session:
         before = self.agent
         run = Run.within_current(self)
         run.agent, run.overrides, run.top_level_calls = self.agent, run.overrides.overlaid(overrides), []
+        run.number_calls_afresh()
         result = self.run_top_level(body, self.top, run)
         captures = {
             capture.name: Captured(capture.name, repr(capture.check), capture.value())
@@ -107,13 +109,14 @@ class Session:
             outdated=self._outdated_procedures(before),
         )
 
-    def run_program(self, program: nodes.Program, top: TopScope | None = None) -> Outcome:
+    def run_program(self, program: nodes.Program, top: TopScope | None = None, run: Run | None = None) -> Outcome:
         """Run a whole file in a top level of its own: `top`, or a new one."""
         top = self.new_module(program.source) if top is None else top
         body = self.prepare(program, top)
-        run = Run.within_current(self)
-        run.agent, run.conversation = NO_DIRECTIVES, self.configuration().conversation or ConversationState()
-        with self.modules.running(program.source.path):
+        if run is None:
+            run = Run.within_current(self)
+            run.start_afresh()
+        with top.modules.running(program.source.path):
             result = self.run_top_level(body, top, run)
         read_exports(program, top)
         return Outcome(has_result=False) if result is ONWARD else Outcome(True, result)
@@ -122,7 +125,6 @@ class Session:
         # Bad settings in the environment are reported at once, not at the first model call.
         self.configuration().scheduling()
         environment_backend()
-        run.number_calls_afresh()
         try:
             return run.perform(body, top, run)
         finally:
@@ -130,15 +132,19 @@ class Session:
 
     def prepare(self, program: nodes.Program, top: TopScope, depth: int = 0) -> Step:
         """Make the checks that need no running, and compile."""
-        self.check_type_names(program, top, depth)
+        self.check_names(program, top, depth)
         return compile_program(program, top)
 
-    def check_type_names(self, program: nodes.Program, top: TopScope, depth: int = 0) -> None:
-        provided = self.configuration().env
+    def check_names(
+        self, program: nodes.Program, top: TopScope, depth: int = 0, also_known: Collection[str] = ()
+    ) -> None:
+        provided = {*self.configuration().provided, *also_known}
 
         def is_known(name: str) -> bool:
             return name in top.namespace or name in provided or name in TYPE_NAMES or hasattr(builtins, name)
 
+        if faults := profile_faults(program, is_known):
+            raise KediParseError(program.source, faults)
         for name, span in unbindable_types(program, self.directory_of(program.source), is_known):
             known = [known for known, value in top.visible().items() if is_type(value)] + defined_types(program)
             raise Place(program.source, span, FrameKind.TYPE_EXPRESSION, None).blame(unknown_type(name, known), depth)
@@ -147,7 +153,9 @@ class Session:
         namespace: dict[str, Any] = {"args": self.arguments}
         if source.path is not None:
             namespace["__file__"] = str(source.path)
-        return TopScope(self, namespace, is_interactive=False)
+        top = TopScope(self, namespace, is_interactive=False)
+        top.modules = Modules(self, self.prepare)
+        return top
 
     def directory_of(self, source: Source) -> Path:
         """Where the imports of `source` start."""

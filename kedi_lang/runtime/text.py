@@ -69,7 +69,7 @@ def _compile_quotation(read: nodes.Read, origin: Origin, *, is_own_capture: bool
             message = f"{name} is captured by this same call, so its prompt cannot read it"
             hint = f"Start another >> block for the part that needs <{name}>."
             raise place.blame(KediNameError(message, hint=hint, original=NameError(message)), run.depth)
-        if owner is not None and (capture := owner.pending.get(name)) is not None:
+        if owner is not None and (capture := owner.awaited(name)) is not None:
             capture.is_quoted = True
             return capture
         return rendered(scope, run)

@@ -11,6 +11,7 @@ from kedi_lang.calls.events import TextArrived
 from kedi_lang.runtime.cell import Cell, Observer
 from kedi_lang.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
+from tests.support.fake_provider import UseTools
 
 
 def dedented(text):
@@ -78,3 +79,17 @@ class Watcher(Observer):
 
     def streamed(self):
         return "".join(event.text for event in self.seen(TextArrived))
+
+
+def calling(*calls):
+    """A script that asks for each `(tool, arguments)` in turn, and then answers with all their results."""
+
+    def script(request):
+        results = request.tool_results
+        if len(results) < len(calls):
+            return UseTools(calls[len(results)])
+        return (
+            dict.fromkeys(request.schema["properties"], " | ".join(results)) if request.schema else " | ".join(results)
+        )
+
+    return script

@@ -32,7 +32,14 @@ class Samples:
         self.row = row
         self._counts: Counter[str] = Counter()
         self._unnumbered: dict[Take, None] = {}
+        self._for_tools: Samples | None = None
         self._lock = threading.Lock()
+
+    def for_tools(self) -> Samples:
+        """Calls made by tools count apart: a replay runs no tool, and must still give the others the same numbers."""
+        with self._lock:
+            self._for_tools = self._for_tools or Samples(f"{self.row or ''}/tools")
+            return self._for_tools
 
     def reserve(self, cassette: Cassette, sketch: Sketch) -> Take:
         """Called as the statement is reached."""

@@ -20,7 +20,8 @@ _SEES_EVERY_NAME = frozenset({"globals", "vars", "eval", "exec", "query", "get_i
 
 def settle_all(top: TopScope) -> None:
     for name in list(top.pending):
-        top[name]
+        if top.awaited(name) is not None:
+            top.settle(name)
 
 
 def settle_reachable(names: Iterable[str], scope: Scope, top: TopScope) -> None:
@@ -38,7 +39,7 @@ def settle_reachable(names: Iterable[str], scope: Scope, top: TopScope) -> None:
                 mentioned = set(_global_names(value.__code__))
                 if not _SEES_EVERY_NAME.isdisjoint(mentioned):
                     return settle_all(top)
-                waiting += [top[name] for name in mentioned if top.owner(name) is not None]
+                waiting += [top[name] for name in mentioned if name in namespace or top.awaited(name) is not None]
         else:
             waiting += filter(gc.is_tracked, gc.get_referents(value))
         if len(seen) + len(waiting) > _MOST_OBJECTS:

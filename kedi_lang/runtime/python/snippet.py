@@ -71,6 +71,7 @@ class Snippet:
         if not self._is_flat or len(self._body) != 1:
             return None
         reads, statement = _ReadsFromScope(), self._body[0]
+        body: list[ast.stmt]
         match statement:
             case ast.Return(value=ast.expr() as value) if self._is_expression:
                 body, target = [ast.Return(reads.visit(value))], None

@@ -32,7 +32,7 @@ class Globals(dict[str, Any]):
 
     def __contains__(self, name: object) -> bool:
         # cloudpickle asks this before it takes a function's globals along.
-        return super().__contains__(name) or self.scope.owner(str(name)) is not None
+        return super().__contains__(name) or name in self.scope.visible()
 
 
 def accepting_owner(name: str, value: Any, scope: Scope, row: object, shielded: Scope | None) -> Scope | None:
@@ -64,7 +64,7 @@ def write_back(names: Globals, before: dict[str, Any], snippet: Snippet, row: ob
 @contextmanager
 def checked_namespace(top: TopScope, snippet: Snippet) -> Iterator[None]:
     """For code that runs in the namespace itself: lends it the built-in type names, and undoes a wrong rebinding."""
-    namespace, provided = top.namespace, {**TYPE_NAMES, **top.session.configuration().env}
+    namespace, provided = top.namespace, {**TYPE_NAMES, **top.session.configuration().provided}
     lent = {name: provided[name] for name in snippet.mentioned if name in provided and name not in namespace}
     watched: Iterable[str] = top.declared().keys() | snippet.bound if snippet.sees_every_name else snippet.bound
     before = {name: (namespace[name], top.check_of(name)) for name in watched if name in namespace}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from kedi_lang.agents.tools import ToolOptions, mark_as_tool
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.procedure import Definition, Procedure
 from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.statements.directive_values import compile_directive_body
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
 from kedi_lang.syntax import nodes
@@ -26,11 +29,15 @@ def compile_definition(statement: nodes.ProcedureDefinition, origin: Origin) -> 
 def compile_procedure(statement: nodes.ProcedureDefinition, origin: Origin) -> Step:
     definition, parameters = compile_definition(statement, origin), _compile_parameters(statement.parameters, origin)
     resolve_result = statement.returns and compile_annotation(statement.returns, origin)
+    tool_block = statement.tool and compile_directive_body(statement.tool, origin)
 
     def define(scope: Scope, run: Run) -> object:
         checks, defaults = parameters(scope, run)
         returns = resolve_result(scope, run) if resolve_result else STR
-        scope.home().declare(statement.name.text, Procedure(definition, scope, run.agent, checks, defaults, returns))
+        procedure = Procedure(definition, scope, run.agent, checks, defaults, returns)
+        if tool_block is not None:
+            mark_as_tool(procedure, _tool_options(tool_block(scope, run), scope))
+        scope.home().declare(statement.name.text, procedure)
         return ONWARD
 
     return define
@@ -52,6 +59,13 @@ def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
         return ONWARD
 
     return define
+
+
+def _tool_options(body: dict[str, Any], scope: Scope) -> ToolOptions:
+    if "retry_on" in body:
+        paths = (name.split(".") for name in body["retry_on"] or ())
+        body["retry_on"] = tuple(functools.reduce(getattr, rest, scope[first]) for first, *rest in paths)
+    return ToolOptions(**body)
 
 
 def _compile_parameters(parameters: tuple[nodes.Parameter, ...], origin: Origin) -> Callable[[Scope, Run], _Parameters]:

@@ -5,22 +5,19 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.profile import Profile, ProfileEffect
-from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState
-from kedi_lang.backends import FRAMEWORK, HARNESS
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.calls.request import Backend
-from kedi_lang.errors import ConfigurationError, KediExecutionError
-from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
-from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.origin import ONWARD, Origin, Step
+from kedi_lang.runtime.python.execution import blame_with_advice
 from kedi_lang.runtime.run import CURRENT
+from kedi_lang.runtime.statements.directive_values import compile_directive_body, compile_directive_value
+from kedi_lang.runtime.statements.effects import EFFECTS, Given
 from kedi_lang.runtime.text import compile_text
+from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.syntax import nodes
-from kedi_lang.syntax.literals import plain_value
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
@@ -42,6 +39,8 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
             where = f"{place.source.title}, line {place.span.line}"
             _log.warning("%s: the profile's backend is ignored, because this scope selects one directly", where)
             state = replace(state, backend=UNSET)
+        if state.mcp_servers and scope is run.session.top:
+            run.agent = _without_replaced_servers(run.agent, state, run)
         run.agent = run.agent.overlaid(state)
         if state.model is None:
             # A cleared model gives way to the default again.
@@ -60,12 +59,13 @@ def compile_profile(statement: nodes.ProfileDefinition, origin: Origin) -> Step:
 
     def define(scope: Scope, defining_run: Run) -> object:
         def evaluate() -> ProfileEffect:
-            run, state, budgets = CURRENT.get() or defining_run, NO_DIRECTIVES, []
+            run, state = CURRENT.get() or defining_run, NO_DIRECTIVES
+            budgets: list[RunBudget] = []
             for effect_of, place in members:
                 try:
                     effect = effect_of(scope, run)
                 except Exception as error:
-                    raise place.blame(error, run.depth) from None
+                    raise blame_with_advice(error, place, scope, run) from None
                 state = state.overlaid(effect.state)
                 budgets += effect.budgets
             return ProfileEffect(state, tuple(budgets))
@@ -80,72 +80,19 @@ def _compile_effect(member: _Member, origin: Origin) -> _Effect:
     if isinstance(member, nodes.Instructions):
         text = compile_text(member.text, origin)
         return lambda scope, run: ProfileEffect(AgentState(instructions=text(scope, run)))
-    if isinstance(member, nodes.Output) or member.name not in _EFFECTS:
-        name = "output" if isinstance(member, nodes.Output) else member.name
-        return lambda scope, run: _unsupported(name)
-    effect = _EFFECTS[member.name]
-    value = _compile_value(member.value, origin, str)
-    entries = _compile_entries(member.entries, origin, plain_value if member.name != "agent" else str)
-    return lambda scope, run: effect(value(scope, run), entries(scope, run), scope)
+    if isinstance(member, nodes.Output):
+        resolve_type = compile_annotation(member.annotation, origin)
+        return lambda scope, run: ProfileEffect(AgentState(output=resolve_type(scope, run)))
+    effect, session = EFFECTS[member.name], origin.top.session
+    value, body = compile_directive_value(member, origin), compile_directive_body(member, origin)
+    return lambda scope, run: effect(
+        Given(value(scope, run), body(scope, run), scope, session.directory_of(origin.source))
+    )
 
 
-def _compile_value(value: nodes.Plain | nodes.Python | None, origin: Origin, read: Callable[[str], object]) -> Evaluate:
-    if isinstance(value, nodes.Python):
-        return compile_expression(value, origin)
-    return lambda scope, run: UNSET if value is None else read(value.text)
-
-
-def _compile_entries(entries: tuple[nodes.Entry, ...], origin: Origin, read: Callable[[str], object]) -> Evaluate:
-    values = {
-        entry.key: _compile_entries(entry.entries, origin, read)
-        if entry.entries
-        else _compile_value(entry.value, origin, read)
-        for entry in entries
-    }
-    return lambda scope, run: {key: value(scope, run) for key, value in values.items()}
-
-
-def _adapter(name: Any, body: dict[str, Any], scope: Scope) -> ProfileEffect:
-    check_backend_name(_backend_name(name), FRAMEWORK, other_way=f"> agent: {name}")
-    return ProfileEffect(AgentState(backend=Backend(name)))
-
-
-def _agent(name: Any, body: dict[str, Any], scope: Scope) -> ProfileEffect:
-    check_backend_name(_backend_name(name), HARNESS, other_way=f"> adapter: {name}")
-    return ProfileEffect(AgentState(backend=Backend(name, body)))
-
-
-def _backend_name(name: object) -> str:
-    if not isinstance(name, str):
-        raise ConfigurationError(f"a backend is named by a str, not {name!r}", hint="Give its name, as in pydantic.")
-    return name
-
-
-def _history(switch: Any, body: dict[str, Any], scope: Scope) -> ProfileEffect:
-    switch = body.get("enabled", switch)
-    if switch not in ("enabled", "disabled") and not isinstance(switch, bool):
-        raise ConfigurationError(f"history cannot be {switch!r}", hint="Use enabled or disabled.")
-    return ProfileEffect(AgentState(history=switch in ("enabled", True)))
-
-
-def _use(name: Any, body: dict[str, Any], scope: Scope) -> ProfileEffect:
-    if body or not isinstance(profile := scope[name], Profile):
-        return _unsupported("use with a tool")
-    return profile.evaluate()
-
-
-def _unsupported(name: str) -> ProfileEffect:
-    raise KediExecutionError(f"> {name} is not supported", hint="Remove the directive.")
-
-
-_EFFECTS: dict[str, Callable[[Any, dict[str, Any], Scope], ProfileEffect]] = {
-    "adapter": _adapter,
-    "agent": _agent,
-    "model": lambda model, body, scope: ProfileEffect(agent_layer(model=model)),
-    "effort": lambda effort, body, scope: ProfileEffect(agent_layer(effort=effort)),
-    "settings": lambda _, body, scope: ProfileEffect(agent_layer(settings=body)),
-    "requires": lambda name, body, scope: ProfileEffect(agent_layer(requires=list(body) or [name])),
-    "history": _history,
-    "budget": lambda _, body, scope: ProfileEffect(NO_DIRECTIVES, (RunBudget(**body),)),
-    "use": _use,
-}
+def _without_replaced_servers(earlier: AgentState, later: AgentState, run: Run) -> AgentState:
+    """Running a cell again must not pile up servers, nor keep the one whose typo has just been mended."""
+    unreachable = run.session.engine.mcp.unreachable
+    names = {server.name for server in later.mcp_servers} - {None}
+    kept = (s for s in earlier.mcp_servers if s not in (*later.mcp_servers, *unreachable) and s.name not in names)
+    return replace(earlier, mcp_servers=tuple(kept))

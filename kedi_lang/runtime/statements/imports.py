@@ -18,7 +18,7 @@ def compile_import(statement: nodes.Import, origin: Origin) -> Step:
     module = "/".join(statement.path)
 
     def bind_exports(scope: Scope, run: Run) -> object:
-        exports = origin.top.session.modules.exports(statement.path, origin.source, run)
+        exports = origin.top.modules.exports(statement.path, origin.source, run)
         for name in statement.names or ():
             if name.text not in exports:
                 message = f"{module} does not export {name.text}"

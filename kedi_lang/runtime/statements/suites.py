@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kedi_lang.runtime.origin import Origin, Step
-from kedi_lang.runtime.statements.delegation import compile_delegation
+from kedi_lang.runtime.statements.delegation import compile_await as compile_delegation
 from kedi_lang.syntax import nodes
 
 

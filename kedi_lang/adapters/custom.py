@@ -1,0 +1,64 @@
+"""Lets an object with `invoke` and `produce` serve as an adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from kedi_lang.calls.adapter import Adapter, Channel
+from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError
+from kedi_lang.calls.loop import in_thread
+from kedi_lang.calls.mcp_spec import McpServerSpec
+from kedi_lang.calls.request import Reply, Request
+from kedi_lang.calls.tool_turns import result_text
+
+
+@dataclass(frozen=True, slots=True)
+class AgentProfile:
+    """What a call sets beside its prompt."""
+
+    model: str | None = None
+    effort: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    mcp_servers: tuple[McpServerSpec, ...] = ()
+    system: str | None = None
+
+
+class CustomAdapter(Adapter):
+    runs_its_own_tools = True
+
+    def __init__(self, custom: Any) -> None:
+        self._custom = custom
+
+    async def generate(self, request: Request, channel: Channel) -> Reply:
+        # On a thread of its own, so that its scopes may be thread-local and its methods may block.
+        return await in_thread(lambda: self._answer(request))
+
+    def _answer(self, request: Request) -> Reply:
+        with ExitStack() as scopes:
+            profile = AgentProfile(request.model, request.effort, request.settings, request.mcp_servers)
+            if profile != AgentProfile():
+                scopes.enter_context(self._optional("profile_override", "profile_override")(profile))
+            if request.tools:
+                scopes.enter_context(self._optional("tool_scope", "tool_registration")(tools=request.tools))
+            extras: dict[str, Any] = {"instructions": request.instructions}
+            if request.history is not None:
+                extras["history"] = request.history
+            prompt = "\n\n".join(message.text for message in request.messages[len(request.history or ()) :])
+            if request.output is None:
+                return Reply(self._checked(self._custom.invoke_sync(prompt=prompt, **extras), str))
+            values = self._custom.produce_sync(template=prompt, output_schema=dict(request.output.fields), **extras)
+            return Reply(result_text(dict(self._checked(values, Mapping))))
+
+    def _optional(self, member: str, capability: str) -> Any:
+        if not hasattr(self._custom, member):
+            raise MissingAdapterCapabilityError(capability, self._custom.shortname, hint=f"Give it a {member} method.")
+        return getattr(self._custom, member)
+
+    def _checked(self, answer: Any, kind: type) -> Any:
+        if not isinstance(answer, kind):
+            message = f"the {self._custom.shortname} adapter gave a {type(answer).__name__}, not a {kind.__name__}"
+            raise InvalidReplyError(message, hint="invoke gives text, and produce a mapping with every capture.")
+        return answer

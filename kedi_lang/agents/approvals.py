@@ -1,0 +1,154 @@
+"""Decides whether a tool call may run."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import inspect
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias
+
+from kedi_lang.calls.errors import ToolFailure
+from kedi_lang.calls.request import Risk
+from kedi_lang.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.secrets import redact
+
+RISKS: tuple[Risk, ...] = ("read_only", "mutating", "sensitive")
+_SECRET_FILE = re.compile(r"(^|[\s/\\=:\"'])\.env(\.[\w.-]+)?($|[\s/\\\"';&|])", re.IGNORECASE)
+
+
+class ToolApprovalDenied(ToolFailure):
+    """A tool call was not allowed to run. The model is told, and the call fails if it keeps asking."""
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    tool_name: str
+    arguments: Mapping[str, Any]
+    risk: Risk
+    adapter_shortname: str
+    description: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arguments", MappingProxyType(copy.deepcopy(dict(self.arguments))))
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalDecision:
+    action: Literal["allow", "deny", "edit"]
+    reason: str | None = None
+    arguments: Mapping[str, Any] | None = None
+
+    @classmethod
+    def allow(cls, reason: str | None = None) -> ApprovalDecision:
+        return cls("allow", reason)
+
+    @classmethod
+    def deny(cls, reason: str | None = None) -> ApprovalDecision:
+        return cls("deny", reason)
+
+    @classmethod
+    def edit(cls, arguments: Mapping[str, Any], reason: str | None = None) -> ApprovalDecision:
+        """Run the tool with these in place of all the model's arguments."""
+        return cls("edit", reason, dict(arguments))
+
+
+ApprovalHandler: TypeAlias = Callable[[ApprovalRequest], ApprovalDecision | Awaitable[ApprovalDecision]]
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalPolicy:
+    mode: Literal["allow", "deny", "dynamic"]
+    handler: ApprovalHandler | None = None
+
+    @classmethod
+    def allow(cls) -> ApprovalPolicy:
+        return cls("allow")
+
+    @classmethod
+    def deny(cls) -> ApprovalPolicy:
+        return cls("deny")
+
+    @classmethod
+    def dynamic(cls, handler: ApprovalHandler) -> ApprovalPolicy:
+        return cls("dynamic", handler)
+
+    @classmethod
+    def of(cls, value: object) -> ApprovalPolicy:
+        if isinstance(value, ApprovalPolicy):
+            return value
+        if callable(value):
+            return cls.dynamic(value)
+        if value not in ("allow", "deny"):
+            raise ConfigurationError(f"approval cannot be {value!r}", hint='Use "allow", "deny" or a function.')
+        return cls.allow() if value == "allow" else cls.deny()
+
+
+@dataclass(frozen=True, slots=True)
+class Approver:
+    """The policies of one call. Its methods block, so they run on a worker thread."""
+
+    policies: Sequence[ApprovalPolicy | None]
+    """The call's own, then those of the agents above it. Each must agree; `None` asks the user."""
+    ask: Callable[[str], str | None]
+    granted: set[tuple[str, Risk]]
+    """What the user has allowed for the whole run."""
+
+    def decide(self, request: ApprovalRequest) -> ApprovalDecision:
+        decision = ApprovalDecision.allow()
+        for policy in self.policies if request.risk != "read_only" else ():
+            verdict = self._asked(request) if policy is None else _applied(policy, request)
+            if verdict.action == "deny":
+                return verdict
+            if verdict.arguments is not None:
+                decision, request = verdict, replace(request, arguments=verdict.arguments)
+        return decision
+
+    def _asked(self, request: ApprovalRequest) -> ApprovalDecision:
+        if (request.tool_name, request.risk) in self.granted:
+            return ApprovalDecision.allow()
+        # Whole and escaped, so that nothing the user approves can hide behind a cut or a control character.
+        shown = redact(json.dumps({request.tool_name: dict(request.arguments)}, default=str)[1:-1])
+        answer = self.ask(f"Allow the {request.risk} tool {shown}? [y]es, [n]o, [a]lways in this run:")
+        if answer is None:
+            return ApprovalDecision.deny("no approval policy is set, and nobody answered")
+        if (word := answer.strip().lower()) in ("a", "always"):
+            self.granted.add((request.tool_name, request.risk))
+        return (
+            ApprovalDecision.allow()
+            if word in ("y", "yes", "a", "always")
+            else ApprovalDecision.deny("the user said no")
+        )
+
+
+def names_secret_file(value: object) -> bool:
+    """Whether an argument, at any depth, mentions `.env` or `.env.*`."""
+    if isinstance(value, Mapping):
+        return any(map(names_secret_file, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(names_secret_file, value))
+    return isinstance(value, str) and _SECRET_FILE.search(value) is not None
+
+
+def finished(result: Any) -> Any:
+    """The result of a function that may be async. For worker threads, which have no event loop."""
+
+    async def awaited() -> Any:
+        return await result
+
+    return asyncio.run(awaited()) if inspect.isawaitable(result) else result
+
+
+def _applied(policy: ApprovalPolicy, request: ApprovalRequest) -> ApprovalDecision:
+    if policy.handler is None:
+        return ApprovalDecision.allow() if policy.mode == "allow" else ApprovalDecision.deny("the policy is to deny")
+    if not isinstance(decision := finished(policy.handler(request)), ApprovalDecision):
+        message = f"an approval handler must give an ApprovalDecision, not {decision!r}"
+        hint = "Return ApprovalDecision.allow(), .deny() or .edit(arguments)."
+        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+    return decision

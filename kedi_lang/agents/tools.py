@@ -1,0 +1,171 @@
+"""Functions and procedures as tools: what the model is told about one, and how a call of it runs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar, overload
+
+from kedi_lang.agents.approvals import (
+    RISKS,
+    ApprovalDecision,
+    ApprovalRequest,
+    ToolApprovalDenied,
+    finished,
+    names_secret_file,
+)
+from kedi_lang.calls.errors import InvalidReplyError, ModelCallError, SharedCallError, ToolFailure
+from kedi_lang.calls.request import Risk, ToolSpec
+from kedi_lang.calls.tool_turns import result_text
+from kedi_lang.errors import ConfigurationError, KediError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What every provider accepts.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_CORRECTABLE = (ValueError, LookupError, OSError)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOptions:
+    name: str | None = None
+    description: str | None = None
+    retries: int = 0
+    retry_on: tuple[type[Exception], ...] | None = None
+    risk: Risk = "mutating"
+    guards_secret_files: bool = False
+    """A call whose arguments name a `.env` file counts as sensitive."""
+
+    def __post_init__(self) -> None:
+        if type(self.retries) is not int or self.retries < 0:
+            raise ConfigurationError(f"retries cannot be {self.retries!r}", hint="Give a whole number, zero or more.")
+        for kind in self.retry_on or ():
+            if not (isinstance(kind, type) and issubclass(kind, Exception)):
+                raise ConfigurationError(f"retry_on cannot hold {kind!r}", hint="List subclasses of Exception.")
+        if self.risk not in RISKS:
+            raise ConfigurationError(f"there is no risk {self.risk!r}", hint=f"Use {', '.join(RISKS)}.")
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    retries: int = 0,
+    retry_on: Iterable[type[Exception]] | type[Exception] | None = None,
+    risk: Risk = "mutating",
+) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, *, retry_on: Any = None, **options: Any) -> Any:
+    """Say how a function works as a tool. It stays an ordinary function, and reaches a model only through `> use:`."""
+    kinds = None if retry_on is None else tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
+    marked = functools.partial(mark_as_tool, options=ToolOptions(retry_on=kinds, **options))
+    return marked if function is None else marked(function)
+
+
+def mark_as_tool(function: Any, options: ToolOptions) -> Any:
+    if inspect.ismethod(function) or not hasattr(function, "__dict__"):
+        function = functools.update_wrapper(functools.partial(function), function)
+    function.__kedi_tool__ = options
+    return function
+
+
+def tool_name(function: Callable[..., Any], otherwise: str = "") -> str:
+    options: ToolOptions = getattr(function, "__kedi_tool__", None) or ToolOptions()
+    own = getattr(function, "__name__", "")
+    return options.name or (own if own.isidentifier() else otherwise)
+
+
+class ToolHost(Protocol):
+    """The run that a model call belongs to, as its tools see it."""
+
+    backend_name: str
+
+    def decide(self, request: ApprovalRequest) -> ApprovalDecision: ...
+
+    def attempt(self, body: Callable[[], Any]) -> Any:
+        """Debit the budgets, and run `body` as part of the run."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    json_schema: Mapping[str, Any]
+    function: Callable[..., Any]
+    options: ToolOptions = field(default_factory=ToolOptions)
+    decode: Callable[[str], Mapping[str, Any]] = json.loads
+    """Validates JSON arguments and gives the function's keywords."""
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], known_as: str = "") -> Tool:
+        from kedi_lang.calls.schema import ArgumentSchema
+
+        options, name = getattr(function, "__kedi_tool__", None) or ToolOptions(), tool_name(function, known_as)
+        if not _TOOL_NAME.fullmatch(name):
+            hint = "Give it a name of letters, digits, _ and - with > tool: or @kedi.tool(name=...)."
+            raise ConfigurationError(f"providers do not accept {name!r} as a tool's name", hint=hint)
+        parameters = [
+            p for p in inspect.signature(function, eval_str=True).parameters.values() if p.kind not in _VARIADIC
+        ]
+        if any(parameter.kind is parameter.POSITIONAL_ONLY for parameter in parameters):
+            hint = "Wrap it in a function that takes keywords."
+            raise ConfigurationError(f"{name} has positional-only parameters, and tools get keywords", hint=hint)
+        arguments = ArgumentSchema(
+            {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters},
+            optional={p.name for p in parameters if p.default is not p.empty},
+        )
+        description = options.description or inspect.cleandoc(function.__doc__ or "")
+        return cls(name, description, arguments.json_schema, function, options, arguments.decode)
+
+    def spec(self, host: ToolHost) -> ToolSpec:
+        return ToolSpec(
+            self.name, self.description, self.json_schema, functools.partial(self._call, host), risk=self.options.risk
+        )
+
+    def _call(self, host: ToolHost, /, **arguments: Any) -> Any:
+        keywords = self._validated(arguments)
+        request = ApprovalRequest(self.name, arguments, self._risk(arguments), host.backend_name, self.description)
+        while (decision := host.decide(request)).arguments is not None:
+            keywords, risk = self._validated(decision.arguments), self._risk(decision.arguments)
+            if RISKS.index(risk) <= RISKS.index(request.risk):
+                break
+            request = replace(request, arguments=decision.arguments, risk=risk)
+        if decision.action == "deny":
+            hint = "Allow it with > approval:, or mark a harmless tool read_only."
+            raise ToolApprovalDenied(f"{self.name} was denied: {decision.reason or 'no reason given'}", hint=hint)
+        return self._attempts(host, keywords)
+
+    def _validated(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        try:
+            return self.decode(result_text(dict(arguments)))
+        except InvalidReplyError as error:
+            raise ToolFailure(f"the arguments do not fit: {error.message}") from None
+
+    def _risk(self, arguments: Mapping[str, Any]) -> Risk:
+        return "sensitive" if self.options.guards_secret_files and names_secret_file(arguments) else self.options.risk
+
+    def _attempts(self, host: ToolHost, keywords: Mapping[str, Any]) -> Any:
+        retried = (Exception,) if self.options.retry_on is None else self.options.retry_on
+        retries_left = self.options.retries
+        while True:
+            try:
+                return host.attempt(lambda: finished(self.function(**keywords)))
+            except SharedCallError:
+                raise
+            except Exception as error:
+                # A procedure wraps what its Python raised.
+                cause = getattr(error, "original", None) or error
+                if retries_left and (isinstance(error, retried) or isinstance(cause, retried)):
+                    retries_left -= 1
+                elif isinstance(cause, _CORRECTABLE) and not isinstance(error, ModelCallError):
+                    text = error.message if isinstance(error, KediError) else str(error)
+                    raise ToolFailure(f"{type(cause).__name__}: {text}") from None
+                else:
+                    raise

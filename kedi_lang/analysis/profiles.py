@@ -1,0 +1,46 @@
+"""Checks the graph that `> subagent:` draws between a program's profiles."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Callable
+
+from kedi_lang.source import Diagnostic, Span
+from kedi_lang.suggest import did_you_mean
+from kedi_lang.syntax import nodes
+
+
+def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> list[Diagnostic]:
+    """`is_known` tells the names that exist before the program runs."""
+    children: dict[str, dict[str, Span]] = {}
+    imports = []
+    for offset, statement in program.statements():
+        if isinstance(statement, nodes.Import):
+            imports.append(statement)
+        elif isinstance(statement, nodes.ProfileDefinition):
+            children[statement.name.text] = {
+                member.value.text: member.span.shifted(offset)
+                for member in statement.members
+                if isinstance(member, nodes.Directive)
+                and member.name == "subagent"
+                and isinstance(member.value, nodes.Plain)
+            }
+
+    def may_be_imported(name: str) -> bool:
+        return any(one.names is None or name in (listed.text for listed in one.names) for one in imports)
+
+    faults = [
+        Diagnostic(
+            span, f"there is no profile named {name}", did_you_mean(name, children) or "Declare it with > profile:."
+        )
+        for listed in children.values()
+        for name, span in listed.items()
+        if not (name in children or is_known(name) or may_be_imported(name))
+    ]
+    try:
+        graphlib.TopologicalSorter(children).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"subagents delegate in a circle: {' -> '.join(cycle)}"
+        faults.append(Diagnostic(children[cycle[0]][cycle[1]], message, "Remove one of these > subagent: lines."))
+    return faults

@@ -1,0 +1,87 @@
+"""Gives one model call its tools, skills, servers and subagents, and runs them as part of the caller's run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver
+from kedi_lang.agents.skills import Skills
+from kedi_lang.agents.state import AgentState
+from kedi_lang.calls.admission import is_harness
+from kedi_lang.calls.budget import debit_tool_attempt
+from kedi_lang.calls.loop import in_thread
+from kedi_lang.calls.request import Request, Risk, ToolSpec
+from kedi_lang.runtime.delegation import Delegator, StartCall
+from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.run import Run, RunCancelled
+
+
+def needs_host(state: AgentState, request: Request) -> bool:
+    return bool(state.tools or state.mcp_servers or state.skills or state.children) or is_harness(request.backend)
+
+
+class CallHost:
+    def __init__(self, run: Run, place: Place, state: AgentState, start_call: StartCall) -> None:
+        self.backend_name = state.backend.name if state.backend else ""
+        self._state = state
+        # The caller moves on while the call is out, so tools start from a copy of what is in force now.
+        self._base = Run(run.session, run)
+        self._base.horizons += ((run, run.calls_reached),)
+        self._base.samples = (run.samples or run.cell.samples).for_tools()
+        self._approver = Approver(run.ancestry.policies_for(state), run.ask, run.granted)
+        self._delegator = Delegator(self._base, place, state, start_call, run.team) if state.children else None
+
+    def equip(self, request: Request) -> Request:
+        state = self._state
+        skills = Skills(state.skills) if state.skills else None
+        tools = {tool.name: tool for tool in [*(skills.tools() if skills else ()), *state.tools.values()]}
+        specs = [tool.spec(self) for tool in tools.values()]
+        requires = request.requires
+        if self._delegator is not None:
+            specs += self._delegator.tools(self)
+            requires |= {"subagents"}
+        instructions = "\n\n".join(filter(None, [request.instructions, skills and skills.instructions()])) or None
+        return replace(
+            request,
+            instructions=instructions,
+            tools=tuple(specs),
+            mcp_servers=state.mcp_servers,
+            requires=requires,
+            approve=self._approve,
+        )
+
+    async def mcp_tools(self, request: Request) -> list[ToolSpec]:
+        """Of two tools with one name, Kedi's own wins, and then that of the later server."""
+        connections = self._base.session.engine.mcp
+        found = {tool.name: tool for server in request.mcp_servers for tool in await connections.tools(server)}
+        taken = {tool.name for tool in request.tools}
+        return [tool.spec(self) for name, tool in found.items() if name not in taken]
+
+    def decide(self, request: ApprovalRequest) -> ApprovalDecision:
+        return self._within_run(partial(self._approver.decide, request))  # type: ignore[no-any-return]
+
+    def attempt(self, body: Callable[[], Any]) -> Any:
+        debit_tool_attempt(self._base.configured().budgets + self._base.budgets)
+        return self._within_run(body)
+
+    def check_finished(self) -> None:
+        """Called when the model has answered."""
+        if self._delegator is not None:
+            self._delegator.check_all_waited_for()
+
+    def close(self) -> None:
+        """Stop whatever the call left running."""
+        self._base.cancel()
+        self._base.detach()
+
+    def _within_run(self, work: Callable[[], Any]) -> Any:
+        run = Run(self._base.session, self._base)
+        if isinstance(run.stopped, RunCancelled):
+            raise run.stopped
+        return run.perform(work)
+
+    async def _approve(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> ApprovalDecision:
+        return await in_thread(partial(self.decide, ApprovalRequest(name, arguments, risk, self.backend_name)))

@@ -1,0 +1,43 @@
+"""Evaluates a directive's value and its `key: value` lines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from kedi_lang.agents.state import UNSET
+from kedi_lang.runtime.origin import Evaluate, Origin
+from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.syntax import nodes
+from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES
+from kedi_lang.syntax.literals import plain_value
+from kedi_lang.syntax.shapes import Key, ValueKind
+
+
+def compile_directive_value(directive: nodes.Directive, origin: Origin) -> Evaluate:
+    """Gives text, what an expression gave, or `UNSET`."""
+    return _compile_value(directive.value, origin, is_text=True)
+
+
+def compile_directive_body(directive: nodes.Directive, origin: Origin) -> Evaluate:
+    """Gives a dict. The lines of a list are its keys."""
+    keys = DIRECTIVES[directive.name].keys
+    if directive.name == "agent":
+        keys = {name: key for known in CONNECTION_KEYS.values() for name, key in known.items()}
+    return _compile_entries(directive.entries, keys or {}, origin)
+
+
+def _compile_entries(entries: tuple[nodes.Entry, ...], keys: Mapping[str, Key], origin: Origin) -> Evaluate:
+    def compiled(entry: nodes.Entry) -> Evaluate:
+        key = keys.get(entry.key)
+        if entry.entries:
+            return _compile_entries(entry.entries, (key and key.keys) or {}, origin)
+        return _compile_value(entry.value, origin, is_text=key is None or key.value.kind is ValueKind.TEXT)
+
+    values = {entry.key: compiled(entry) for entry in entries}
+    return lambda scope, run: {key: value(scope, run) for key, value in values.items()}
+
+
+def _compile_value(value: nodes.Plain | nodes.Python | None, origin: Origin, *, is_text: bool) -> Evaluate:
+    if isinstance(value, nodes.Python):
+        return compile_expression(value, origin)
+    return lambda scope, run: UNSET if value is None else value.text if is_text else plain_value(value.text)

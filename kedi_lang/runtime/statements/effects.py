@@ -1,0 +1,117 @@
+"""What each directive does to the agent state, given its evaluated value and body."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kedi_lang.agents.options import agent_layer
+from kedi_lang.agents.profile import Child, Profile, ProfileEffect
+from kedi_lang.agents.selection import check_backend_name
+from kedi_lang.agents.skills import SkillsSettings
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState
+from kedi_lang.agents.subagents import MOST_AGENTS
+from kedi_lang.agents.tools import Tool
+from kedi_lang.backends import FRAMEWORK, HARNESS, BackendKind
+from kedi_lang.calls.budget import RunBudget
+from kedi_lang.calls.mcp_spec import McpServerSpec
+from kedi_lang.calls.request import Backend
+from kedi_lang.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.runtime.scope import Scope
+from kedi_lang.runtime.types.checks import describe
+
+
+class Given(NamedTuple):
+    value: Any
+    body: dict[str, Any]
+    scope: Scope
+    directory: Path
+    """The program's."""
+
+
+def _backend(given: Given, kind: BackendKind, other_directive: str) -> ProfileEffect:
+    if not isinstance(name := given.value, str):
+        raise ConfigurationError(f"a backend is named by a str, not {name!r}", hint="Give its name, as in pydantic.")
+    check_backend_name(name, kind, other_way=f"> {other_directive}: {name}")
+    if (needed := {"acp": "command", "a2a": "endpoint"}.get(name)) and needed not in given.body:
+        raise ConfigurationError(
+            f"{name} needs its {needed}", hint=f"Write > agent: {name}: above a line {needed}: ..."
+        )
+    return ProfileEffect(AgentState(backend=Backend(name, given.body)))
+
+
+def _switch(given: Given, subject: str) -> bool:
+    switch = given.body.get("enabled", given.value)
+    if switch not in ("enabled", "disabled") and not isinstance(switch, bool):
+        raise ConfigurationError(f"{subject} cannot be {switch!r}", hint="Use enabled or disabled.")
+    return switch in ("enabled", True)
+
+
+def _skills(given: Given) -> ProfileEffect:
+    cwd = given.directory / Path(given.body.get("cwd") or "").expanduser()
+    return ProfileEffect(
+        agent_layer(skills=SkillsSettings(**given.body | {"enabled": _switch(given, "skills"), "cwd": cwd}))
+    )
+
+
+def _mcp(given: Given) -> ProfileEffect:
+    body = {"transport": "stdio" if "command" in given.body else UNSET} | given.body
+    if body["transport"] is UNSET:
+        raise ConfigurationError(
+            "> mcp: needs a command or a transport", hint="With a url, add transport: http or sse."
+        )
+    return ProfileEffect(agent_layer(mcp_servers=[McpServerSpec(**body)]))
+
+
+def _use(given: Given) -> ProfileEffect:
+    if not given.body and isinstance(profile := given.scope[given.value], Profile):
+        return profile.evaluate()
+    tools = []
+    for name in given.body or [given.value]:
+        if not callable(found := given.scope[name]):
+            message = f"{name} is {describe(found)}, which cannot be a tool"
+            hint = (
+                f"Apply a profile on a line of its own: > use: {name}"
+                if isinstance(found, Profile)
+                else "Name a procedure or a function."
+            )
+            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        tools.append(Tool.of(found, name))
+    return ProfileEffect(AgentState(tools={tool.name: tool for tool in tools}))
+
+
+def _subagent(given: Given) -> ProfileEffect:
+    def profile() -> Profile:
+        if not isinstance(found := given.scope[given.value], Profile):
+            message = f"{given.value} is {describe(found)}, not a profile"
+            raise KediTypeExecutionError(message, hint="Declare it with > profile:.", original=TypeError(message))
+        return found
+
+    return ProfileEffect(AgentState(children={given.value: Child(profile)}))
+
+
+def _max_agents(given: Given) -> ProfileEffect:
+    count = int(given.value) if isinstance(given.value, str) else given.value
+    if type(count) is not int or not 1 <= count <= MOST_AGENTS:
+        raise ConfigurationError(f"max_agents cannot be {given.value!r}", hint=f"Give 1 to {MOST_AGENTS}.")
+    return ProfileEffect(AgentState(max_agents=count))
+
+
+EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
+    "adapter": lambda given: _backend(given, FRAMEWORK, "agent"),
+    "agent": lambda given: _backend(given, HARNESS, "adapter"),
+    "model": lambda given: ProfileEffect(agent_layer(model=given.value)),
+    "effort": lambda given: ProfileEffect(agent_layer(effort=given.value)),
+    "settings": lambda given: ProfileEffect(agent_layer(settings=given.body)),
+    "requires": lambda given: ProfileEffect(agent_layer(requires=list(given.body) or given.value)),
+    "approval": lambda given: ProfileEffect(agent_layer(approval=given.value)),
+    "history": lambda given: ProfileEffect(AgentState(history=_switch(given, "history"))),
+    "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
+    "workflow": lambda given: ProfileEffect(NO_DIRECTIVES),
+    "skills": _skills,
+    "mcp": _mcp,
+    "use": _use,
+    "subagent": _subagent,
+    "max_agents": _max_agents,
+}
