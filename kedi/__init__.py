@@ -1,42 +1,83 @@
 """Kedi: a sentence with typed holes is a model call. In a notebook, `%load_ext kedi` adds `%%kedi`."""
 
+from importlib import import_module
 from typing import Any
 
 from kedi import errors
-from kedi_lang.api.configuration import configure, context, parallel, reset_config
+from kedi_lang import latest
+from kedi_lang.agents.approvals import ApprovalDecision, ApprovalPolicy, ApprovalRequest
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.agents.skills import SkillsSettings
+from kedi_lang.agents.subagents import SubagentUsageLimits
+from kedi_lang.agents.tools import tool
+from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
+from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
+from kedi_lang.api.functions import bind, query
+from kedi_lang.api.functions import kedi_type as type
 from kedi_lang.api.sessions import InteractiveSession, interactive, usage
-from kedi_lang.batch import latest
 from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded
+from kedi_lang.calls.mcp_spec import McpServerSpec
 from kedi_lang.errors import KediPromiseLeak, LoopIterationLimitError
 from kedi_lang.runtime.promise import KediPromise, force
 from kedi_lang.runtime.types.metadata import Constraints
 from kedi_lang.version import __version__
 
 __all__ = [
+    "ApprovalDecision",
+    "ApprovalPolicy",
+    "ApprovalRequest",
     "BatchError",
+    "CacheInfo",
     "Constraints",
+    "ConversationState",
     "InteractiveSession",
     "KediPromise",
     "KediPromiseLeak",
     "LoopIterationLimitError",
+    "McpServerSpec",
     "RunBudget",
     "RunBudgetExceeded",
+    "SkillsSettings",
+    "SubagentUsageLimits",
     "__version__",
+    "approval",
+    "bind",
+    "cache_info",
+    "clear_cache",
     "configure",
     "context",
     "errors",
     "force",
     "interactive",
     "parallel",
+    "query",
     "reset_config",
+    "session",
+    "tool",
+    "type",
     "usage",
 ]
 
+_UPSTREAM_ONLY = (
+    "on",
+    "Capability",
+    "KediInstrumentor",
+    "observe_agent_events",
+    "dump_session",
+    "load_session",
+    "decision_info",
+    "codex_responses_model",
+)
+
 
 def __getattr__(name: str) -> Any:
-    if name == "last_map":
-        return latest.last_map
+    if name in ("last_map", "last_eval"):
+        return getattr(latest, name)
+    if name in ("agent_adapter", "agent_profile", "lang"):
+        return import_module(f"kedi.{name}")
+    if name in _UPSTREAM_ONLY:
+        raise AttributeError(f"kedi.{name} is an upstream feature that is not supported")
     raise AttributeError(f"module 'kedi' has no attribute {name!r}")
 
 

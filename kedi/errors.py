@@ -1,5 +1,7 @@
 """Every error that Kedi raises."""
 
+from kedi_lang.agents.approvals import ToolApprovalDenied
+from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudgetExceeded
 from kedi_lang.calls.cassette import CassetteError, CassetteMissError
 from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, MissingExtraError, ModelCallError
@@ -18,6 +20,7 @@ from kedi_lang.errors import (
 from kedi_lang.trace import KediTraceFrame
 
 __all__ = [
+    "BatchError",
     "CassetteError",
     "CassetteMissError",
     "ConfigurationError",
@@ -36,4 +39,5 @@ __all__ = [
     "MissingExtraError",
     "ModelCallError",
     "RunBudgetExceeded",
+    "ToolApprovalDenied",
 ]

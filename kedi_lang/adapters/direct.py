@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from typing import Any
 from urllib.request import getproxies
 
 import aiohttp
 
 from kedi_lang.adapters import http_errors
-from kedi_lang.calls.adapter import Adapter, Channel
+from kedi_lang.adapters.built_in import BuiltInAdapter
+from kedi_lang.calls.adapter import Channel
 from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.request import Reply, Request
 from kedi_lang.calls.usage import Usage
@@ -34,14 +36,16 @@ _PASSED_AS_THEY_ARE = frozenset(
 _SECONDS_TO_ANSWER, _SECONDS_TO_CONNECT = 600, 5
 
 
-class DirectAdapter(Adapter):
-    def __init__(self) -> None:
+class DirectAdapter(BuiltInAdapter, shortname="direct"):
+    def __init__(self, model: str | None = None) -> None:
+        self.model = model
         self.start_afresh()
 
     def start_afresh(self) -> None:
         self._client: aiohttp.ClientSession | None = None
 
     async def generate(self, request: Request, channel: Channel) -> Reply:
+        request = request if request.model else replace(request, model=self.model)
         model, base_url = request.model or "", os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL
         headers = {"Content-Type": "application/json", **(request.settings.get("extra_headers") or {})}
         if key := os.environ.get(_KEY_VARIABLE, "").strip():

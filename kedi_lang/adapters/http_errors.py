@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import socket
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
@@ -56,6 +58,23 @@ def unreachable(url: str, cause: object) -> UnreachableError:
 
 def broken_off(model: str, cause: object) -> TransientCallError:
     return TransientCallError(f"the reply of {model} broke off: {detail_of(cause)}", hint="Try again later.")
+
+
+def lost_connection(error: BaseException, model: str, url: str) -> TransientCallError:
+    """For SDKs that have one class for a connection that was never made and one that broke."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) is not None and cause not in causes:
+        causes.append(cause)
+    text = next((str(cause) for cause in reversed(causes) if str(cause)), type(error).__name__)
+    was_never_made = any(
+        type(cause).__name__.startswith("Connect") and not isinstance(cause, OSError) for cause in causes
+    )
+    is_refused = any(isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in causes)
+    return unreachable(url, text) if was_never_made or is_refused else broken_off(model, text)
+
+
+def usual_key_variable(model: str) -> str:
+    return re.split(r"[:/-]", model)[0].upper() + "_API_KEY"
 
 
 def timed_out(model: str) -> TransientCallError:

@@ -8,6 +8,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from kedi_lang.adapters.custom import CustomAdapter
 from kedi_lang.calls.adapter import Adapter, Channel
 from kedi_lang.calls.admission import is_harness, model_name
 from kedi_lang.calls.errors import MissingExtraError, SharedCallError
@@ -44,6 +45,13 @@ def adapter_class(name: str) -> Any:
         if home.extra is None:
             raise
         raise MissingExtraError(f"the {name} backend", home.extra) from None
+
+
+def exported_adapter(class_name: str) -> Any:
+    for name, home in _HOMES.items():
+        if home.name == class_name:
+            return adapter_class(name)
+    raise AttributeError(f"there is no adapter named {class_name}")
 
 
 class AdapterPool:
@@ -89,13 +97,11 @@ def _build(backend: Backend) -> Adapter:
     remember_environment_secrets()
     if isinstance(backend.instance, Adapter):
         return backend.instance.for_session()
-    adapter: Adapter
     if backend.instance is not None:
-        adapter = import_module(f"{__package__}.custom").CustomAdapter(backend.instance)
-        return adapter
+        return CustomAdapter(backend.instance)
     kind = adapter_class(backend.name)
     try:
-        adapter = kind(**backend.connection)
+        adapter: Adapter = kind(**backend.connection)
     except (TypeError, ValueError) as error:
         hint = getattr(error, "hint", None) or "Check the options given with the backend."
         raise SharedCallError(f"the {backend.name} backend: {getattr(error, 'message', error)}", hint=hint) from None

@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import NamedTuple, Unpack
+from typing import NamedTuple, TypeVar, Unpack
 
+from kedi_lang.agents.approvals import ApprovalHandler
+from kedi_lang.agents.history import ConversationState
 from kedi_lang.api.options import Layer, RunOptions, layer_of
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.limits import DEFAULT_WORKERS
 from kedi_lang.runtime.configuration import Configuration
+
+Handler = TypeVar("Handler", bound=ApprovalHandler)
 
 
 class _Overlay(NamedTuple):
@@ -84,6 +88,35 @@ class context:
 def parallel(*, max_workers: int = DEFAULT_WORKERS) -> context:
     """Overlap independent calls in a `with` block, whatever `KEDI_PARALLEL` says."""
     return context(parallel=True, max_workers=max_workers)
+
+
+class session:
+    """Makes the calls of a `with` or `async with` block share one history: that of `state`, or a new one."""
+
+    def __init__(self, state: ConversationState | None = None) -> None:
+        self._state, self._is_own = state or ConversationState(), state is None
+        self._context = context(conversation=self._state)
+
+    def __enter__(self) -> ConversationState:
+        self._context.__enter__()
+        return self._state
+
+    def __exit__(self, *_: object) -> None:
+        self._context.__exit__()
+        if self._is_own:
+            self._state.close()
+
+    async def __aenter__(self) -> ConversationState:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+
+def approval(handler: Handler) -> Handler:
+    """Make `handler` the default approval policy."""
+    amend_defaults(approval=handler)
+    return handler
 
 
 def load_dotenv() -> None:

@@ -1,23 +1,39 @@
-"""The keywords that `configure`, `context` and `interactive` share, checked and turned into one layer."""
+"""The keywords that `configure`, `context`, `interactive`, `query` and `bind` share, checked and made into one layer."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from kedi_lang.agents.approvals import ApprovalHandler, ApprovalPolicy
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.options import agent_layer
-from kedi_lang.agents.selection import check_backend_name
+from kedi_lang.agents.selection import check_backend_name, environment_backend
+from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import AgentState
-from kedi_lang.backends import FRAMEWORK, HARNESS
+from kedi_lang.agents.subagents import SubagentUsageLimits
+from kedi_lang.agents.tools import tool_name
+from kedi_lang.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind
 from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.calls.mcp_spec import McpServerSpec
 from kedi_lang.calls.request import Backend
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration
 from kedi_lang.suggest import did_you_mean
+
+_AGENT_KEYWORDS = ("model", "system", "effort", "settings", "requires", "mcp_servers", "approval", "skills")
+_UPSTREAM_ONLY = (
+    "artifacts",
+    "hooks",
+    "executor",
+    "engine",
+    "subagent_state_path",
+    "capture_decisions",
+    "codex_responses_model",
+)
 
 
 class AgentOptions(TypedDict, total=False):
@@ -28,56 +44,128 @@ class AgentOptions(TypedDict, total=False):
     effort: str | None
     settings: Mapping[str, Any]
     env: Mapping[str, Any]
+    tools: Iterable[Callable[..., Any]]
+    mcp_servers: Iterable[McpServerSpec]
+    approval: Literal["allow", "deny"] | ApprovalPolicy | ApprovalHandler | None
+    skills: bool | SkillsSettings | None
     conversation: ConversationState | None
 
 
-class RunOptions(AgentOptions, total=False):
+class FunctionOptions(AgentOptions, total=False):
+    requires: Iterable[str]
+
+
+class SubagentOptions(TypedDict, total=False):
+    subagent_max_depth: int
+    subagent_max_concurrency: int
+    subagent_timeout_seconds: float | None
+    subagent_usage_limits: SubagentUsageLimits
+
+
+class RunOptions(AgentOptions, SubagentOptions, total=False):
     parallel: bool
     max_workers: int
     loop_iteration_limit: int
     budget: RunBudget | None
     cassette: str | os.PathLike[str] | None
     cassette_mode: Literal["auto", "replay", "refresh"]
+    # These go to the adapter's constructor.
+    retries: int
+    defer_model_check: bool
+    model_settings: Mapping[str, Any]
+    tool_retries: int
+    command: str | Iterable[str]
+    request_timeout: float
+    connection: Any
+
+
+_CONSTRUCTOR_KEYWORDS = {
+    "pydantic": {"retries", "defer_model_check"},
+    "langchain": {"model_settings", "tool_retries"},
+    "acp": {"command", "request_timeout"},
+    "a2a": {"connection"},
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Layer:
     agent: AgentState
     env: Mapping[str, Any]
-    budget: Budget | None
-    replaced: Mapping[str, Any]
+    tools: Mapping[str, Any]
+    budget: Budget | None = None
+    replaced: Mapping[str, Any] = field(default_factory=dict)
     """Members of `Configuration` that the layer replaces whole."""
+    subagents: Mapping[str, Any] = field(default_factory=dict)
 
     def over(self, base: Configuration) -> Configuration:
-        budgets = (*base.budgets, self.budget) if self.budget else base.budgets
-        agent, env = base.agent.overlaid(self.agent), {**base.env, **self.env}
-        return replace(base, agent=agent, env=env, budgets=budgets, **self.replaced)
+        return replace(
+            base,
+            agent=base.agent.overlaid(self.agent),
+            env={**base.env, **self.env},
+            tools={**base.tools, **self.tools},
+            budgets=(*base.budgets, self.budget) if self.budget else base.budgets,
+            subagents=replace(base.subagents, **self.subagents),
+            **self.replaced,
+        )
 
 
-def layer_of(options: Mapping[str, Any]) -> Layer:
-    for name in options.keys() - RunOptions.__annotations__.keys():
-        hint = did_you_mean(name, RunOptions.__annotations__) or "See the options in the Python API manual."
+def layer_of(options: Mapping[str, Any], allowed: Collection[str] = RunOptions.__annotations__) -> Layer:
+    for name in sorted(options.keys() - set(allowed)):
+        if name in _UPSTREAM_ONLY:
+            raise ConfigurationError(f"{name}= is an upstream feature that is not supported", hint="Leave it out.")
+        hint = did_you_mean(name, allowed) or f"The options here are {', '.join(allowed)}."
         raise ConfigurationError(f"there is no option named {name}", hint=hint)
-    agent = agent_layer(
-        **{name: options[name] for name in ("model", "system", "effort", "settings") if name in options}
-    )
+    agent = agent_layer(**{name: options[name] for name in _AGENT_KEYWORDS if name in options})
     if (backend := _backend(options)) is not None:
         agent = replace(agent, backend=backend)
-    limits = options.get("budget")
-    if not isinstance(limits, RunBudget | None):
+    if not isinstance(limits := options.get("budget"), RunBudget | None):
         raise ConfigurationError(f"budget cannot be {limits!r}", hint="Give kedi.RunBudget(request_limit=...).")
-    return Layer(agent, dict(options.get("env") or {}), limits and Budget(limits), _replaced(options))
+    subagents = {
+        name.removeprefix("subagent_"): options[name] for name in SubagentOptions.__annotations__ if name in options
+    }
+    budget, tools = Budget(limits) if limits else None, _by_name(options.get("tools") or ())
+    layer = Layer(agent, dict(options.get("env") or {}), tools, budget, _replaced(options), subagents)
+    layer.over(Configuration())
+    return layer
+
+
+def _by_name(tools: Iterable[Any]) -> dict[str, Any]:
+    named = {}
+    for function in tools:
+        if not callable(function) or not (name := tool_name(function)):
+            raise ConfigurationError(f"{function!r} cannot be a tool", hint="Give a function that has a name.")
+        named[name] = function
+    return named
 
 
 def _backend(options: Mapping[str, Any]) -> Backend | None:
     adapter, agent = options.get("adapter"), options.get("agent")
+    keywords = {name: options[name] for names in _CONSTRUCTOR_KEYWORDS.values() for name in names if name in options}
     if adapter is not None and agent is not None:
         raise ConfigurationError("adapter and agent cannot both be given", hint="A call has one backend: drop one.")
-    if adapter is not None:
-        check_backend_name(adapter, FRAMEWORK, other_way=f"agent={adapter!r}.")
+    if adapter is None and agent is None and not keywords:
+        return None
     if agent is not None:
-        check_backend_name(agent, HARNESS, other_way=f"adapter={agent!r}.")
-    return Backend(name) if (name := adapter or agent) else None
+        backend = _chosen(agent, HARNESS, other_keyword="adapter")
+    else:
+        backend = environment_backend() if adapter is None else _chosen(adapter, FRAMEWORK, other_keyword="agent")
+    taken = _CONSTRUCTOR_KEYWORDS.get(backend.name, ()) if backend.instance is None else ()
+    for name in sorted(keywords.keys() - set(taken)):
+        raise ConfigurationError(f"this {backend.name} backend does not take {name}", hint="Leave it out.")
+    return replace(backend, connection=keywords)
+
+
+def _chosen(given: Any, kind: BackendKind, *, other_keyword: str) -> Backend:
+    if isinstance(given, str):
+        check_backend_name(given, kind, other_way=f"{other_keyword}={given!r}.")
+        return Backend(given)
+    its_kind, name = getattr(given, "kind", None), getattr(given, "shortname", None)
+    if its_kind not in (FRAMEWORK, HARNESS) or not (isinstance(name, str) and name):
+        hint = f'An adapter object has kind = "{kind}" and a shortname.'
+        raise ConfigurationError(f"this {type(given).__name__} has no valid kind and shortname", hint=hint)
+    if its_kind != kind or (name in BACKENDS and BACKENDS[name].kind != kind):
+        raise ConfigurationError(f"{name} is not an {kind}", hint=f"Pass it as {other_keyword}=.")
+    return Backend(name, instance=given)
 
 
 def _replaced(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,14 +176,16 @@ def _replaced(options: Mapping[str, Any]) -> dict[str, Any]:
             raise ConfigurationError(f"{name} cannot be {replaced[name]!r}", hint="Give a positive whole number.")
     if not isinstance(replaced.get("parallel", True), bool):
         raise ConfigurationError(f"parallel cannot be {replaced['parallel']!r}", hint="Give True or False.")
-    if replaced.get("cassette_mode", "auto") not in CASSETTE_MODES:
-        raise ConfigurationError(
-            f"cassette_mode cannot be {replaced['cassette_mode']!r}", hint="Use auto, replay or refresh."
-        )
+    if (mode := replaced.get("cassette_mode", "auto")) not in CASSETTE_MODES:
+        raise ConfigurationError(f"cassette_mode cannot be {mode!r}", hint="Use auto, replay or refresh.")
     if "cassette" in options:
         # Made absolute now, so that a later change of directory does not start another file.
         replaced["cassette"] = Path(options["cassette"]).expanduser().absolute() if options["cassette"] else False
         replaced.setdefault("cassette_mode", None)
     if "conversation" in options:
+        if not isinstance(options["conversation"], ConversationState | None):
+            raise ConfigurationError(
+                "conversation must be a ConversationState or None", hint="Get one from kedi.session()."
+            )
         replaced["conversation"] = options["conversation"]
     return replaced

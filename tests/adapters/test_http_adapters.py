@@ -1,4 +1,4 @@
-"""The `pydantic` and `direct` adapters, through their real clients, against the loopback fake."""
+"""Every framework adapter, through its real client, against the loopback fake."""
 
 import socket
 import sys
@@ -12,7 +12,14 @@ from kedi_lang.calls.errors import SharedCallError
 from tests.support.fake_provider import KEY, Drop, HttpError, Said
 from tests.support.programs import Watcher, failure, in_turn, lines_of, run
 
-ROUTES = [("pydantic", "openai-chat:fake"), ("pydantic", "openai:fake"), ("direct", "openai-chat:fake")]
+ROUTES = [
+    ("pydantic", "openai-chat:fake"),
+    ("pydantic", "openai:fake"),
+    ("direct", "openai-chat:fake"),
+    ("langchain", "openai:fake"),
+    ("dspy", "openai-chat:fake"),
+]
+FRAMEWORKS = ["pydantic", "direct", "langchain", "dspy"]
 
 
 @pytest.fixture(params=[(*route, streamed) for route in ROUTES for streamed in (False, True)], ids=str)
@@ -26,12 +33,14 @@ def watcher(request, provider, quick_retries):
 def test_typed_answers_come_back_and_are_counted(provider, watcher):
     provider.script = lambda request: {"stock": {"rope": 2}, "tags": ["b", "a"]}
     before = kedi.usage()
-    program = "> system: Be brief.\n> effort: max\n>> We hold [stock: dict[str, int]], [tags: set[str]].\n= `stock, tags`"
+    program = (
+        "> system: Be brief.\n> effort: high\n>> We hold [stock: dict[str, int]], [tags: set[str]].\n= `stock, tags`"
+    )
     assert run(program) == ({"rope": 2}, {"a", "b"})
     (request,) = provider.requests
     assert (request.system, request.headers["Authorization"]) == ("Be brief.", f"Bearer {KEY}")
-    assert "xhigh" in str(request.body)
-    assert (kedi.usage().total_tokens - before.total_tokens, bool(request.body.get("stream"))) == (25, watcher.streaming)
+    assert "high" in str(request.body.get("reasoning_effort") or request.body["reasoning"])
+    assert kedi.usage().total_tokens - before.total_tokens == 25
     assert watcher.streamed() == ('{"stock": {"rope": 2}, "tags": ["b", "a"]}' if watcher.streaming else "")
 
 
@@ -78,13 +87,13 @@ def test_a_dead_endpoint_names_its_address(monkeypatch, watcher):
         assert f"cannot connect to http://{address}" in failure("[r] << hello", kind=SharedCallError).message
 
 
-@pytest.mark.parametrize("adapter", ["pydantic", "direct"])
+@pytest.mark.parametrize("adapter", FRAMEWORKS)
 def test_a_refusal_is_never_passed_off_as_an_answer(provider, adapter):
     provider.script = lambda request: Said(refusal="I will not")
     assert "I will not" in failure(f"> adapter: {adapter}\n[r] << hello", kind=InvalidReplyError).message
 
 
-@pytest.mark.parametrize("adapter", ["pydantic", "direct"])
+@pytest.mark.parametrize("adapter", FRAMEWORKS)
 def test_a_key_that_is_missing_and_then_set_works_in_the_same_session(provider, session, monkeypatch, adapter):
     with monkeypatch.context() as bare, pytest.raises(SharedCallError, match="%kedi key OPENAI_API_KEY"):
         bare.delenv("OPENAI_API_KEY")

@@ -1,9 +1,5 @@
 from __future__ import annotations
 
-import asyncio
-import os
-from collections.abc import Callable
-from contextlib import AsyncExitStack
 from functools import partial
 
 from pydantic_ai import exceptions
@@ -12,15 +8,17 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.built_in import BuiltInAdapter
+from kedi_lang.adapters.clients import Clients
 from kedi_lang.adapters.pydantic import messages
 from kedi_lang.adapters.pydantic.models import build_model, client_retries, endpoint_model, key_variables, model_id
-from kedi_lang.calls.adapter import Adapter, Channel
+from kedi_lang.calls.adapter import Channel
 from kedi_lang.calls.errors import ModelCallError, SharedCallError
 from kedi_lang.calls.request import EMBEDDED_MODEL, Reply, Request
 from kedi_lang.calls.usage import Usage
 
 
-class PydanticAdapter(Adapter):
+class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
     def __init__(self, model: str | Model | None = None, retries: int = 3, defer_model_check: bool = False) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections = model, retries
@@ -29,12 +27,7 @@ class PydanticAdapter(Adapter):
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        self._models: dict[object, Model] = {}
-        self._building = asyncio.Lock()
-        self._open = AsyncExitStack()
-
-    def default_model(self) -> str | Model | None:
-        return self.model
+        self._models: Clients[Model] = Clients()
 
     @property
     def retries_by_itself(self) -> bool:
@@ -51,34 +44,18 @@ class PydanticAdapter(Adapter):
         return messages.reply(response, request)
 
     async def aclose(self) -> None:
-        self._models.clear()
-        await self._open.aclose()
+        for model in self._models.all():
+            # Leaving a model's context closes the HTTP client that its provider made.
+            async with model:
+                pass
 
     async def _model_for(self, request: Request) -> Model:
-        if request.endpoint is not None:
-            return await self._built(request.endpoint, partial(endpoint_model, request.endpoint))
+        if (endpoint := request.endpoint) is not None:
+            return await self._models.get(endpoint.model, endpoint, partial(endpoint_model, endpoint))
         chosen = request.model or self.model or EMBEDDED_MODEL
         if not isinstance(chosen, str):
             return chosen
-        name = model_id(chosen)
-        # A key or an address that changes in a live session needs a new client.
-        family = name.partition(":")[0].partition("-")[0].upper()
-        variables = (
-            f"{family}_API_KEY",
-            f"{family}_BASE_URL",
-            "OPENAI_API_KEY",
-            "GEMINI_API_KEY",
-            "CO_API_KEY",
-            "HF_TOKEN",
-        )
-        return await self._built((name, *map(os.environ.get, variables)), partial(build_model, name))
-
-    async def _built(self, key: object, build: Callable[[], Model]) -> Model:
-        if key not in self._models:
-            async with self._building:
-                if key not in self._models:
-                    self._models[key] = await self._open.enter_async_context(await asyncio.to_thread(build))
-        return self._models[key]
+        return await self._models.get(chosen, None, partial(build_model, model_id(chosen)))
 
 
 async def _ask(model: Model, request: Request, channel: Channel) -> ModelResponse:
@@ -105,7 +82,7 @@ def _translated(error: Exception, model: Model, name: str) -> ModelCallError:
         variable = next(iter(key_variables(model_id(name))), None)
         return http_errors.refused(error.status_code, error.body, error.headers, name, variable)
     if isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect":
-        return http_errors.unreachable(model.base_url or name, _root_cause(error))
+        return http_errors.lost_connection(error, name, model.base_url or name)
     if isinstance(error, exceptions.ModelTimeoutError | exceptions.ModelRequestTimeout):
         return http_errors.timed_out(name)
     if isinstance(error, exceptions.ContentFilterError):
@@ -115,11 +92,5 @@ def _translated(error: Exception, model: Model, name: str) -> ModelCallError:
     if isinstance(error, exceptions.ModelRequestRejectedError):
         return ModelCallError(f"{name}: {http_errors.detail_of(error)}", hint="Check what this model takes.")
     if isinstance(error, exceptions.ModelAPIError):
-        return http_errors.broken_off(name, _root_cause(error))
+        return http_errors.lost_connection(error, name, model.base_url or name)
     return SharedCallError(f"{name}: {http_errors.detail_of(error)}", hint="Check the model's name and settings.")
-
-
-def _root_cause(error: BaseException) -> str:
-    while (cause := error.__cause__ or error.__context__) is not None and str(cause):
-        error = cause
-    return str(error)

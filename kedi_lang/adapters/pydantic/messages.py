@@ -12,10 +12,10 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
 from kedi_lang.calls.request import Message, Reply, Request, ToolCall
 from kedi_lang.calls.usage import Usage
 
-OUTPUT_TOOL = "final_result"
 _OPENAI_STYLE = ("OpenAIChatModel", "OpenAIResponsesModel")
 
 
@@ -44,7 +44,7 @@ def parameters(request: Request, model: Model) -> ModelRequestParameters:
     # Some reasoning models refuse a forced tool, so a native schema comes first; beside tools, many refuse that.
     is_native = not tools and model.profile.get("supports_json_schema_output", False)
     output_tool = ToolDefinition(
-        name=OUTPUT_TOOL, description="Give the answer.", parameters_json_schema=schema, kind="output"
+        name=OUTPUT_TOOL, description=OUTPUT_DESCRIPTION, parameters_json_schema=schema, kind="output"
     )
     return ModelRequestParameters(
         function_tools=tools,
@@ -66,12 +66,8 @@ def settings(request: Request, model: Model) -> ModelSettings:
 
 def reply(response: parts.ModelResponse, request: Request) -> Reply:
     usage = Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
-    calls = [part for part in response.parts if isinstance(part, parts.ToolCallPart)]
-    outputs = [call for call in calls if request.output is not None and call.tool_name == OUTPUT_TOOL]
-    wanted = tuple(ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in calls if call not in outputs)
-    text = _json(outputs[0]) if outputs and not wanted else response.text or ""
-    # A call of the output tool is kept as plain text, because sent back as it came it would need a result.
-    made = Reply(text, usage, wanted, native=None if outputs else response)
+    calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in response.tool_calls)
+    made = reply_from(response.text or "", calls, usage, response, request)
     refusal = (response.provider_details or {}).get("refusal")
     return http_errors.checked(made, request, response.finish_reason, refusal)
 

@@ -1,0 +1,169 @@
+"""The `langchain` adapter: any chat model that `init_chat_model` knows."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core import exceptions
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.built_in import BuiltInAdapter
+from kedi_lang.adapters.clients import Clients
+from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.calls.adapter import Channel
+from kedi_lang.calls.errors import ModelCallError, SharedCallError
+from kedi_lang.calls.request import Message, Reply, Request, ToolCall
+from kedi_lang.calls.usage import Usage
+
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter"}
+
+
+class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
+    def __init__(
+        self,
+        model: str | BaseChatModel | None = None,
+        model_settings: Mapping[str, Any] | None = None,
+        tool_retries: int = 3,
+    ) -> None:
+        self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._chats: Clients[BaseChatModel] = Clients()
+
+    @property
+    def retries_by_itself(self) -> bool:
+        # An unset max_retries leaves the SDK's default, which retries.
+        return isinstance(self.model, BaseChatModel) and getattr(self.model, "max_retries", 0) != 0
+
+    async def generate(self, request: Request, channel: Channel) -> Reply:
+        name, settings = channel.call.model, {**self.model_settings, **request.settings}
+        chat = await self._chat_for(request, name, settings)
+        turns = [SystemMessage(request.instructions)] if request.instructions else []
+        try:
+            said = await _ask(_with_tools(chat, request, settings), [*turns, *map(_turn, request.messages)], channel)
+        except Exception as error:
+            raise _translated(error, name) from None
+        counts: Any = said.usage_metadata or {}
+        cached = counts.get("input_token_details", {}).get("cache_read") or 0
+        usage = Usage(counts.get("input_tokens", 0), counts.get("output_tokens", 0), cached)
+        calls = [ToolCall(call["id"] or "", call["name"], json.dumps(call["args"])) for call in said.tool_calls]
+        calls += [
+            ToolCall(call["id"] or "", call["name"] or "", call["args"] or "") for call in said.invalid_tool_calls
+        ]
+        finish = said.response_metadata.get("finish_reason") or said.response_metadata.get("stop_reason")
+        reply = reply_from(str(said.text), calls, usage, said, request)
+        return http_errors.checked(
+            reply, request, _FINISH_REASONS.get(str(finish), finish), said.additional_kwargs.get("refusal")
+        )
+
+    async def aclose(self) -> None:
+        for chat in self._chats.all():
+            if client := getattr(chat, "root_async_client", None):
+                await client.close()
+
+    async def _chat_for(self, request: Request, name: str, settings: dict[str, Any]) -> Any:
+        options = {key: value for key, value in settings.items() if key not in _TOOL_SETTINGS}
+        if request.effort:
+            is_routed = name.startswith("openrouter:")
+            options |= {"reasoning": {"effort": request.effort}} if is_routed else {"reasoning_effort": request.effort}
+        if request.model is None and isinstance(self.model, BaseChatModel):
+            return self.model.model_copy(update=options) if options else self.model
+        if (endpoint := request.endpoint) is not None:
+            name, options = (
+                f"openai-chat:{endpoint.model}",
+                options | {"base_url": endpoint.base_url, "api_key": endpoint.api_key},
+            )
+        return await self._chats.get(name, options, partial(_build, name, options))
+
+
+def _build(name: str, options: dict[str, Any]) -> BaseChatModel:
+    provider, colon, model = name.partition(":" if ":" in name else "/")
+    options = options | {"max_retries": 0}
+    if provider in ("openai", "openai-chat"):
+        options = {"stream_usage": True} | ({"use_responses_api": False} if provider == "openai-chat" else {}) | options
+        provider = "openai"
+        if not (options.get("api_key") or os.environ.get("OPENAI_API_KEY")):
+            if not (options.get("base_url") or os.environ.get("OPENAI_BASE_URL")):
+                raise http_errors.missing_key(name, "OPENAI_API_KEY")
+            # A server of one's own often wants no key, but the SDK insists on one.
+            options["api_key"] = "none"
+    try:
+        chat: BaseChatModel = init_chat_model(f"{provider}:{model}" if colon else name, **options)
+    except ImportError as error:
+        raise SharedCallError(f"{name} needs a LangChain package that is not installed", hint=str(error)) from None
+    except Exception as error:
+        raise SharedCallError(
+            f"{name}: {http_errors.detail_of(error)}", hint="Check the model's name, key and settings."
+        ) from None
+    return chat
+
+
+def _with_tools(chat: BaseChatModel, request: Request, settings: dict[str, Any]) -> Any:
+    tools = [
+        {"name": tool.name, "description": tool.description, "parameters": dict(tool.json_schema)}
+        for tool in request.tools
+    ]
+    options = {key: settings[key] for key in _TOOL_SETTINGS if key in settings}
+    if request.output is not None:
+        tools.append({"name": OUTPUT_TOOL, "description": OUTPUT_DESCRIPTION, "parameters": request.output.json_schema})
+        options["tool_choice"] = "any"
+    return chat.bind_tools([{"type": "function", "function": tool} for tool in tools], **options) if tools else chat
+
+
+async def _ask(chat: Any, turns: list[BaseMessage], channel: Channel) -> AIMessage:
+    if not channel.streaming:
+        whole: AIMessage = await chat.ainvoke(turns)
+        return whole
+    gathered: Any = None
+    async for chunk in chat.astream(turns):
+        gathered = chunk if gathered is None else gathered + chunk
+        channel.stream(str(chunk.text) + "".join(call["args"] or "" for call in getattr(chunk, "tool_call_chunks", ())))
+    if pieces := getattr(gathered, "tool_call_chunks", None):
+        # LangChain completes JSON that was cut off; the text as it came is what must be validated.
+        gathered.tool_calls, gathered.invalid_tool_calls = [], pieces
+    return gathered  # type: ignore[no-any-return]
+
+
+def _turn(message: Message) -> BaseMessage:
+    if message.answers is not None:
+        return ToolMessage(message.text, tool_call_id=message.answers.id)
+    if message.role == "user":
+        return HumanMessage(message.text)
+    if type(message.native) is AIMessage:
+        return message.native
+    calls = [{"id": call.id, "name": call.name, "args": _arguments(call)} for call in message.tool_calls]
+    return AIMessage(getattr(message.native, "content", message.text), tool_calls=calls)
+
+
+def _arguments(call: ToolCall) -> Any:
+    try:
+        return dict(json.loads(call.arguments))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _translated(error: Exception, name: str) -> ModelCallError:
+    if isinstance(status := getattr(error, "status_code", None), int):
+        headers = getattr(getattr(error, "response", None), "headers", None)
+        return http_errors.refused(
+            status, getattr(error, "body", error), headers, name, http_errors.usual_key_variable(name)
+        )
+    if isinstance(error, exceptions.ModelTimeoutError):
+        return http_errors.timed_out(name)
+    if isinstance(error, exceptions.ModelConnectionError | exceptions.IncompleteStreamError | exceptions.ModelAPIError):
+        url = getattr(getattr(error, "request", None), "url", None)
+        return http_errors.lost_connection(error, name, str(url or name))
+    if isinstance(error, exceptions.ModelRefusalError):
+        return http_errors.declined(error, Usage())
+    if isinstance(error, NotImplementedError):
+        return SharedCallError(f"{name} cannot call tools, which captures need here", hint="Choose another chat model.")
+    return http_errors.malformed(name, error)

@@ -1,0 +1,218 @@
+"""`@kedi.query`, `@kedi.bind` and `@kedi.type`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import os
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
+
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.agents.selection import settle
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.api.bodies import BoundFile, Docstring, definitions_named
+from kedi_lang.api.caches import fingerprint, once
+from kedi_lang.api.configuration import load_dotenv_once
+from kedi_lang.api.docstrings import docstring_source
+from kedi_lang.api.options import FunctionOptions, Layer, layer_of
+from kedi_lang.api.sessions import default_session
+from kedi_lang.calls.loop import in_thread
+from kedi_lang.errors import KediExecutionError
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.session import Session
+from kedi_lang.source_files import read_source
+
+P, Rest = ParamSpec("P"), ParamSpec("Rest")
+R = TypeVar("R")
+Class = TypeVar("Class", bound=type)
+
+_TYPES = "__kedi_types__"
+
+
+class KediFunction(Mappable, Generic[P, R]):
+    """A Python signature in front of a Kedi program. The Python body never runs."""
+
+    def __init__(self, function: Callable[P, R], body: Docstring | BoundFile, layer: Layer, cache: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._body, self._layer, self._cache = function, body, layer, cache
+        self._globals: dict[str, Any] = getattr(inspect.unwrap(function), "__globals__", {})
+        self._is_async = inspect.iscoroutinefunction(function)
+        # With these, `inspect.iscoroutinefunction` says what it would say of `function`.
+        vars(self).update(
+            {name: getattr(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")}
+        )
+        try:
+            self.__signature__ = inspect.signature(function, eval_str=True)
+        except (NameError, AttributeError):
+            self.__signature__ = inspect.signature(function)
+
+    def __repr__(self) -> str:
+        return f"<Kedi function {self.__name__}{self.__signature__}>"
+
+    @property
+    def session(self) -> Session:  # type: ignore[override]
+        return default_session()
+
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        given = self._bound(arguments, keywords)
+        return cast(R, self._answer_later(given) if self._is_async else self._answer(self._new_run(), given))
+
+    def call_blocking(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._answer(self._new_run(), self._bound(arguments, keywords))
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: KediFunction[Concatenate[Any, Rest], R], instance: object, owner: type) -> Callable[Rest, R]: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Takes along what the program names of its surroundings, since the receiver has other ones."""
+        from kedi_lang.runtime.pickling import dumps
+
+        below, above = self._surroundings(Run(self.session), self._body.program().source.text)
+        layer = Layer(self._directives(self.session), above, below)
+        return _unpickled, (dumps((self._function, self._body, layer, self._cache, self.overrides)),)
+
+    def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        try:
+            bound = self.__signature__.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}(): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def _new_run(self) -> Run:
+        load_dotenv_once()
+        return Run.within_current(self.session)
+
+    async def _answer_later(self, given: dict[str, Any]) -> Any:
+        run = self._new_run()
+        try:
+            return await in_thread(lambda: self._answer(run, given))
+        except BaseException:
+            run.cancel()
+            raise
+
+    def _answer(self, run: Run, given: dict[str, Any]) -> Any:
+        configuration, program = run.configured(), self._body.program()
+        run.depth, run.agent = run.depth + 1, self._directives(run.session)
+        run.overrides = run.overrides.overlaid(self.overrides)
+        if run.row is None:
+            run.conversation = (
+                self._layer.replaced.get("conversation", configuration.conversation) or ConversationState()
+            )
+        below, above = self._surroundings(run, program.source.text)
+        values = below | given | above
+        produce = functools.partial(self._body.perform, program, run, values, given)
+        try:
+            for name in sorted(given.keys() & {*configuration.tools, *self._layer.tools}):
+                message = f"{name} is both a parameter of {self.__name__} and a tool"
+                raise KediExecutionError(message, hint="Rename one of them.")
+            if not self._cache:
+                return produce()
+            state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
+            shared = self._layer.replaced.get("conversation", configuration.conversation)
+            return once(
+                fingerprint([self._function, program.source.text, values, configuration.provided, state, shared]),
+                produce,
+            )
+        except KediExecutionError as error:
+            raise error.with_traceback(None) from None
+        finally:
+            run.detach()
+
+    def _directives(self, session: Session) -> AgentState:
+        notebook = session.agent if self._globals is session.top.namespace else NO_DIRECTIVES
+        return notebook.overlaid(self._layer.agent)
+
+    def _surroundings(self, run: Run, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values that arguments hide, and those that hide arguments."""
+        configuration, words = run.configured(), _words(text)
+        notebook = definitions_named(words, self._globals) if self._globals is run.session.top.namespace else {}
+        below = {**notebook, **configuration.tools, **self._layer.tools}
+        above = {**self._globals.get(_TYPES, {}), **configuration.env, **self._layer.env}
+        return {name: below[name] for name in below if name in words or not name.isidentifier()}, {
+            name: above[name] for name in above if name in words
+        }
+
+
+@functools.lru_cache(maxsize=256)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text))
+
+
+def _unpickled(data: bytes) -> KediFunction[..., Any]:
+    *parts, overrides = pickle.loads(data)
+    function: KediFunction[..., Any] = KediFunction(*parts)
+    function.overrides = overrides
+    return function
+
+
+def _function_layer(options: FunctionOptions) -> Layer:
+    layer = layer_of(options, [*FunctionOptions.__annotations__, "cache"])
+    if "conversation" not in options:
+        return layer
+    return replace(layer, agent=replace(layer.agent, history=options["conversation"] is not None))
+
+
+@overload
+def query(function: Callable[P, R], /) -> KediFunction[P, R]: ...
+@overload
+def query(
+    *, cache: bool = False, **options: Unpack[FunctionOptions]
+) -> Callable[[Callable[P, R]], KediFunction[P, R]]: ...
+def query(function: Any = None, /, *, cache: bool = False, **options: Any) -> Any:
+    """Make a function run the Kedi program in its docstring, which starts with a line that says `kedi`."""
+    layer = _function_layer(cast(FunctionOptions, options))
+
+    def decorate(function: Callable[P, R]) -> KediFunction[P, R]:
+        return KediFunction(function, Docstring(docstring_source(function), function.__name__), layer, cache)
+
+    return decorate if function is None else decorate(function)
+
+
+def bind(
+    file: str | os.PathLike[str], *, reload: bool = False, cache: bool = False, **options: Unpack[FunctionOptions]
+) -> Callable[[Callable[P, R]], KediFunction[P, R]]:
+    """Make a function run a `.kedi` file. A relative path starts at the Python file, or else the working directory."""
+    layer = _function_layer(options)
+
+    def decorate(function: Callable[P, R]) -> KediFunction[P, R]:
+        home = Path(getattr(inspect.unwrap(function), "__globals__", {}).get("__file__") or "").parent
+        return KediFunction(function, BoundFile(read_source((home / file).absolute()), reload), layer, cache)
+
+    return decorate
+
+
+@overload
+def kedi_type(cls: Class, /) -> Class: ...
+@overload
+def kedi_type(*, inject: bool = True) -> Callable[[Class], Class]: ...
+def kedi_type(cls: Any = None, /, *, inject: bool = True) -> Any:
+    """Make a class visible to the queries of this Python module. A bare class becomes a dataclass."""
+    module_globals = sys._getframe(1).f_globals
+
+    def register(cls: type) -> type:
+        is_bare = not (
+            dataclasses.is_dataclass(cls)
+            or hasattr(cls, "model_fields")
+            or type(cls) is not type
+            or issubclass(cls, tuple)
+        )
+        cls = dataclasses.dataclass(cls) if is_bare else cls
+        if inject:
+            module_globals.setdefault(_TYPES, {})[cls.__name__] = cls
+        return cls
+
+    return register if cls is None else register(cls)

@@ -1,0 +1,69 @@
+"""Parsing and running a program directly, without the configuration of the process."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from kedi_lang.adapters.custom import AgentProfile
+from kedi_lang.api.options import SubagentOptions, layer_of
+from kedi_lang.api.sessions import open_session
+from kedi_lang.backends import HARNESS
+from kedi_lang.calls.budget import RunBudget
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.run import Run
+from kedi_lang.source import Source
+from kedi_lang.syntax.nodes import Program
+from kedi_lang.syntax.parser import parse_or_raise
+
+
+def parse_program(source: str, source_path: str | os.PathLike[str] | None = None) -> Program:
+    if source_path is None:
+        return parse_or_raise(Source(source))
+    return parse_or_raise(Source(source, os.fspath(source_path), Path(source_path).absolute()))
+
+
+class KediRuntime:
+    def __init__(self, program: Program, configuration: Configuration, budget: RunBudget | None) -> None:
+        self._program, self._budget = program, budget
+        self._session = open_session(configuration=lambda: configuration)
+        self._globals: dict[str, Any] = {}
+
+    def set_initial_globals(self, values: Mapping[str, Any]) -> None:
+        self._globals.update(values)
+
+    def run_main(self) -> Any:
+        """Run the program from its start, with a fresh budget, and give its result."""
+        top, run = self._session.new_module(self._program.source), Run.within_current(self._session)
+        top.namespace.update(self._globals)
+        run.start_afresh()
+        if self._budget is not None:
+            run.limit_by(self._budget)
+        return self._session.run_program(self._program, top, run).result
+
+    def drain(self) -> None:
+        """There is never anything to wait for: `run_main` returns or raises only when all its calls are over."""
+
+    async def aclose(self) -> None:
+        """Release clients and servers. An adapter that was passed in stays the caller's."""
+        await asyncio.to_thread(self._session.close)
+
+
+def compile_program(
+    program: Program,
+    adapter: Any = None,
+    *,
+    runtime_globals: Mapping[str, Any] | None = None,
+    default_agent_profile: AgentProfile | None = None,
+    run_budget: RunBudget | None = None,
+    **limits: Unpack[SubagentOptions],
+) -> KediRuntime:
+    options: dict[str, Any] = {"agent" if getattr(adapter, "kind", None) == HARNESS else "adapter": adapter, **limits}
+    if default_agent_profile is not None:
+        options |= {name: getattr(default_agent_profile, name) for name in default_agent_profile.__dataclass_fields__}
+    runtime = KediRuntime(program, layer_of(options).over(Configuration()), run_budget)
+    runtime.set_initial_globals(runtime_globals or {})
+    return runtime
