@@ -1,5 +1,6 @@
 """Every error that Kedi raises."""
 
+from kedi_lang.adapters.a2a_connection import A2AAmbiguousSendError, A2ATaskError, A2ATaskTimeoutError
 from kedi_lang.agents.approvals import ToolApprovalDenied
 from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudgetExceeded
@@ -20,6 +21,9 @@ from kedi_lang.errors import (
 from kedi_lang.trace import KediTraceFrame
 
 __all__ = [
+    "A2AAmbiguousSendError",
+    "A2ATaskError",
+    "A2ATaskTimeoutError",
     "BatchError",
     "CassetteError",
     "CassetteMissError",

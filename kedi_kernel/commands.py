@@ -83,6 +83,30 @@ def set_cassette(notebook: Notebook, parser: MagicParser, line: str) -> None:
         amend_defaults(cassette=given.PATH, cassette_mode=given.mode or "auto")
 
 
+def optimize(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Search for better prefixes of a procedure's spans, against its eval."""
+    from kedi_lang.suites.optimization import OptimizerOptions, optimize_in_session
+
+    parser.add_argument("PROCEDURE")
+    parser.add_argument("--max-metric-calls", type=int, default=OptimizerOptions().max_metric_calls)
+    parser.add_argument("--reflection-model")
+    given = parser.parse_line(line)
+    options = OptimizerOptions(reflection_model=given.reflection_model, max_metric_calls=given.max_metric_calls)
+    optimize_in_session(notebook.session, given.PROCEDURE, options)
+
+
+def export_module(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Write the current types, procedures, profiles and suites as a module."""
+    from kedi_lang.suites.export import export
+
+    parser.add_argument("FILE")
+    if (path := Path(parser.parse_line(line).FILE).expanduser()).suffix != ".kedi":
+        parser.error("the name of a module ends in .kedi")
+    missing = export(notebook.session, path)
+    lacks = f" It needs Python values that it does not have: {', '.join(missing)}." if missing else ""
+    notebook.frontend.show(note(f"Wrote {path}.{lacks}"))
+
+
 def reset(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Forget Kedi's definitions, directives and history. Values stay."""
     parser.parse_line(line)
@@ -106,6 +130,8 @@ COMMANDS = {
     "trace": Command("[N]", show_trace),
     "key": Command("VARIABLE", ask_for_key),
     "cassette": Command("PATH [--replay | --refresh] | off", set_cassette),
+    "optimize": Command("PROCEDURE [--max-metric-calls N] [--reflection-model ID]", optimize),
+    "export": Command("FILE", export_module),
     "reset": Command("", reset),
     "help": Command("", show_help),
 }

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from kedi_kernel.display.live import LiveView
+from kedi_kernel.display.tables import table
+from kedi_kernel.display.text import plain
 from kedi_kernel.display.usage import CellUsage
 from kedi_kernel.frontend import Frontend
 from kedi_kernel.traces import CellTrace, Traces
 from kedi_lang.api.configuration import current_configuration
-from kedi_lang.calls.events import CallFinished, CallStarted, Event, Notice
+from kedi_lang.calls.events import CallFinished, CallStarted, Event, Notice, Report
 from kedi_lang.runtime.cell import Observer
 
 
@@ -47,6 +49,8 @@ class CellObserver(Observer):
             self._warn(event)
         elif self._is_hidden:
             return
+        elif isinstance(event, Report):
+            self._show_report(event)
         elif self._view is not None:
             self._view.notify(event)
         elif isinstance(event, Notice):
@@ -65,6 +69,12 @@ class CellObserver(Observer):
         self._is_finished = True
         if self._shows_usage and self._usage.answered:
             self._frontend.show(self._usage.bundle(), self._usage.metadata())
+
+    def _show_report(self, report: Report) -> None:
+        self.clear()
+        self._frontend.show(plain(report.heading))
+        if report.rows:
+            self._frontend.show(table(report.columns, report.rows) if report.columns else plain(report.rows[0][0]))
 
     def _warn(self, warning: Notice) -> None:
         if isinstance(warning, LoggedWarning) or current_configuration().cassette_choice() is None:

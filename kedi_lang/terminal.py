@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.calls.events import Event, Notice, Progress
+from kedi_lang.calls.events import Event, Notice, Progress, Report
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.trace import printable
 
@@ -22,6 +22,10 @@ class TerminalObserver(Observer):
     def notify(self, event: Event) -> None:
         if isinstance(event, Notice) and (event.is_warning or not self._quiet):
             print(printable(event.text), file=sys.stderr)
+        elif isinstance(event, Report) and not self._quiet:
+            print(
+                printable("\n".join([event.heading, *("  ".join(row).rstrip() for row in event.rows)])), file=sys.stderr
+            )
         elif isinstance(event, Progress) and not self._quiet and sys.stderr.isatty():
             self._advance(event)
 

@@ -95,4 +95,8 @@ def confinement(parent: AgentState, child: AgentState, name: str) -> dict[str, A
     widest = outer.get("sandbox", "workspace-write")
     if inner.get("sandbox") in _SANDBOXES and inner["sandbox"] not in _SANDBOXES[: _SANDBOXES.index(widest) + 1]:
         raise KediExecutionError(f"the subagent {name} has a wider sandbox than its parent", hint=f"Use {widest}.")
+    if inner.get("approval_policy", "untrusted") not in ("untrusted", outer.get("approval_policy")):
+        raise KediExecutionError(
+            f"the subagent {name} asks for fewer approvals than its parent", hint="Remove its approval_policy."
+        )
     return {key: outer[key] for key in ("cwd", "sandbox") if key in outer}

@@ -1,4 +1,4 @@
-"""The keywords that `configure`, `context`, `interactive`, `query` and `bind` share, checked and made into one layer."""
+"""The keywords of `configure`, `context`, `interactive`, `query` and `bind`, checked and made into one layer."""
 
 from __future__ import annotations
 

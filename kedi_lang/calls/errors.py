@@ -51,7 +51,7 @@ class MissingExtraError(SharedCallError, ImportError):
         self.extra = extra
 
 
-class MissingAdapterCapabilityError(SharedCallError):
+class MissingAdapterCapabilityError(SharedCallError, NotImplementedError):
     cancels_sent_calls = False
 
     def __init__(self, requirement: str, backend: str, *, hint: str | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -82,9 +82,18 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
+class Report:
+    """A result that stays: that of a suite or a search, or generated code."""
+
+    heading: str
+    columns: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, ...]] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Waiting:
     """Sent ten times a second while the cell's thread waits, as the moment to redraw."""
 
 
-Event: TypeAlias = CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Waiting
+Event: TypeAlias = CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Report | Waiting
 Emit: TypeAlias = Callable[[Event], None]

@@ -97,7 +97,10 @@ async def _send(adapter: Adapter, request: Request, context: CallContext, price:
         context.channel.flush()
     _account(reply.usage, context, price)
     throttle.succeeded(set_aside, reply.usage.total_tokens)
-    return reply if (text := redact(reply.text)) == reply.text else replace(reply, text=text, native=None)
+    if (text := redact(reply.text)) == reply.text:
+        return reply
+    # A framework's own form of the reply holds the key too; a harness's holds only ids.
+    return replace(reply, text=text, native=reply.native if is_harness(request.backend) else None)
 
 
 def _account(usage: Usage, context: CallContext, price: Price | None) -> None:

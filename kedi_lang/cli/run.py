@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import os
+from argparse import Namespace
 from contextlib import closing
 from functools import partial
 
@@ -12,66 +12,64 @@ from kedi_lang.api.configuration import configure, load_dotenv
 from kedi_lang.api.options import RunOptions
 from kedi_lang.api.sessions import open_session
 from kedi_lang.backends import BACKENDS, HARNESS
+from kedi_lang.cli.arguments import parse_arguments
 from kedi_lang.cli.parse import check_syntax, source_of
 from kedi_lang.runtime.arguments import ProgramArguments
-from kedi_lang.runtime.configuration import CASSETTE_MODES
+from kedi_lang.runtime.extensions import GenerationOptions
 from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.run import Run
+from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
 from kedi_lang.terminal import TerminalObserver
-from kedi_lang.version import __version__
-
-_USAGE = """kedi FILE [options] [--NAME VALUE ...]
-       kedi -c TEXT [options] [--NAME VALUE ...]
-       kedi parse FILE"""
 
 
 def main(words: list[str]) -> int:
-    parser = _parser()
-    options, rest = parser.parse_known_args(words)
-    file = None
-    if options.command is None:
-        if not rest or rest[0].startswith("-"):
-            parser.error(
-                f"unknown option {rest[0]}; a program's options follow its file" if rest else "give a FILE or -c TEXT"
-            )
-        file = rest.pop(0)
-    source = source_of(file, options.command)
+    load_dotenv()
+    options = parse_arguments(words)
+    if options.idle:
+        from kedi_lang.cli import repl
+
+        _configure(options)
+        return repl.main(color=not (options.no_color or os.environ.get("NO_COLOR")))
+    source = source_of(options.file, options.command)
     if options.parse:
         return check_syntax(source)
     program = parse_or_raise(source)
 
     _configure(options)
     observer = partial(TerminalObserver, quiet=options.quiet, may_ask=True)
-    with closing(open_session(new_observer=observer, arguments=ProgramArguments(rest))) as session:
+    with closing(open_session(new_observer=observer, arguments=ProgramArguments(options.rest))) as session:
+        session.generation = GenerationOptions(options.codegen_model, options.codegen_retries, not options.no_cache)
+        if options.test or options.eval or options.optimize:
+            run = Run(session)
+            run.start_afresh()
+            if (passed := run.perform(_check, program, run, options)) is not None:
+                return 0 if passed else 1
         outcome = session.run_program(program)
     if outcome.has_result:
         print(render(outcome.result))
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "kedi",
-        usage=_USAGE,
-        description="Run a Kedi program and print its result.",
-        epilog="Other options after the source reach the program: --top-k 3 is args.top_k.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("-c", "--command", metavar="TEXT", help="run this text instead of a file")
-    parser.add_argument("-p", "--parse", action="store_true", help="check the syntax and run nothing")
-    parser.add_argument("--adapter", choices=BACKENDS, metavar="NAME", help=f"the backend: {', '.join(BACKENDS)}")
-    parser.add_argument(
-        "--adapter-model", metavar="ID", help="the default model, such as openai:gpt-4o-mini (else the embedded one)"
-    )
-    parser.add_argument("--cassette", metavar="PATH", help="record calls to this file and replay them from it")
-    parser.add_argument("--cassette-mode", choices=CASSETTE_MODES, help="default: auto")
-    parser.add_argument("--quiet", action="store_true", help="hide progress and notices")
-    parser.add_argument("--version", action="version", version=f"kedi {__version__}")
-    return parser
+def _check(program: Program, run: Run, options: Namespace) -> bool | None:
+    """Whether the tests or evals passed; `None` if the ordinary run is still to come."""
+    from kedi_lang.suites import files
+    from kedi_lang.suites.loading import load_for_suites
+    from kedi_lang.suites.optimization import OptimizerOptions
+
+    assert program.source.path is not None
+    if options.optimizer_fresh:
+        files.forget_optimization(program.source.path)
+    top = load_for_suites(program, run.session, run)
+    if options.optimize:
+        chosen = {name: getattr(options, f"optimizer_{name}") for name in OptimizerOptions.__dataclass_fields__}
+        files.optimize_file(program, program.source.path, top, run, OptimizerOptions(**chosen))
+    if options.test:
+        return files.print_tests(top, run)
+    return files.print_evals(top, run) if options.eval else None
 
 
-def _configure(options: argparse.Namespace) -> None:
-    load_dotenv()
+def _configure(options: Namespace) -> None:
     backend = options.adapter or environment_backend().name
     chosen: RunOptions = {"agent": backend} if BACKENDS[backend].kind == HARNESS else {"adapter": backend}
     if model := options.adapter_model or os.environ.get("KEDI_ADAPTER_MODEL") or os.environ.get("MODEL_NAME"):

@@ -49,14 +49,27 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
     nodes.Await: delegation.compile_await,
     nodes.TestSuite: suites.compile_suite,
     nodes.EvalSuite: suites.compile_suite,
-    nodes.Optimize: suites.compile_suite,
-    nodes.Auto: suites.compile_suite,
+    nodes.Optimize: model_calls.compile_optimized,
+    nodes.Auto: definitions.compile_auto,
 }
 
 
 def compile_program(program: nodes.Program, top: TopScope, *, procedure: str | None = None) -> Step:
     """With `procedure`, the program is the body of a procedure of that name."""
     return compile_sequence(located_statements(program, top, procedure=procedure))
+
+
+def compile_fragment(program: nodes.Program, top: TopScope) -> Step:
+    """The suites at a fragment's end run even after its `=`."""
+    located = located_statements(program, top)
+    end = len(located)
+    while end and isinstance(located[end - 1][0], nodes.TestSuite | nodes.EvalSuite):
+        end -= 1
+    body = compile_sequence(located[:end])
+    if end == len(located):
+        return body
+    closing_suites = compile_sequence(located[end:])
+    return lambda scope, run: (body(scope, run), closing_suites(scope, run))[0]
 
 
 def located_statements(
@@ -68,6 +81,7 @@ def located_statements(
     if located and procedure is None and not top.is_interactive:
         first, origin = located[0]
         if isinstance(first, nodes.PythonStatement) and first.python.fenced:
+            top.prelude = first.python.code
             located[0] = first, replace(origin, is_prelude=True)
     return located
 

@@ -27,3 +27,12 @@ class Extensions:
     estimate_rows: Callable[..., Any]
     run_suite: Callable[..., Any]
     generate_body: Callable[..., Any]
+
+
+@dataclass(frozen=True, slots=True)
+class GenerationOptions:
+    """For `> auto:`."""
+
+    model: str | None = None
+    retries: int = 5
+    uses_cache: bool = True

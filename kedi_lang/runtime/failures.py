@@ -74,10 +74,24 @@ def as_execution_error(error: Exception) -> KediExecutionError:
         return error
     kind = next((kind for builtin, kind in _CATCHABLE.items() if isinstance(error, builtin)), KediExecutionError)
     hint = error.hint if isinstance(error, KediError) else next(iter(getattr(error, "__notes__", ())), None)
-    failure = kind(_message_of(error), hint=hint, original=error)
+    failure = kind(_message_of(error), hint=hint or _comparison(error), original=error)
     if isinstance(error, KediParseError):
         failure.frames.append(KediTraceFrame.at(error.source, error.diagnostics[0].span, FrameKind.PROGRAM))
     return failure
+
+
+def compared_names(line: int) -> tuple[str, str]:
+    return f"<left {line}>", f"<right {line}>"
+
+
+def _comparison(error: Exception) -> str | None:
+    """Both values of a failed `assert a == b` in embedded code."""
+    if isinstance(error, AssertionError) and error.__traceback__ is not None:
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        left, right = compared_names(line)
+        if right in (values := frame.f_locals):
+            return f"The left side is {values[left]!r:.1000} and the right side is {values[right]!r:.1000}."
+    return None
 
 
 def is_users_code(summary: traceback.FrameSummary) -> bool:

@@ -25,6 +25,22 @@ def procedure_reads(procedure: nodes.ProcedureDefinition, origin: Origin) -> lis
     return free_names([*filter(None, [procedure.tool]), *procedure.body], origin, parameters)
 
 
+def names_read_by(statement: nodes.Statement, origin: Origin) -> list[str]:
+    """What a statement reads when it runs. The bodies of procedures, profiles and suites run later."""
+    if isinstance(statement, nodes.ProcedureDefinition):
+        return free_names([*statement.parameters, *filter(None, [statement.returns])], origin)
+    is_deferred = isinstance(statement, nodes.ProfileDefinition | nodes.TestSuite | nodes.EvalSuite)
+    return [] if is_deferred else free_names([statement], origin)
+
+
+def names_bound_by(statement: nodes.Statement) -> list[str]:
+    """With the definitions that outlive its branches and loops."""
+    inner = (
+        node for node in nodes.walk(statement) if isinstance(node, nodes.ProcedureDefinition | nodes.TypeDefinition)
+    )
+    return [*_declared_by(statement), *(node.name.text for node in inner)]
+
+
 def _reads_of_body(body: Iterable[nodes.Node], origin: Origin, bound: set[str]) -> Iterator[str]:
     """Adds what the body declares to `bound`."""
     for statement in body:
@@ -68,7 +84,7 @@ def _reads_below(roots: list[nodes.Node], origin: Origin) -> Iterator[str]:
 def _declared_by(statement: nodes.Node) -> Iterator[str]:
     if isinstance(statement, nodes.Template | nodes.Optimize):
         yield from (node.name.text for node in nodes.walk(statement) if isinstance(node, nodes.Capture))
-    elif not isinstance(statement, nodes.Assignment | nodes.TestSuite | nodes.EvalSuite):
+    elif not isinstance(statement, nodes.Assignment | nodes.Parameter | nodes.TestSuite | nodes.EvalSuite):
         name = getattr(statement, "name", None)
         if isinstance(name, nodes.Identifier):
             yield name.text
@@ -79,10 +95,11 @@ def _python_reads(python: nodes.Python, origin: Origin) -> Iterator[str]:
     if snippet.sees_every_name:
         # As in df.query("size > @floor"), where a name hides in a string.
         yield from (word for word in _WORD.findall(python.code) if word not in snippet.mentioned)
-    yield from _global_reads(snippet.with_globals(), set())
+    yield from global_reads(snippet.with_globals(), set())
 
 
-def _global_reads(code: CodeType, stored: set[str]) -> Iterator[str]:
+def global_reads(code: CodeType, stored: set[str]) -> Iterator[str]:
+    """The globals that `code` reads before it has stored them."""
     for instruction in dis.get_instructions(code):
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and instruction.argval not in stored:
             yield instruction.argval
@@ -90,4 +107,4 @@ def _global_reads(code: CodeType, stored: set[str]) -> Iterator[str]:
             stored.add(instruction.argval)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_reads(constant, set(stored))
+            yield from global_reads(constant, set(stored))

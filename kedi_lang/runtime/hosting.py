@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver
+from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver, names_secret_file
 from kedi_lang.agents.skills import Skills
 from kedi_lang.agents.state import AgentState
 from kedi_lang.calls.admission import is_harness
@@ -84,4 +84,5 @@ class CallHost:
         return run.perform(work)
 
     async def _approve(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> ApprovalDecision:
+        risk = "sensitive" if names_secret_file(arguments) else risk
         return await in_thread(partial(self.decide, ApprovalRequest(name, arguments, risk, self.backend_name)))

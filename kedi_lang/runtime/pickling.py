@@ -75,6 +75,7 @@ def _state_of(procedure: Procedure) -> dict[str, Any]:
         "source": replace(origin.source, text=text),
         "offset": origin.offset,
         "is_interactive": origin.top.is_interactive,
+        "prefixes": origin.top.prefixes,
         "values": {name: scope[name] for name in reads if name in owners or name in provided},
         "value_checks": {name: owner.check_of(name) for name, owner in owners.items()},
         "members": (procedure.agent, procedure.checks, procedure.defaults, procedure.returns),
@@ -85,6 +86,7 @@ def _state_of(procedure: Procedure) -> dict[str, Any]:
 def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
     open_session: Callable[[], Session] = state["open_session"]
     top = TopScope(open_session(), {}, is_interactive=state["is_interactive"])
+    top.prefixes = state["prefixes"]
     for name, value in state["values"].items():
         top.declare(name, value, state["value_checks"].get(name))
     origin = Origin(state["source"], top, compile_body, offset=state["offset"])

@@ -79,6 +79,8 @@ class Run:
     """Collects what a notebook shows under a cell."""
     horizons: tuple[tuple[Run, int], ...] = ()
     """For a tool body: each calling run and the number of the call. Captures from that one on are not bound yet."""
+    suite_failure: Exception | None = None
+    """Raised when the fragment has run to its end."""
     ancestry = Ancestry()
     task_quota: Quota | None = None
     _carried: Budget | None = None
@@ -137,7 +139,7 @@ class Run:
         return allowed
 
     def ask(self, question: str) -> str | None:
-        """From a worker thread. Nobody is asked for a run on a thread of the user's, which the cell may be waiting on."""
+        """From a worker thread. A run on a thread of the user's asks nobody: the cell may be waiting for it."""
         return self.cell.ask(question).result() if self._root().thread == self.cell.thread else None
 
     def _root(self) -> Run:

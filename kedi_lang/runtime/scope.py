@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.modules import Modules
     from kedi_lang.runtime.promise import PendingCapture
     from kedi_lang.runtime.session import Session
+    from kedi_lang.runtime.statements.suites import Suite
     from kedi_lang.source import Source
 
 PARAMETER: Final = TypeCheck(Any)
@@ -131,7 +132,19 @@ class Binding:
 class TopScope(Scope):
     """The top level of a module or session. Its values are in `namespace`, a plain dict that Python uses as globals."""
 
-    __slots__ = ("bindings", "is_interactive", "modules", "namespace", "session", "sources", "superseded")
+    __slots__ = (
+        "bindings",
+        "generated",
+        "is_interactive",
+        "modules",
+        "namespace",
+        "prefixes",
+        "prelude",
+        "session",
+        "sources",
+        "suites",
+        "superseded",
+    )
     pending: dict[str, PendingCapture]
     modules: Modules
     """Those of the program that this top level is part of."""
@@ -145,6 +158,12 @@ class TopScope(Scope):
         self.sources: list[Source] = []
         """Kept so that functions defined here can show their code."""
         self.superseded: dict[str, list[PendingCapture]] = {}
+        self.prelude = ""
+        self.suites: list[Suite] = []
+        self.prefixes: dict[str, dict[str, str]] = {}
+        """Those of the `> optimize:` spans, by procedure and span."""
+        self.generated: dict[str, Source] = {}
+        """The code that `> auto:` procedures got in this process."""
         self.pending, self.row = {}, None
         namespace.setdefault("__name__", "__main__")
         namespace.setdefault("__builtins__", builtins)

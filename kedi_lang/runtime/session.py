@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import os
+import sys
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import asdict
@@ -20,14 +22,15 @@ from kedi_lang.calls.cassette import Samples
 from kedi_lang.errors import KediExecutionError, KediParseError
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
-from kedi_lang.runtime.compiler import compile_program
+from kedi_lang.runtime.compiler import compile_fragment, compile_program
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.engine import Engine
-from kedi_lang.runtime.extensions import Extensions
+from kedi_lang.runtime.extensions import Extensions, GenerationOptions
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.modules import Modules, read_exports
 from kedi_lang.runtime.origin import ONWARD, Step
 from kedi_lang.runtime.outcome import Captured, Outcome
+from kedi_lang.runtime.prefixes import read_prefixes
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scope import TopScope
@@ -61,6 +64,7 @@ class Session:
         self.top = TopScope(self, {} if namespace is None else namespace, is_interactive=True)
         self.samples = Samples()
         """Numbers the identical calls that Python code makes outside any cell."""
+        self.generation = GenerationOptions()
         self.is_closed = False
         self._engine: Engine | None = None
         self._lock = threading.Lock()
@@ -89,13 +93,16 @@ class Session:
     def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
         """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
         program = parse_or_raise(source, mode=Mode.FRAGMENT)
-        body = self.prepare(program, self.top)
+        self.check_names(program, self.top)
+        body = compile_fragment(program, self.top)
         self.fragments.append(program)
         before = self.agent
         run = Run.within_current(self)
         run.agent, run.overrides, run.top_level_calls = self.agent, run.overrides.overlaid(overrides), []
         run.number_calls_afresh()
         result = self.run_top_level(body, self.top, run)
+        if run.suite_failure is not None:
+            raise run.suite_failure
         captures = {
             capture.name: Captured(capture.name, repr(capture.check), capture.value())
             for call in run.top_level_calls
@@ -155,6 +162,10 @@ class Session:
             namespace["__file__"] = str(source.path)
         top = TopScope(self, namespace, is_interactive=False)
         top.modules = Modules(self, self.prepare)
+        if source.path is not None and source.path.suffix != ".py":
+            top.prefixes = read_prefixes(source.path)
+            if os.environ.get("KEDI_DEBUG_OPTIMIZED") == "1":
+                print(f"Prefixes for {source.name}: {top.prefixes}", file=sys.stderr)
         return top
 
     def directory_of(self, source: Source) -> Path:
@@ -176,7 +187,7 @@ class Session:
         for name, binding in self.top.declared().items():
             if is_definition(binding.value):
                 del self.top.namespace[name]
-        self.top.bindings.clear()
+        self.top.bindings, self.top.suites, self.top.prefixes, self.top.generated = {}, [], {}, {}
         self._start_afresh()
 
     def close(self) -> None:

@@ -88,7 +88,8 @@ def test_retries_are_for_the_named_failures_of_the_body(provider, retry_on, atte
 
 def test_each_attempt_of_a_procedure_debits_the_tool_budget(provider):
     provider.script = calling(("flaky", {}))
-    program = "@flaky():\n  > tool:\n    risk: read_only\n    retries: 5\n    retry_on:\n      ZeroDivisionError\n  = `1 / 0`\n"
+    block = "  > tool:\n    risk: read_only\n    retries: 5\n    retry_on:\n      ZeroDivisionError\n"
+    program = f"@flaky():\n{block}  = `1 / 0`\n"
     error = failure(program + "> budget:\n  tool_attempt_limit: 2\n> use: flaky" + ASK, kind=kedi.RunBudgetExceeded)
     assert (error.dimension, error.consumed) == ("tool_attempt", 2)
 

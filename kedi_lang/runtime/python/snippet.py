@@ -8,7 +8,7 @@ import warnings
 from types import CodeType
 from typing import Any
 
-from kedi_lang.runtime.failures import SNIPPET_NAME, Place
+from kedi_lang.runtime.failures import SNIPPET_NAME, Place, compared_names
 from kedi_lang.runtime.source_registry import filename_of
 
 _SEES_EVERY_NAME = frozenset({"globals", "locals", "vars", "dir", "eval", "exec", "get_ipython"})
@@ -113,6 +113,13 @@ class _AsFunctionBody(ast.NodeTransformer):
 
     def visit_Return(self, node: ast.Return) -> ast.Return:
         return _at(ast.Return(ast.Tuple([node.value or ast.Constant(None)], ast.Load())), node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.Assert:
+        """Keeps both sides of a comparison in locals, where the error finds them."""
+        if isinstance(test := node.test, ast.Compare) and len(test.ops) == 1:
+            left, right = (ast.Name(name, ast.Store()) for name in compared_names(node.lineno))
+            test.left, test.comparators = ast.NamedExpr(left, test.left), [ast.NamedExpr(right, test.comparators[0])]
+        return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AnnAssign:
         # A simple annotated name cannot be global.

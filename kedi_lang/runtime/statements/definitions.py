@@ -35,12 +35,19 @@ def compile_procedure(statement: nodes.ProcedureDefinition, origin: Origin) -> S
         checks, defaults = parameters(scope, run)
         returns = resolve_result(scope, run) if resolve_result else STR
         procedure = Procedure(definition, scope, run.agent, checks, defaults, returns)
+        if statement.body and isinstance(auto := statement.body[0], nodes.Auto):
+            origin.top.session.extensions.generate_body(procedure, auto.specification, run)
         if tool_block is not None:
             mark_as_tool(procedure, _tool_options(tool_block(scope, run), scope))
         scope.home().declare(statement.name.text, procedure)
         return ONWARD
 
     return define
+
+
+def compile_auto(statement: nodes.Auto, origin: Origin) -> Step:
+    """Never runs: the definition puts generated code in its place."""
+    return lambda scope, run: ONWARD
 
 
 def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:

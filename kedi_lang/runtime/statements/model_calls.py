@@ -51,6 +51,11 @@ def compile_template(statement: nodes.Template, origin: Origin) -> Step:
     return _compile_call(statement, Captures.of(statement.text, origin), origin)
 
 
+def compile_optimized(statement: nodes.Optimize, origin: Origin) -> Step:
+    template = statement.template
+    return _compile_call(template, Captures.of(template.text, origin), origin, statement.name.text)
+
+
 def compile_raw_invoke(statement: nodes.RawInvoke, origin: Origin) -> Step:
     return _compile_call(statement, Captures([(statement.name.text, statement.annotation)], origin), origin)
 
@@ -64,7 +69,9 @@ def compile_claim(claim: nodes.Text, header: Span, origin: Origin) -> Evaluate:
     return decide
 
 
-def _compile_call(statement: nodes.Template | nodes.RawInvoke, captures: Captures, origin: Origin) -> Step:
+def _compile_call(
+    statement: nodes.Template | nodes.RawInvoke, captures: Captures, origin: Origin, span: str | None = None
+) -> Step:
     prompt, place = compile_prompt(statement.text, origin), origin.place(statement.span, FrameKind.TEMPLATE)
     is_template = isinstance(statement, nodes.Template)
 
@@ -74,7 +81,10 @@ def _compile_call(statement: nodes.Template | nodes.RawInvoke, captures: Capture
             kind, schema = CallKind.RAW, None
         else:
             kind, schema = CallKind.TEMPLATE if is_template else CallKind.QUESTION, captures.schema(checks)
-        call = start_call(run, place, kind, prompt(scope, run), schema)
+        prefix = span and origin.top.prefixes.get(origin.procedure or "", {}).get(span)
+        call = start_call(
+            run, place, kind, [f"{prefix}\n\n", *prompt(scope, run)] if prefix else prompt(scope, run), schema
+        )
         _expect(call, captures.names, checks, scope)
         if origin.is_top_level and run.top_level_calls is not None and scope is run.session.top:
             run.top_level_calls.append(call)

@@ -1,11 +1,61 @@
-"""`@test:`, `@eval:`, `> optimize:` and `> auto:`."""
+"""`@test:` and `@eval:`. A file only collects its suites; a cell runs them where they stand."""
 
 from __future__ import annotations
 
-from kedi_lang.runtime.origin import Origin, Step
-from kedi_lang.runtime.statements.delegation import compile_await as compile_delegation
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from kedi_lang.agents.state import AgentState
+from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.origin import ONWARD, Origin, Step
+from kedi_lang.source import Span
 from kedi_lang.syntax import nodes
 
+if TYPE_CHECKING:
+    from kedi_lang.runtime.run import Run
+    from kedi_lang.runtime.scope import Scope
 
-def compile_suite(statement: nodes.TestSuite | nodes.EvalSuite | nodes.Optimize | nodes.Auto, origin: Origin) -> Step:
-    return compile_delegation(statement, origin)
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    node: nodes.TestSuite | nodes.EvalSuite
+    origin: Origin
+    agent: AgentState
+
+    @property
+    def name(self) -> str:
+        return self.node.name.text
+
+    def place(self, span: Span | None = None) -> Place:
+        return self.origin.place(span or self.node.span)
+
+    def compile(self, label: str, statement: nodes.Statement) -> Step:
+        """One case, dataset or metric, which is like the body of a procedure."""
+        return self.origin.compile_body((statement,), f"{self.name}::{label}")
+
+
+def compile_suite(statement: nodes.TestSuite | nodes.EvalSuite, origin: Origin) -> Step:
+    top = origin.top
+
+    def declare_suite(scope: Scope, run: Run) -> object:
+        suite = Suite(statement, origin, run.agent)
+        if top.is_interactive:
+            top.suites = [
+                other for other in top.suites if (type(other.node), other.name) != (type(statement), suite.name)
+            ]
+        top.suites.append(suite)
+        if top.is_interactive:
+            run.join(0)
+            run.suite_failure = top.session.extensions.run_suite(suite, run) or run.suite_failure
+        return ONWARD
+
+    return declare_suite
+
+
+def as_one_piece(case: nodes.Case) -> nodes.PythonStatement:
+    """A case's statements as one piece of code, each on its own line, so that they share the names they make."""
+    first, *others = (statement.python for statement in case.body)
+    code = first.code
+    for python in others:
+        code += "\n" * (python.span.line - first.span.line - code.count("\n")) + python.code
+    return nodes.PythonStatement(case.span, replace(first, code=code))

@@ -1,0 +1,1 @@
+"""Tests, evals, prompt optimization and generated procedures."""

@@ -1,0 +1,27 @@
+"""The model calls that Kedi makes for itself. They take the same path as a program's."""
+
+from __future__ import annotations
+
+import textwrap
+
+from kedi_lang.agents.selection import settle
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.calls.request import CallKind
+from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.scheduling import start_call
+
+
+def ask(outer: Run, place: Place, prompt: str, active: AgentState, chosen: AgentState = NO_DIRECTIVES) -> str:
+    """With the backend and model of `active` and none of its instructions, tools or history; `chosen` goes over that."""
+    run = Run(outer.session, outer)
+    state = settle(outer.configured().agent, active.overlaid(outer.overrides), outer.lender)
+    bare = AgentState(state.backend, state.model, instructions=None, skills=None, history=False)
+    run.agent, run.overrides = bare.overlaid(chosen), NO_DIRECTIVES
+    return run.perform(lambda: start_call(run, place, CallKind.RAW, [prompt], None).wait().text)
+
+
+def code_in(reply: str) -> str:
+    """The first fenced block of `reply`, or all of it."""
+    before, fence, rest = reply.partition("```")
+    return textwrap.dedent(rest.partition("\n")[2].partition("```")[0] if fence else before).strip("\n")

@@ -1,0 +1,56 @@
+"""Runs the cases of a `@test:` suite."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.errors import KediExecutionError
+from kedi_lang.runtime.origin import Step
+from kedi_lang.runtime.run import CURRENT, Run
+from kedi_lang.runtime.scope import CallScope
+from kedi_lang.runtime.statements.suites import Suite, as_one_piece
+from kedi_lang.syntax import nodes
+
+
+class CaseResult(NamedTuple):
+    name: str
+    error: KediExecutionError | None
+
+    @property
+    def cause(self) -> str:
+        """The original exception's class and message, on one line."""
+        return (
+            "" if self.error is None else ": ".join(filter(None, [self.error.cause_name, one_line(self.error.message)]))
+        )
+
+    def __str__(self) -> str:
+        return f"- {self.name}: " + (f"FAIL | {self.cause}" if self.error else "OK")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split("\n"))
+
+
+def cases_of(suite: Suite) -> tuple[nodes.Case, ...]:
+    return suite.node.cases if isinstance(suite.node, nodes.TestSuite) else ()
+
+
+def run_case(suite: Suite, case: nodes.Case, outer: Run) -> CaseResult:
+    run = Run(outer.session, outer)
+    run.conversation = ConversationState()
+    try:
+        run.perform(evaluate_in, suite, suite.compile(case.label, as_one_piece(case)), {})
+    except KediExecutionError as error:
+        return CaseResult(f"{suite.name}::{case.label}", error)
+    return CaseResult(f"{suite.name}::{case.label}", None)
+
+
+def evaluate_in(suite: Suite, body: Step, values: dict[str, Any]) -> Any:
+    """Run a part of `suite` as the current run, in a scope of its own that holds `values`."""
+    run = CURRENT.get()
+    assert run is not None
+    scope = CallScope(suite.origin.top, run.row)
+    scope.update(values)
+    scope.returns, run.agent = None, suite.agent
+    return body(scope, run)

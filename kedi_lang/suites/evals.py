@@ -1,0 +1,139 @@
+"""Scores the rows of an `@eval:` suite."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kedi_lang.batch.inputs import library_of, plain
+from kedi_lang.batch.rows import RowJob
+from kedi_lang.calls.events import CallRecord
+from kedi_lang.calls.throttle import Throttle
+from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.runtime.run import CURRENT, Run
+from kedi_lang.runtime.statements.suites import Suite
+from kedi_lang.runtime.types.checks import describe
+from kedi_lang.suites.cases import evaluate_in, one_line
+from kedi_lang.syntax import nodes
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredRow:
+    row: Any
+    score: float
+    feedback: str | None
+    calls: Sequence[CallRecord] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class EvalResult:
+    name: str
+    scored: Sequence[ScoredRow]
+    at_least: float | None = None
+
+    @property
+    def rows(self) -> list[Any]:
+        return [one.row for one in self.scored]
+
+    @property
+    def scores(self) -> list[float]:
+        return [one.score for one in self.scored]
+
+    @property
+    def feedback(self) -> list[str | None]:
+        return [one.feedback for one in self.scored]
+
+    @property
+    def score(self) -> float:
+        return statistics.fmean(self.scores) if self.scored else 0.0
+
+    @property
+    def falls_short(self) -> bool:
+        return self.at_least is not None and self.score < self.at_least and not math.isclose(self.score, self.at_least)
+
+    def __str__(self) -> str:
+        notes = "; ".join(map(one_line, filter(None, self.feedback))) if self.scored else "no examples"
+        return f"- {self.name}: {self.score:.4f}" + (f" | {notes}" if notes else "")
+
+
+class Evaluation:
+    def __init__(self, suite: Suite, run: Run) -> None:
+        assert isinstance(suite.node, nodes.EvalSuite)
+        self._suite, self._node, self._run = suite, suite.node, run
+        if suite.node.metric is None:
+            raise self._located(KediExecutionError(f"@eval: {suite.name} has no metric", hint="Add a > metric: block."))
+        self.metric = suite.node.metric
+        self._body = suite.compile(self.metric.name.text, self.metric.result)
+
+    def result(self) -> EvalResult:
+        if self.metric.dataset is None:
+            rows: list[Any] | None = [None]
+        elif (rows := self.dataset(held_out=True)) is None and (rows := self.dataset(held_out=False)) is None:
+            message = f"the metric reads the dataset {self.metric.dataset.text}, which is not declared"
+            raise self._located(KediExecutionError(message, hint="Add a > data: block of that name."), self.metric)
+        return EvalResult(f"{self._suite.name}::{self.metric.name.text}", self.score(rows or []), self._node.at_least)
+
+    def dataset(self, *, held_out: bool) -> list[Any] | None:
+        wanted = self.metric.dataset and self.metric.dataset.text
+        for dataset in self._node.datasets:
+            if (dataset.name.text, dataset.held_out) == (wanted, held_out):
+                body = self._suite.compile(dataset.name.text, dataset.result)
+                given = Run(self._run.session, self._run).perform(evaluate_in, self._suite, body, {})
+                try:
+                    return _rows_of(given)
+                except Exception as error:
+                    raise self._located(error, dataset) from None
+        return None
+
+    def score(self, rows: Sequence[Any], parameters: Sequence[str] = ()) -> list[ScoredRow]:
+        """`parameters` are names that a row's input is bound to as well."""
+        run, scheduling = Run(self._run.session, self._run), self._run.configured().scheduling()
+        workers = scheduling.workers if scheduling.is_parallel else 1
+        run.throttle = Throttle(workers)
+        job = RowJob(
+            run,
+            lambda row: self._scored(row, parameters),
+            rows,
+            len(rows),
+            label=self._suite.name,
+            stops_on_alike_failures=False,
+        )
+        run.perform(job.perform, workers)
+        if job.stopped_by is not None:
+            raise job.stopped_by
+        for position, error in job.errors.items():
+            job.results[position] = ScoredRow(rows[position], 0.0, f"error: {error.message}")
+        return job.results
+
+    def _scored(self, row: Any, parameters: Sequence[str]) -> ScoredRow:
+        given, expected = row if isinstance(row, tuple) and len(row) == 2 else (row, None)
+        is_spread = len(parameters) > 1 and isinstance(given, tuple)
+        values = dict(zip(parameters, given if is_spread else [given], strict=False))
+        values |= {self.metric.dataset.text: given} if self.metric.dataset else {}
+        values |= {} if expected is None else {"expected": expected}
+        run, calls = CURRENT.get(), list[CallRecord]()
+        if run is not None and parameters:
+            run.tallies += (calls.append,)
+        verdict = evaluate_in(self._suite, self._body, values)
+        score, feedback = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, None)
+        if not hasattr(score, "__float__") or not math.isfinite(score):
+            raise TypeError(f"the metric gave {describe(score)}, not a bool, a number or (score, feedback)")
+        return ScoredRow(row, float(score), None if feedback is None else str(feedback), calls)
+
+    def _located(self, error: Exception, node: nodes.Node | None = None) -> KediExecutionError:
+        return self._suite.place(node and node.span).blame(error, self._run.depth)
+
+
+def _rows_of(given: Any) -> list[Any]:
+    if library_of(given) and len(given.shape) == 2:
+        records = given.to_dicts() if hasattr(given, "to_dicts") else given.to_dict("records")
+        return [{name: plain(cell) for name, cell in record.items()} for record in records]
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        message = f"a dataset must be rows, not {describe(given)}"
+        raise KediTypeExecutionError(message, hint="Give a list, a dict or a DataFrame.", original=TypeError(message))
+    if library_of(given):
+        return [plain(cell) for cell in given]
+    return list(given.items() if isinstance(given, Mapping) else given)

@@ -1,0 +1,76 @@
+"""`--test`, `--eval` and `--optimize` for a file."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from kedi_lang.calls.events import Notice
+from kedi_lang.errors import KediExecutionError
+from kedi_lang.runtime.prefixes import companion, prefixes_file, read_by_span, write_by_span
+from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.scope import TopScope
+from kedi_lang.runtime.statements.suites import Suite
+from kedi_lang.suites.cases import cases_of, run_case
+from kedi_lang.suites.optimization import Optimizer, OptimizerOptions, spans_of, suite_for
+from kedi_lang.suites.running import evaluate, shortfall
+from kedi_lang.syntax import nodes
+from kedi_lang.trace import printable
+
+
+def all_suites(top: TopScope) -> list[Suite]:
+    """The source's own, then those that came with generated code."""
+    return sorted(top.suites, key=lambda suite: suite.origin.source is not top.sources[0])
+
+
+def print_tests(top: TopScope, run: Run) -> bool:
+    print("Tests:")
+    passed = True
+    for suite in all_suites(top):
+        for case in cases_of(suite):
+            result = run_case(suite, case, run)
+            print(printable(str(result)), flush=True)
+            passed &= result.error is None
+    return passed
+
+
+def print_evals(top: TopScope, run: Run) -> bool:
+    results = [(suite, evaluate(suite, run)) for suite in top.suites if isinstance(suite.node, nodes.EvalSuite)]
+    print("Evals:", *(printable(str(result)) for _, result in results), sep="\n")
+    failures = [failure for suite, result in results if (failure := shortfall(suite, result))]
+    for failure in failures:
+        run.cell.emit(Notice(failure.message, is_warning=True))
+    return not failures
+
+
+def forget_optimization(path: Path) -> None:
+    prefixes_file(path).unlink(missing_ok=True)
+    companion(path, "optimized_scores.json").unlink(missing_ok=True)
+    shutil.rmtree(companion(path, "gepa"), ignore_errors=True)
+
+
+def optimize_file(program: nodes.Program, path: Path, top: TopScope, run: Run, options: OptimizerOptions) -> None:
+    found = (node for _, statement in program.statements() for node in nodes.walk(statement))
+    spans = {
+        node.name.text: names
+        for node in found
+        if isinstance(node, nodes.ProcedureDefinition) and (names := spans_of(node))
+    }
+    suites = {name: suite_for(name, top.suites) for name in spans}
+    scores_file = companion(path, "optimized_scores.json")
+    scores = read_by_span(scores_file, (int, float))
+    for name, suite in suites.items():
+        if not isinstance(procedure := top.namespace.get(name), Procedure):
+            raise KediExecutionError(f"{name} cannot be optimized", hint="Define it at the top level.")
+        optimizer = Optimizer(procedure, suite, run, options)
+        for span in spans[name]:
+            result = optimizer.optimize(span, companion(path, "gepa") / f"{name}__{span}")
+            write_by_span(prefixes_file(path), top.prefixes)
+            scores.setdefault(name, {})[span] = optimizer.training_score()
+            write_by_span(scores_file, scores)
+            run.cell.emit(
+                Notice(
+                    f"{name}::{span}: {result.before:.4f} -> {result.after:.4f} on {result.validation_rows} validation rows"
+                )
+            )
