@@ -1,0 +1,72 @@
+"""Runs each call as one Claude Code process."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError
+from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
+
+from kedi_lang.adapters.built_in import BuiltInAdapter
+from kedi_lang.adapters.claude.messages import reply_from
+from kedi_lang.adapters.claude.options import options_for
+from kedi_lang.adapters.harness.processes import STDERR_LINES, tethered, with_stderr
+from kedi_lang.adapters.harness.turn import Turn
+from kedi_lang.adapters.http_errors import detail_of
+from kedi_lang.calls.adapter import Channel
+from kedi_lang.calls.errors import ModelCallError, SharedCallError
+from kedi_lang.calls.request import Reply, Request
+
+_SECONDS_TO_INTERRUPT = 2.0
+_POLL_SECONDS = 0.05
+
+
+class _TetheredTransport(SubprocessCLITransport):
+    """The SDK has no public way to put words before its command."""
+
+    def _build_command(self) -> list[str]:
+        return tethered(super()._build_command())
+
+
+class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
+    def __init__(self, model: str | None = None) -> None:
+        self.model = model
+
+    async def generate(self, request: Request, channel: Channel) -> Reply:
+        turn, stderr = Turn(request, channel), deque[str](maxlen=STDERR_LINES)
+        options = options_for(request, request.model or self.model, turn, stderr.append)
+        client, reply, cause = ClaudeSDKClient(options, _TetheredTransport("", options)), None, "it gave no result"
+        try:
+            await client.connect()
+            reply = await turn.run(_converse(client, request, turn))
+        except ClaudeSDKError as error:
+            cause = detail_of(str(error).partition("\n")[0])
+        finally:
+            if reply is None:
+                # Merely disconnecting would leave the turn running for seconds.
+                with suppress(Exception):
+                    await asyncio.wait_for(client.interrupt(), _SECONDS_TO_INTERRUPT)
+            await client.disconnect()
+        if reply is None:
+            raise ModelCallError(with_stderr(f"claude stopped: {cause}", stderr), hint="The next call starts it again.")
+        return reply
+
+
+async def _converse(client: ClaudeSDKClient, request: Request, turn: Turn) -> Reply | None:
+    if request.mcp_servers:
+        await _await_servers(client)
+    await client.query(request.prompt)
+    return await reply_from(client.receive_response(), turn, is_structured=request.output is not None)
+
+
+async def _await_servers(client: ClaudeSDKClient) -> None:
+    """Claude Code would answer without the tools of a server that it cannot reach."""
+    while any(server["status"] == "pending" for server in (await client.get_mcp_status())["mcpServers"]):
+        await asyncio.sleep(_POLL_SECONDS)
+    for server in (await client.get_mcp_status())["mcpServers"]:
+        if server["status"] != "connected":
+            cause = detail_of(server.get("error") or server["status"])
+            message = f"claude cannot reach the MCP server {server['name']}: {cause}"
+            raise SharedCallError(message, hint="Check its command or url under > mcp:.")

@@ -1,0 +1,61 @@
+"""Turns a request into the parameters of a Codex thread and its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from kedi_lang.adapters.codex.schemas import strict
+from kedi_lang.adapters.harness import settings
+from kedi_lang.calls.request import Request
+
+Json = dict[str, Any]
+
+_SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
+_APPROVAL_POLICIES = ("untrusted", "on-request", "never")
+
+
+def thread_params(request: Request, model: str | None) -> Json:
+    given = request.settings
+    tools = [
+        {"type": "function", "name": tool.name, "description": tool.description, "inputSchema": dict(tool.json_schema)}
+        for tool in request.tools
+    ]
+    return _present(
+        model=model and model.removeprefix("openai:").removeprefix("openai/"),
+        modelProvider=given.get("model_provider"),
+        developerInstructions=request.instructions,
+        cwd=settings.folder(given),
+        sandbox=settings.choice(given, "sandbox", _SANDBOXES, "workspace-write"),
+        # Under the other policies Codex changes its workspace without asking.
+        approvalPolicy=settings.choice(given, "approval_policy", _APPROVAL_POLICIES, "untrusted"),
+        approvalsReviewer="user",
+        config=settings.mapping(given, "config"),
+        personality=given.get("personality"),
+        serviceTier=given.get("service_tier"),
+        dynamicTools=tools,
+        ephemeral=True,
+        experimentalRawEvents=request.history is not None,
+    )
+
+
+def turn_params(request: Request) -> Json:
+    return _present(
+        effort=request.effort,
+        summary=request.settings.get("summary"),
+        outputSchema=request.output and strict(request.output.json_schema),
+    )
+
+
+def earlier_items(request: Request) -> Iterator[Json]:
+    """The history as items of the Responses API. A reply's `native` holds its turn's own, tool calls included."""
+    for message in request.history or ():
+        if isinstance(message.native, list) and message.native:
+            yield from message.native
+        else:
+            kind = "input_text" if message.role == "user" else "output_text"
+            yield {"type": "message", "role": message.role, "content": [{"type": kind, "text": message.text}]}
+
+
+def _present(**params: Any) -> Json:
+    return {name: value for name, value in params.items() if value is not None}

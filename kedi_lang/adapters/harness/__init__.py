@@ -1,0 +1,1 @@
+"""What the harnesses that run as child processes have in common."""

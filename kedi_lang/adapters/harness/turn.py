@@ -1,0 +1,99 @@
+"""Kedi's side of one turn of a coding agent: its tools, its approvals and what the user sees meanwhile."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Awaitable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from kedi_lang.calls.adapter import Channel
+from kedi_lang.calls.events import ToolUsed
+from kedi_lang.calls.request import Request, Risk
+from kedi_lang.calls.tool_turns import ToolRunner
+from kedi_lang.secrets import redact
+
+T = TypeVar("T")
+
+
+class Verdict(NamedTuple):
+    is_allowed: bool
+    reason: str | None = None
+    edited: Mapping[str, Any] | None = None
+
+
+_STOPPED = "the turn was stopped"
+
+
+class Turn:
+    """An SDK reports an exception in a callback to the model, or not at all. Here it ends the turn instead."""
+
+    def __init__(self, request: Request, channel: Channel) -> None:
+        self._request, self._channel = request, channel
+        self._tools = ToolRunner(request.tools, channel)
+        self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
+        self._has_spoken = False
+
+    async def run(self, work: Awaitable[T]) -> T:
+        """The result of `work`, unless a tool or an approval handler fails first."""
+        task = asyncio.ensure_future(work)
+        try:
+            await self._until_ended(task)
+            if self._ended.done() and (failure := self._ended.result()):
+                raise failure
+            return task.result()
+        finally:
+            self._end(None)
+
+    async def use_tool(self, name: str, arguments: object) -> tuple[str, bool]:
+        """What the model is told, and whether that is a failure."""
+        if self._ended.done():
+            return _STOPPED, True
+        return await self._served(self._tools.outcome(name, json.dumps(arguments)), (_STOPPED, True))
+
+    async def ask(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> Verdict:
+        """Whether one of the agent's own tools may run."""
+        if self._ended.done():
+            return Verdict(False, _STOPPED)
+        if self._request.approve is None:
+            return Verdict(risk == "read_only", "no approval policy is set")
+        decision = await self._served(self._request.approve(name, arguments, risk), None)
+        if decision is None:
+            return Verdict(False, _STOPPED)
+        return Verdict(decision.action != "deny", decision.reason, decision.arguments)
+
+    def show_tool(self, name: str, arguments: object) -> None:
+        show_tool(self._channel, name, arguments)
+
+    def show_text(self, text: str) -> None:
+        self._has_spoken = True
+        if self._channel.streaming:
+            self._channel.stream(text)
+
+    def begin_message(self) -> None:
+        if self._has_spoken:
+            self.show_text("\n\n")
+
+    async def _served(self, work: Awaitable[T], otherwise: T) -> T:
+        task = asyncio.ensure_future(work)
+        await self._until_ended(task)
+        if not task.done() or task.cancelled():
+            return otherwise
+        if (failure := task.exception()) is None:
+            return task.result()
+        self._end(failure)
+        return otherwise
+
+    async def _until_ended(self, task: asyncio.Future[Any]) -> None:
+        try:
+            await asyncio.wait([task, self._ended], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+
+    def _end(self, failure: BaseException | None) -> None:
+        if not self._ended.done():
+            self._ended.set_result(failure)
+
+
+def show_tool(channel: Channel, name: str, arguments: object) -> None:
+    channel.emit(ToolUsed(channel.call, redact(name), redact(json.dumps(arguments, ensure_ascii=False))))
