@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from IPython.core.magic import no_var_expand
 from kedi_kernel.translation import keep_kedi_text
 
 if TYPE_CHECKING:
+    from kedi_kernel.assistance import CellAssistance
     from kedi_kernel.notebook import Notebook
 
 _log = logging.getLogger("kedi")
@@ -70,6 +72,10 @@ class Extension:
         shell.events.register("post_run_cell", self._end_cell)
         # Not `set_custom_exc`, whose one slot is the user's, and which cannot hand an interrupt back to IPython.
         self._show_other_error, shell.showtraceback = shell.showtraceback, self._show_error
+        # Not a matcher, which cannot silence Python's completions where Kedi has none, as in a prompt's prose.
+        self._complete_python, shell.Completer.completions = shell.Completer.completions, self._complete
+        if (kernel := getattr(shell, "kernel", None)) is not None:
+            self._inspect_python, kernel.do_inspect = kernel.do_inspect, self._inspect
         _log.addHandler(self._warnings)
         _log.propagate, self.is_attached = False, True
 
@@ -82,9 +88,27 @@ class Extension:
         shell.events.unregister("post_run_cell", self._end_cell)
         if shell.showtraceback == self._show_error:
             shell.showtraceback = self._show_other_error
+        if shell.Completer.completions == self._complete:
+            shell.Completer.completions = self._complete_python
+        if (kernel := getattr(shell, "kernel", None)) is not None and kernel.do_inspect == self._inspect:
+            kernel.do_inspect = self._inspect_python
         _log.removeHandler(self._warnings)
         _log.propagate, self.is_attached = True, False
         self.notebook.end_cell()
+
+    def _complete(self, text: str, offset: int) -> Iterator[Any]:
+        return self._assistance(text, offset).completions(self._complete_python, offset)
+
+    def _inspect(self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()) -> Any:
+        def python(code: str, offset: int) -> Any:
+            return self._inspect_python(code, offset, detail_level, omit_sections)
+
+        return self._assistance(code, cursor_pos).inspection(python, detail_level)
+
+    def _assistance(self, code: str, offset: int) -> CellAssistance:
+        from kedi_kernel.assistance import CellAssistance
+
+        return CellAssistance(self.notebook, code, offset, in_kedi_kernel=self.is_permanent)
 
     def _begin_cell(self, info: Any) -> None:
         self.notebook.begin_cell(is_numbered=info.store_history)
