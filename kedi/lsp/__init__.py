@@ -1,0 +1,1 @@
+"""`python -m kedi.lsp.server` starts the language server."""

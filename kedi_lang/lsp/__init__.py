@@ -1,0 +1,1 @@
+"""The language server: the parser and the analysis, behind the Language Server Protocol."""
