@@ -14,6 +14,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 CASSETTES = "cassettes"
 
@@ -22,7 +23,11 @@ def execute(path: Path, folder: Path, **hooks: object) -> NotebookNode:
     """Run in a copy of the notebook's folder without its cassettes, so that the model makes every answer anew."""
     shutil.copytree(path.parent, folder, ignore=shutil.ignore_patterns(CASSETTES), dirs_exist_ok=True)
     notebook = nbformat.read(path, as_version=4)
-    client = NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": str(folder)}}, **hooks)
+    # Over TCP, each kernel would print a warning that its connection is not encrypted.
+    sockets = Config({"KernelManager": {"transport": "ipc", "ip": str(folder / "kernel")}})
+    client = NotebookClient(
+        notebook, config=sockets, record_timing=False, resources={"metadata": {"path": str(folder)}}, **hooks
+    )
     client.execute(env={name: value for name, value in os.environ.items() if not name.startswith("KEDI_CASSETTE")})
     return notebook
 

@@ -13,7 +13,7 @@ from kedi_lang.runtime.scheduling import start_call
 
 
 def ask(outer: Run, place: Place, prompt: str, active: AgentState, chosen: AgentState = NO_DIRECTIVES) -> str:
-    """With the backend and model of `active` and none of its instructions, tools or history; `chosen` goes over that."""
+    """With the backend and model of `active`, but not its instructions, tools or history. `chosen` goes on top."""
     run = Run(outer.session, outer)
     state = settle(outer.configured().agent, active.overlaid(outer.overrides), outer.lender)
     bare = AgentState(state.backend, state.model, instructions=None, skills=None, history=False)

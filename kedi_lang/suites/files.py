@@ -69,8 +69,4 @@ def optimize_file(program: nodes.Program, path: Path, top: TopScope, run: Run, o
             write_by_span(prefixes_file(path), top.prefixes)
             scores.setdefault(name, {})[span] = optimizer.training_score()
             write_by_span(scores_file, scores)
-            run.cell.emit(
-                Notice(
-                    f"{name}::{span}: {result.before:.4f} -> {result.after:.4f} on {result.validation_rows} validation rows"
-                )
-            )
+            run.cell.emit(Notice(f"{name}::{span}: {result.before:.4f} -> {result.after:.4f} on validation rows"))

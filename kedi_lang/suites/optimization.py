@@ -65,16 +65,15 @@ def spans_of(definition: nodes.ProcedureDefinition) -> list[str]:
 
 def suite_for(name: str, suites: Sequence[Suite]) -> Suite:
     for suite in reversed(suites):
-        if (
-            suite.name == name
-            and isinstance(node := suite.node, nodes.EvalSuite)
-            and node.metric
-            and node.metric.dataset
-        ):
-            if any(not data.held_out and data.name.text == node.metric.dataset.text for data in node.datasets):
-                return suite
+        if suite.name == name and isinstance(node := suite.node, nodes.EvalSuite) and _has_training_data(node):
+            return suite
     message = f"{name} cannot be optimized without an eval"
     raise KediExecutionError(message, hint=f"Add @eval: {name}: with a > data: block and a > metric: over it.")
+
+
+def _has_training_data(suite: nodes.EvalSuite) -> bool:
+    wanted = suite.metric and suite.metric.dataset and suite.metric.dataset.text
+    return any(not dataset.held_out and dataset.name.text == wanted for dataset in suite.datasets)
 
 
 def optimize_in_session(session: Session, name: str, options: OptimizerOptions) -> None:

@@ -1,0 +1,141 @@
+"""One client making many typed calls, in a process of its own: `python -m benchmarks.bulk_clients CLIENT CALLS`."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Literal
+
+import pydantic
+
+IN_FLIGHT = 100
+
+Work = Callable[[list[str]], list[Any]]
+
+
+class Mood(pydantic.BaseModel):
+    mood: Literal["good", "bad"]
+
+
+def with_kedi(adapter: str) -> Work:
+    import kedi
+
+    session = kedi.interactive(adapter=adapter, model="openai-chat:fake")
+    mood_of = session.execute(
+        '@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = <mood>\n= `mood_of`'
+    )
+    return partial(mood_of.map, concurrency=IN_FLIGHT)
+
+
+def in_flight(call: Callable[[str], Awaitable[Any]], loop: asyncio.AbstractEventLoop | None = None) -> Work:
+    async def call_all(texts: list[str]) -> list[Any]:
+        slots = asyncio.Semaphore(IN_FLIGHT)
+
+        async def limited(text: str) -> Any:
+            async with slots:
+                return await call(text)
+
+        return await asyncio.gather(*map(limited, texts))
+
+    runner = loop or asyncio.new_event_loop()
+    return lambda texts: runner.run_until_complete(call_all(texts))
+
+
+def with_aiohttp() -> Work:
+    import aiohttp
+
+    loop, url = asyncio.new_event_loop(), os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, loop=loop), loop=loop)
+    shape = {"type": "json_schema", "json_schema": {"name": "mood", "schema": Mood.model_json_schema()}}
+
+    async def call(text: str) -> Any:
+        body = {"model": "fake", "messages": [{"role": "user", "content": text}], "response_format": shape}
+        async with client.post(url, json=body) as response:
+            return Mood.model_validate_json((await response.json())["choices"][0]["message"]["content"])
+
+    return in_flight(call, loop)
+
+
+def with_baml() -> Work:
+    os.environ["BAML_LOG"] = "off"
+    from baml_py import BamlRuntime
+
+    source = """
+    class Mood { mood "good" | "bad" }
+    client<llm> Fake {
+      provider "openai-generic"
+      options { base_url env.OPENAI_BASE_URL
+                model "fake" }
+    }
+    function MoodOf(text: string) -> Mood {
+      client Fake
+      prompt #"{{ _.role("user") }} {{ text }} {{ ctx.output_format }}"#
+    }
+    """
+    variables = {"OPENAI_BASE_URL": os.environ["OPENAI_BASE_URL"], "BAML_LOG": "off"}
+    runtime = BamlRuntime.from_files(".", {"mood.baml": source}, variables)
+    context = runtime.create_context_manager()
+
+    async def call(text: str) -> Any:
+        result = await runtime.call_function("MoodOf", {"text": text}, context, None, None, [], variables, {})
+        return result.cast_to(sys.modules[__name__], sys.modules[__name__], sys.modules[__name__], False, runtime)
+
+    return in_flight(call)
+
+
+def with_agent() -> Work:
+    from pydantic_ai import Agent
+
+    return in_flight(Agent("openai-chat:fake", output_type=Mood).run)
+
+
+def with_langchain() -> Work:
+    from langchain.chat_models import init_chat_model
+
+    return in_flight(init_chat_model("openai:fake").with_structured_output(Mood).ainvoke)
+
+
+def with_dspy() -> Work:
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    import dspy
+
+    model = dspy.LM("openai/fake", api_base=os.environ["OPENAI_BASE_URL"], cache=False, model_type="chat")
+    dspy.configure(lm=model, adapter=dspy.JSONAdapter())
+    predict = dspy.Predict("text -> mood: Literal['good', 'bad']")
+    return in_flight(lambda text: predict.acall(text=text))
+
+
+CLIENTS: dict[str, Callable[[], Work]] = {
+    "direct": partial(with_kedi, "direct"),
+    "pydantic": partial(with_kedi, "pydantic"),
+    "aiohttp": with_aiohttp,
+    "baml": with_baml,
+    "agent": with_agent,
+    "langchain": with_langchain,
+    "dspy": with_dspy,
+}
+
+
+def main(client: str, calls: int) -> None:
+    work, texts = CLIENTS[client](), [f"Review number {number}" for number in range(calls)]
+    work([f"Warm-up {number}" for number in range(IN_FLIGHT)])
+    start, cpu, kilobytes = time.perf_counter(), time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    assert len(work(texts)) == calls
+    figures = {
+        "seconds": time.perf_counter() - start,
+        "cpu": (time.process_time() - cpu) / calls * 1000,
+        "grown": (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - kilobytes) * 1024 / calls,
+    }
+    print(json.dumps(figures), flush=True)
+    # BAML's threads can crash an orderly exit.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))
