@@ -5,17 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kedi_lang.agents.state import AgentState
-from kedi_lang.calls.request import Backend, CallKind, Request
+from kedi_lang.calls.request import Backend, CallKind, Hole, Request
 
 if TYPE_CHECKING:
     from kedi_lang.calls.schema import OutputSchema
 
 
-def request_for(state: AgentState, kind: CallKind, output: OutputSchema | None) -> Request:
-    """All of a request but its text and history, which may have to wait for other calls."""
+def request_for(
+    state: AgentState, kind: CallKind, parts: tuple[str | Hole, ...], output: OutputSchema | None
+) -> Request:
+    """Its history, and `parts` that quote a pending capture, are filled in later."""
     return Request(
         kind,
-        parts=(),
+        parts=parts,
         output=output,
         backend=state.backend or Backend(),
         model=state.model or None,

@@ -52,7 +52,8 @@ def settle(defaults: AgentState, directives: AgentState, lender: AgentState | No
         model = configured or _inherited_model(default_backend, backend)
     if not model and lender and backend.instance is None and kind_of(lender.backend or backend) == kind_of(backend):
         model = lender.model
-    return replace(state, backend=backend, model=model or None)
+    is_settled = state.backend is backend and state.model is model and model is not UNSET
+    return state if is_settled else replace(state, backend=backend, model=model or None)
 
 
 def _default_model_follows(default: Backend, chosen: Backend) -> bool:

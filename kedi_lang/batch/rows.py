@@ -27,6 +27,11 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
+def _described(row: Any) -> str:
+    is_plain = type(row) is tuple and all(type(value) in (str, int, float) for value in row)
+    return repr([row]) if is_plain else render([row])
+
+
 class RowJob:
     """`work(row)` for each row, in a child of `run` with its own history and sample numbers."""
 
@@ -105,7 +110,7 @@ class RowJob:
             if self.stopped_by is not None or self._run.stopped is not None or not (found := next(self._rows, None)):
                 return None
             # A row is known by its values, so its answers are found again after filtering and sorting.
-            text = _ADDRESS.sub("", render([found[1]]))
+            text = _ADDRESS.sub("", _described(found[1]))
             digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
             rank = self._ranks[digest]
             self._ranks[digest] += 1

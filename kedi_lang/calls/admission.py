@@ -49,7 +49,8 @@ def model_name(request: Request) -> str:
 def admit(request: Request, budgets: Sequence[Budget]) -> Request:
     """`request` as its backend takes it: without the settings of other backends."""
     facts = facts_of(request.backend)
-    remember_setting_secrets(request.settings)
+    if request.settings:
+        remember_setting_secrets(request.settings)
     if request.backend.name == "a2a":
         # The remote agent owns its model and tools.
         request = replace(request, model=None, effort=None, settings={}, tools=(), mcp_servers=())

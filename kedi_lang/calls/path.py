@@ -18,7 +18,7 @@ _UNFIT_HINT = "Say more exactly what the prompt wants, widen the type, or try a 
 
 async def perform(request: Request, context: CallContext) -> Answer:
     record, take = context.channel.call, context.take
-    record.request, record.model = request, model_name(request)
+    record.request = request
     request = record.request = admit(request, context.budgets)
     record.model = model_name(request)
     if take is None:

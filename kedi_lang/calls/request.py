@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from kedi_lang.calls.usage import Usage
@@ -92,7 +93,7 @@ class Message:
     """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     kind: CallKind
     parts: tuple[str | Hole, ...]
@@ -116,12 +117,12 @@ class Request:
     follow_up: tuple[Message, ...] = ()
     """What came after the prompt within this call: tool turns and corrections."""
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The author's text, rendered, with each capture as `[name]`."""
         return "".join(part if isinstance(part, str) else f"[{part.name}]" for part in self.parts)
 
-    @property
+    @cached_property
     def prompt(self) -> str:
         """The user message: the text and, for templates and claims, how to answer."""
         if self.kind is CallKind.TEMPLATE:

@@ -6,7 +6,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -91,7 +90,7 @@ class Cell:
     def wait(self, future: Future[Any]) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""
         if threading.get_ident() != self.thread:
-            futures.wait([future])
+            future.exception()
             return
         if not future.done():
             future.add_done_callback(lambda _: self._letters.put(_wake))

@@ -51,6 +51,7 @@ class StartedCall:
         self._request, self._parts, self._host = request, parts, host
         self._reason: BaseException = RunCancelled()
         self._task: Future[Answer] | None = None
+        self._is_over = False
 
     def begin(self, context: CallContext, conversation: ConversationState | None) -> None:
         previous = conversation.queue(self.outcome) if conversation else None
@@ -66,7 +67,9 @@ class StartedCall:
 
     def failure(self) -> BaseException | None:
         """Wait, and give the error that the call ended with."""
-        self._cell.wait(self.outcome)
+        if not self._is_over:
+            self._cell.wait(self.outcome)
+            self._is_over = True
         return self.outcome.exception()
 
     def lies_ahead(self) -> bool:
@@ -86,7 +89,9 @@ class StartedCall:
         self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
     ) -> Answer:
         try:
-            request = replace(self._request, parts=tuple([await _rendered(part) for part in self._parts]))
+            request = self._request
+            if not request.parts:
+                request = replace(request, parts=tuple([await _rendered(part) for part in self._parts]))
             if previous is not None:
                 await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
             turns = conversation.lane(request) if conversation else []
@@ -137,7 +142,8 @@ def start_call(
     configuration = run.configured()
     scheduling = configuration.scheduling()
     state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
-    request = request_for(state, kind, output)
+    known = [part for part in parts if not isinstance(part, PendingCapture)]
+    request = request_for(state, kind, tuple(known) if len(known) == len(parts) else (), output)
     host = CallHost(run, place, state, start_call) if needs_host(state, request) else None
     request = host.equip(request) if host else request
     conversation = run.conversation or configuration.conversation or run.session.conversation

@@ -52,7 +52,7 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
     async def _model_for(self, request: Request) -> Model:
         if (endpoint := request.endpoint) is not None:
             return await self._models.get(endpoint.model, endpoint, partial(endpoint_model, endpoint))
-        chosen = request.model or self.model or EMBEDDED_MODEL
+        chosen: str | Model = request.model or self.model or EMBEDDED_MODEL
         if not isinstance(chosen, str):
             return chosen
         return await self._models.get(chosen, None, partial(build_model, model_id(chosen)))

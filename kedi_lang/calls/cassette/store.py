@@ -35,6 +35,7 @@ class Cassette:
         """In `refresh` mode, the calls that this session has made again."""
         self._lock = threading.RLock()
         self._writer: BinaryIO | None = None
+        self._writer_inode = 0
         self._forget()
 
     def _forget(self) -> None:
@@ -50,7 +51,9 @@ class Cassette:
             if call_id in _unwritten:
                 self.append(entry := _unwritten[call_id])
                 return entry
-            self._catch_up()
+            if call_id in self._offsets or not (self.is_journal and self._seen):
+                # A journal's misses, which are most of a job, do not look for what other processes have added.
+                self._catch_up()
             if call_id not in self._offsets:
                 return None
             with self.path.open("rb") as file:
@@ -69,8 +72,9 @@ class Cassette:
 
     def prepare_to_record(self) -> None:
         """Find out before a call is paid for whether its answer can be kept."""
-        with self._lock, self._reporting("written"):
-            self._open_writer()
+        if self._writer is None:
+            with self._lock, self._reporting("written"):
+                self._open_writer()
 
     def append(self, entry: Entry) -> None:
         if "reply" in entry:
@@ -101,8 +105,8 @@ class Cassette:
         while True:
             writer = self._open_writer()
             with _locked(writer):
-                if os.fstat(writer.fileno()).st_ino == _inode_at(self.path):
-                    self._catch_up(is_locked=True)
+                self._catch_up(is_locked=True)
+                if self._seen is not None and self._seen[0] == self._writer_inode:
                     yield writer
                     return
             # The file was deleted or replaced while it was open here.
@@ -113,6 +117,7 @@ class Cassette:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700 if self.is_journal else 0o777)
             permissions = 0o600 if self.is_journal else 0o666
             self._writer = open(self.path, "ab", 0, opener=lambda path, flags: os.open(path, flags, permissions))  # noqa: SIM115
+            self._writer_inode = os.fstat(self._writer.fileno()).st_ino
         return self._writer
 
     def _write(self, writer: BinaryIO, entry: Entry) -> None:
@@ -205,13 +210,6 @@ class Cassette:
 
 def _content(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8).strip()
-
-
-def _inode_at(path: Path) -> int | None:
-    try:
-        return os.stat(path).st_ino
-    except FileNotFoundError:
-        return None
 
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
+_URL_PATTERNS = {"HttpUrl": r"^https?://\S+$", "FileUrl": r"^file://\S+$"}
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Constraints:
@@ -58,7 +60,9 @@ class CheckedString:
         return core_schema.no_info_after_validator_function(self._check, handler(source))
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {**handler(schema), "format": {"Email": "email", "Regex": "regex"}.get(self.name, "uri")}
+        if self.name in _URL_PATTERNS:
+            return {**handler(schema), "format": "uri", "pattern": _URL_PATTERNS[self.name]}
+        return {**handler(schema), "format": self.name.lower()}
 
     def _check(self, text: str) -> str:
         import pydantic
