@@ -17,7 +17,11 @@ ROOM = LIMIT - 1000
 CUT = "The display is cut at 100 KB; the value is whole."
 
 QUIET = "opacity:0.7;font-size:0.9em"
-CODE = "font-family:var(--jp-code-font-family,monospace);white-space:pre-wrap;overflow-wrap:anywhere"
+# JupyterLab drops every var() from a notebook that is not trusted, which leaves the first font.
+CODE = (
+    "font-family:monospace;font-family:var(--jp-code-font-family,monospace);font-size:var(--jp-code-font-size,1em);"
+    "line-height:1.3;white-space:pre-wrap;overflow-wrap:anywhere"
+)
 
 
 def safe(text: str) -> str:

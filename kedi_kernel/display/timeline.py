@@ -14,7 +14,7 @@ _LABEL_WIDTH = 60
 _SHORTEST_SECTION = 600
 _ROOM_FOR_MARKUP = ROOM * 4 // 5
 # Middle tones, which stand out on a white page and on a black one.
-_WAITING, _RUNNING, _REPLAYED, _FAILED = "#8885", "#3b8eea", "#2ea67a", "#e5534b"
+_WAITING, _RUNNING, _REPLAYED, _FAILED = "#999999", "#3b8eea", "#2ea67a", "#e5534b"
 _COLUMN = "display:inline-block;width:38%;vertical-align:middle;white-space:nowrap;overflow:hidden"
 
 
@@ -64,7 +64,10 @@ class _Timeline:
         reached, sent, finished = (99 * share for share in self._shares(call))
         colour = _FAILED if call.has_failed else _REPLAYED if call.is_replayed else _RUNNING
         bar = _stretch(reached, sent - reached, _WAITING) + _stretch(0, finished - sent + 1, colour)
-        sections = "".join(f"<b>{escaped(name)}</b><div>{escaped(text)}</div>" for name, text in self._sections(call))
+        sections = "".join(
+            f'<div style="margin-top:0.6em"><b>{escaped(name)}</b></div><div>{escaped(text)}</div>'
+            for name, text in self._sections(call)
+        )
         return (
             f'<details><summary style="cursor:pointer"><span style="{_COLUMN};text-overflow:ellipsis">'
             f'{escaped(_label(call))}</span> <span style="{_COLUMN}">{bar}</span> <small>{_summary(call)}</small>'
