@@ -1,0 +1,63 @@
+/** Draws the usage line from an output's metadata, which holds the figures that differ from run to run. */
+
+import type { IRenderMime } from "@jupyterlab/rendermime-interfaces";
+import { Widget } from "@lumino/widgets";
+
+const MIME_TYPE = "application/vnd.kedi.usage+json";
+const VERSION = 1;
+const RANK_ABOVE_HTML = 40;
+const COUNTS = ["calls", "replayed", "failed", "input_tokens", "output_tokens", "seconds"] as const;
+
+type Usage = Record<(typeof COUNTS)[number], number> & { models: string[]; cost: number | null; warnings: string[] };
+
+/** Metadata may be of a later version, or have been stripped or edited since the run. */
+function isUsage(value: unknown): value is Usage {
+  const fields = Object(value);
+  return (
+    fields.version === VERSION &&
+    COUNTS.every((name) => typeof fields[name] === "number") &&
+    (fields.cost === null || typeof fields.cost === "number") &&
+    [fields.models, fields.warnings].every(Array.isArray)
+  );
+}
+
+function number(value: number, least = 0, most = least): string {
+  return value.toLocaleString("en-US", { minimumFractionDigits: least, maximumFractionDigits: most });
+}
+
+function dollars(cost: number): string {
+  return cost < 0.000001 ? "under $0.000001" : `$${number(cost, 2, cost < 0.1 ? 6 : 2)}`;
+}
+
+function summary({ models, calls, replayed, failed, input_tokens, output_tokens, cost, seconds }: Usage): string {
+  const parts = [
+    models.join(", "),
+    `${number(calls)} ${calls === 1 ? "call" : "calls"}`,
+    replayed && (replayed === calls ? "replayed" : `${number(replayed)} replayed`),
+    failed && `${number(failed)} failed`,
+    input_tokens + output_tokens && `${number(input_tokens)} tokens in, ${number(output_tokens)} out`,
+    cost && dollars(cost),
+    `${number(seconds, seconds < 10 ? 2 : 0)} s`,
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+function line(className: string, textContent: string): HTMLElement {
+  return Object.assign(document.createElement("div"), { className, textContent });
+}
+
+class UsageLine extends Widget implements IRenderMime.IRenderer {
+  async renderModel({ data, metadata: { kedi: usage } }: IRenderMime.IMimeModel): Promise<void> {
+    const [text, warnings] = isUsage(usage) ? [summary(usage), usage.warnings] : [String(data["text/plain"] ?? ""), []];
+    this.node.replaceChildren(line("kedi-usage", text), ...warnings.map((warning) => line("kedi-warning", warning)));
+  }
+}
+
+const extension: IRenderMime.IExtension = {
+  id: "jupyterlab-kedi:usage",
+  description: "Shows the tokens, cost and time of a cell's model calls.",
+  rank: RANK_ABOVE_HTML,
+  rendererFactory: { safe: true, mimeTypes: [MIME_TYPE], createRenderer: () => new UsageLine() },
+};
+
+export default extension;

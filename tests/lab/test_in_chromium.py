@@ -1,0 +1,223 @@
+"""JupyterLab as a person uses it. One module, so that its tests share a server and a browser."""
+
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_cell
+from playwright.sync_api import expect
+
+from kedi_kernel.display.usage import CellUsage
+from kedi_lang.source import Source
+from kedi_lang.syntax import nodes
+from kedi_lang.syntax.parser import parse_or_raise
+from tests.support.fake_provider import KEY, Said
+from tests.support.lab import painted
+from tests.support.syntax import EVERYTHING, covered
+
+MARKUP = '<script>window.ran = true</script> <img src="x" onerror="window.ran = true"> **$5** or $6'
+LOOK_ALIKES = r"""[pair] = `[x for x in "ab"]`  # not [here]
+>> C# bar #12 is \[plain\], a < 5, [1, 2] and [größe: int] # nor [here]
+[first] leads a row with [quoted: Literal["]", " # ["]] and <f(a\, b)>
+## Heading with [title]
+#[tag] `"[code]"`
+###
+[commented]
+###
+@auto(n):
+  > auto:
+    Return [verbatim].
+```
+print([fenced])
+```
+"""
+
+
+def captures_in(editor):
+    """The tinted stretches of each line, however many spans they are made of."""
+    return editor.evaluate(
+        """editor => [...editor.querySelectorAll(".cm-line")].flatMap((line) => {
+            const walker = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+            let marked = "";
+            while (walker.nextNode()) {
+                marked += walker.currentNode.parentElement.closest(".kedi-capture") ? walker.currentNode.data : "\\n";
+            }
+            return marked.split("\\n").filter(Boolean);
+        })"""
+    )
+
+
+def parsed_captures(text):
+    return [
+        covered(text, node.span.shifted(offset))
+        for offset, statement in parse_or_raise(Source(text)).statements()
+        for node in nodes.walk(statement)
+        if isinstance(node, nodes.Capture)
+    ]
+
+
+def test_a_notebook_from_the_launcher_to_nbval(lab, endpoint):
+    page, keys = lab.page, lab.page.keyboard
+    card = page.locator('.jp-LauncherCard[data-category="Notebook"]', has_text="Kedi")
+    expect(card.locator("img")).to_have_js_property("naturalWidth", 64)
+    card.click()
+    lab.wait_for_kernel()
+
+    def type_cell(text):
+        lab.cells.last.locator(".cm-content").click()
+        keys.type(text)
+
+    def add_cell():
+        lab.command("notebook:insert-cell-below")
+
+    type_cell("%kedi cassette calls.jsonl\n[destination] = Tiree")
+    lab.run(0)
+    add_cell()
+    type_cell("[story] << Tell of `destination.upper()` and <")
+    offers = page.locator(".jp-Completer:not(.lm-mod-hidden) .jp-Completer-match")
+    keys.press("Tab")
+    expect(offers).to_contain_text(["destination"])
+    assert all(map(str.isidentifier, offers.all_text_contents())), "the menu holds scraps of the cell"
+    keys.press("Escape")
+    keys.type("desti")
+    keys.press("Tab")
+    expect(offers).to_have_text(["destination"])
+    keys.press("Enter")
+    keys.type(">")
+    assert captures_in(lab.cells.nth(1)) == ["[story]"]
+    assert painted(lab.cells.nth(1), "variable-2") == ["<destination>"]
+    assert painted(lab.cells.nth(1), "property") == ["upper"]
+
+    endpoint.script = lambda _: Said(pieces=[f"{MARKUP} ", *["and on "] * 600], pause=0.1)
+    lab.start(1)
+    output = lab.cells.nth(1).locator(".jp-OutputArea")
+    expect(output).to_contain_text(f"{MARKUP} and on and on")
+    expect(output.locator("img, script, strong, mjx-container")).to_have_count(0)
+    lab.front.locator('[data-command="notebook:interrupt-kernel"]').first.click()
+    expect(output).to_contain_text("KeyboardInterrupt")
+    expect(output).not_to_contain_text("and on")
+
+    endpoint.script = lambda _: Said(pieces=[MARKUP, " The", " end."], pause=0.2)
+    lab.run(1)
+    expect(output.locator("table")).to_contain_text(f"{MARKUP} The end.")
+    expect(output.locator(".kedi-usage")).to_contain_text("openai-chat:fake · 1 call · 20 tokens in, 5 out · ")
+    add_cell()
+    type_cell("= <story>")
+    expect(lab.run(2)).to_contain_text(f"{MARKUP} The end.")
+    expect(lab.front.locator(".jp-OutputArea").locator("img, script, strong, mjx-container")).to_have_count(0)
+    assert page.evaluate("window.ran") is None
+
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    saved = lab.server.folder / "Untitled.ipynb"
+    assert KEY not in saved.read_text()
+    assert nbformat.read(saved, 4).metadata.kernelspec.name == "kedi"
+    asked = len(endpoint.requests)
+    checked = subprocess.run(
+        [sys.executable, "-m", "pytest", "--nbval", "-q", "-p", "no:cacheprovider", saved.name],
+        cwd=saved.parent,
+        env=lab.server.environment | {"KEDI_CASSETTE_MODE": "replay"},
+        capture_output=True,
+        text=True,
+    )
+    assert checked.returncode == 0 and "3 passed" in checked.stdout, checked.stdout
+    assert len(endpoint.requests) == asked
+
+
+def test_only_a_code_cell_that_starts_with_the_magic_is_kedi(lab):
+    kedi = "%%kedi -o out\n>> If it is [kind] or not, for `len(x)`"
+    lab.open_notebook("mixed.ipynb", "python3", [kedi, "if [kind]: pass", new_markdown_cell(kedi), new_raw_cell(kedi)])
+    magic, python, markdown, raw = (lab.cells.nth(index).locator(".cm-content") for index in range(4))
+    lab.cells.nth(2).locator(".jp-RenderedMarkdown").dblclick()
+
+    expect(magic).to_have_attribute("data-language", "kedi")
+    assert (captures_in(magic), painted(magic, "keyword")) == (["[kind]"], ["%%kedi", ">>"])
+    assert painted(magic, "builtin") == ["len"]
+    expect(python).to_have_attribute("data-language", "python")
+    assert painted(python, "keyword") == ["if", "pass"]
+    expect(markdown).to_have_attribute("data-language", "markdown")
+    assert [captures_in(editor) for editor in (python, markdown, raw)] == [[], [], []]
+
+    python.click()
+    lab.page.keyboard.press("Control+Home")
+    lab.page.keyboard.type("%%kedi\n")
+    expect(python).to_have_attribute("data-language", "kedi")
+    lab.page.keyboard.press("Control+Home")
+    lab.page.keyboard.press("Delete")
+    expect(python).to_have_attribute("data-language", "python")
+
+
+def test_a_file_has_kedi_and_python_colours(lab):
+    lab.open("everything.kedi", EVERYTHING)
+    editor = lab.front.locator(".cm-content")
+    expect(editor.locator(".kedi-capture").first).to_be_visible()
+    assert {">>", "> settings", "@test", "import", "return", "assert"} <= set(painted(editor, "keyword"))
+    assert {"Berth", "moor", "pilot", "fee"} <= set(painted(editor, "def"))
+    assert {"float", "Literal", "range"} <= set(painted(editor, "builtin"))
+    assert {"endpoint", "temperature"} <= set(painted(editor, "property"))
+    assert painted(editor, "comment") == [
+        *("# Every construct of the language", "# the prelude", "# as painted"),
+        *("###", "Finds a berth.", "###"),
+    ]
+
+
+@pytest.mark.parametrize("name", ["plain", "look-alikes"])
+def test_captures_are_those_that_the_parser_finds(lab, name):
+    text = LOOK_ALIKES if name == "look-alikes" else EVERYTHING.replace("[poem] <<", "[poem] =")
+    lab.open(f"{name}.kedi", text)
+    expect(lab.front.locator(".kedi-capture").first).to_be_visible()
+    assert captures_in(lab.front) == parsed_captures(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "role", "pieces"),
+    [
+        ("python-cell", "%%python\nif [x]: pass", "keyword", ["%%python", "if", "pass"]),
+        ("other-magic", "%%bash\n>> if [x]", "keyword", ["%%bash"]),
+        ("line-magic", "%pip install x\n>> Up by\n%5 or so", "keyword", ["%pip", ">>"]),
+        ("open-fence", "@f():\n  ```\n  while 1:\n    pass\n= if", "keyword", ["@", "while", "pass", "="]),
+        ("open-bracket", "~Stop(name,\n>> Go to <port>", "variable-2", ["<port>"]),
+    ],
+)
+def test_magics_and_unfinished_lines(lab, name, text, role, pieces):
+    lab.open(f"{name}.kedi", text)
+    expect(lab.front.locator(".cm-content")).to_have_attribute("data-language", "kedi")
+    assert painted(lab.front, role) == pieces
+
+
+def test_new_lines_are_indented_below_headers_only(lab):
+    lab.open("typed.kedi", "")
+    expect(lab.front.locator(".cm-content")).to_have_attribute("data-language", "kedi")
+    lab.front.locator(".cm-content").click()
+    lab.page.keyboard.type("@f(x):\n>> Read this:\n> if: it rains\n```\nif x:\npass")
+    lab.page.keyboard.press("Control+/")
+    assert lab.front.locator(".cm-line").all_text_contents() == [
+        "@f(x):",
+        "    >> Read this:",
+        "    > if: it rains",
+        "        ```",
+        "        if x:",
+        "            # pass",
+    ]
+
+
+def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):
+    paid = CellUsage({"a", "b"}, 1200, 200, 3, 41200, 370, 0.000084, 0, 75.4, [MARKUP])
+    replayed = CellUsage({"a"}, 1, 1, began=0, ended=0.01)
+    unpriced = CellUsage({"a"}, 2, 0, 0, 7, 1, None, 0, 1.5)
+    later = {"kedi": unpriced.metadata()["kedi"] | {"version": 2}}
+    shown = [(usage.bundle(), usage.metadata()) for usage in (paid, replayed, unpriced)]
+    shown += [(unpriced.bundle(), later), (unpriced.bundle(), {})]
+    outputs = [new_output("display_data", data, metadata=metadata) for data, metadata in shown]
+    lab.open_notebook("usage.ipynb", "kedi", [new_code_cell(outputs=outputs)])
+
+    expect(lab.front.locator(".kedi-usage")).to_have_text(
+        [
+            "a, b · 1,200 calls · 200 replayed · 3 failed · 41,200 tokens in, 370 out · $0.000084 · 75 s",
+            "a · 1 call · replayed · 0.01 s",
+            "a · 2 calls · 7 tokens in, 1 out · 1.50 s",
+            "a · 2 calls",
+            "a · 2 calls",
+        ]
+    )
+    expect(lab.front.locator(".kedi-warning")).to_have_text(MARKUP)
