@@ -10,6 +10,8 @@ from typing import Any
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 # A shorter value is a placeholder such as "EMPTY" or "ollama", and hiding it would garble ordinary words.
 _SHORTEST_SECRET = 8
+# As in SORT_KEY=customer or DB_PASSWORD=postgres. Hiding such a word would corrupt every answer that has it.
+_PLAIN_WORD = re.compile(r"[A-Za-z_-]{,15}")
 _MASK = "[redacted]"
 
 _known: tuple[str, ...] = ()
@@ -27,7 +29,7 @@ def remember_secret(value: str) -> None:
 def remember_environment_secrets() -> None:
     """Hide the value of every variable that is named like a key. Called whenever a client is built."""
     for name, value in list(os.environ.items()):
-        if _SECRET_NAME.search(name):
+        if _SECRET_NAME.search(name) and (name.upper().endswith("API_KEY") or not _PLAIN_WORD.fullmatch(value)):
             remember_secret(value)
 
 

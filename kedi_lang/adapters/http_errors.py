@@ -25,7 +25,8 @@ _OUT_OF_CREDIT = ("insufficient_quota", "billing_hard_limit_reached")
 
 
 def missing_key(model: str, variable: str) -> SharedCallError:
-    return SharedCallError(f"{model} needs a key, and {variable} is not set", hint=_key_advice(variable))
+    hint = f"Set {variable} in the environment or in a .env file; in a notebook, run %kedi key {variable}"
+    return SharedCallError(f"{model} needs a key, and {variable} is not set", hint=hint)
 
 
 def refused(
@@ -34,9 +35,7 @@ def refused(
     """`variable` is the one that holds the key, if that is known."""
     message = f"{model} answered HTTP {status}: {detail_of(body)}".rstrip(": ")
     if status in (401, 403):
-        return SharedCallError(
-            message, hint=f"Check the key. {_key_advice(variable)}" if variable else "Check the key."
-        )
+        return SharedCallError(message, hint=f"Check the key in {variable}." if variable else "Check the key.")
     if status == 402 or any(code in str(body) for code in _OUT_OF_CREDIT):
         return SharedCallError(message, hint="Check the account's credit with the provider.")
     if status in (404, 405) or 300 <= status < 400:
@@ -102,10 +101,6 @@ def detail_of(body: object) -> str:
     # Redacted before it is cut, so that no half of a key is left.
     text = " ".join(redact(str(body or "")).split())
     return text if len(text) <= _LONGEST_DETAIL else text[:_LONGEST_DETAIL] + "..."
-
-
-def _key_advice(variable: str) -> str:
-    return f"Set {variable} in the environment or in a .env file; in a notebook, run %kedi key {variable}"
 
 
 def _retry_after(headers: Mapping[str, str] | None) -> float | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeAlias
 
 from kedi_lang.calls.usage import Usage
@@ -11,13 +13,24 @@ from kedi_lang.calls.usage import Usage
 Price: TypeAlias = Callable[[Usage], float]
 
 _PROVIDER_IDS = {"openai-chat": "openai", "openai-responses": "openai", "google-cloud": "google", "bedrock": "aws"}
-_known: dict[str, Price | None] = {}
+_known: dict[str, Future[Price | None]] = {}
 
 
 async def price_of(model: str) -> Price | None:
-    if model not in _known:
-        _known[model] = await asyncio.to_thread(look_up_price, model)
-    return _known[model]
+    """Calls that ask together go on in the order in which they asked, which decides whom a budget lets out."""
+    if (found := _known.get(model)) is None:
+        found = _known[model] = Future()
+        # Running, so that one call's cancellation does not take the answer from the others.
+        found.set_running_or_notify_cancel()
+        threading.Thread(target=_settle, args=(found, model), name="kedi-price", daemon=True).start()
+    return found.result() if found.done() else await asyncio.wrap_future(found)
+
+
+def _settle(price: Future[Price | None], model: str) -> None:
+    try:
+        price.set_result(look_up_price(model))
+    except Exception as error:
+        price.set_exception(error)
 
 
 def _free(usage: Usage) -> float:

@@ -16,13 +16,14 @@ from kedi_lang.limits import MAX_CALL_DEPTH
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.run import CURRENT, Run
-from kedi_lang.runtime.scope import PARAMETER, CallScope, Scope
+from kedi_lang.runtime.scope import NOTHING, PARAMETER, CallScope, Scope
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.syntax import nodes
 
 # Python's default limit of 1,000 frames ends well before 200 procedure calls do.
 _DEPTH_THAT_NEEDS_ROOM = 20
 _PYTHON_FRAMES = 6000
+_new_scope = dict.__new__
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ class Procedure(Mappable):
             ],
             return_annotation=returns.annotation,
         )
-        self._parameters = tuple(checks.items())
+        self._parameters = [(position, name, checks[name].exact) for position, name in enumerate(checks)]
         self._as_parameters = dict.fromkeys(checks, PARAMETER)
 
     def __repr__(self) -> str:
@@ -95,21 +96,23 @@ class Procedure(Mappable):
             raise error.with_traceback(None) from None
 
     def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        scope = CallScope(self.closure, run.row)
+        # Filled in here, because going through __init__ is a tenth of a short call.
+        scope = _new_scope(CallScope)
+        scope.parent, scope.row, scope.pending = self.closure, run.row, NOTHING
         scope.checks, scope.returns = self._as_parameters, self.returns
         if keywords or len(arguments) != len(self._parameters):
             self._bind(scope, arguments, keywords)
         else:
-            for (name, check), value in zip(self._parameters, arguments):  # noqa: B905 - the lengths are equal
-                if type(value) is not check.exact:
-                    check.require(value, f"the argument {name} of {self.__name__}")
-                scope[name] = value
+            for position, name, exact in self._parameters:
+                scope[name] = value = arguments[position]
+                if type(value) is not exact:
+                    self.checks[name].require(value, f"the argument {name} of {self.__name__}")
 
         depth, agent, lender, overrides, budgets = run.depth, run.agent, run.lender, run.overrides, run.budgets
         if depth >= _DEPTH_THAT_NEEDS_ROOM:
             _make_room(depth)
         run.depth, run.agent, mark = depth + 1, self.agent, len(run.started)
-        if agent.model:
+        if agent is not NO_DIRECTIVES and agent.model:
             run.lender = agent
         if self.overrides is not NO_DIRECTIVES:
             run.overrides = overrides.overlaid(self.overrides)

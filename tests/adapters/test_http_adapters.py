@@ -5,8 +5,11 @@ import sys
 
 import pytest
 from aiohttp import web
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 import kedi
+from kedi.agent_adapter import PydanticAdapter
 from kedi.errors import InvalidReplyError, MissingExtraError, ModelCallError
 from kedi_lang.calls.errors import SharedCallError
 from tests.support.fake_provider import KEY, Drop, HttpError, Said
@@ -118,3 +121,13 @@ def test_a_model_without_a_real_provider_is_refused(model):
 def test_a_vendor_slash_name_is_converted(provider):
     run("> model: openai/some-model\n[r] << hello")
     assert provider.requests[0].body["model"] == "some-model"
+
+
+def test_a_model_of_another_family_gets_the_whole_schema_as_its_output_tool():
+    def answer(messages, info):
+        (tool,) = info.output_tools
+        assert tool.parameters_json_schema["properties"]["stock"]["additionalProperties"] == {"type": "integer"}
+        return ModelResponse([ToolCallPart(tool.name, {"stock": {"rope": 2}})])
+
+    kedi.configure(adapter=PydanticAdapter(FunctionModel(answer)))
+    assert run(">> We hold [stock: dict[str, int]].\n= `stock`") == {"rope": 2}

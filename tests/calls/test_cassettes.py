@@ -65,7 +65,9 @@ def test_python_calls_in_a_script_are_separate_samples(tape):
 
 def test_a_replay_needs_no_key_and_imports_no_sdk(tape, provider, tmp_path):
     provider.script = lambda request: {"n": 4}
-    source = "```\nimport sys\n```\n> model: openai:x\n>> Count [n: int].\n= `n, {'pydantic_ai', 'openai'} & {*sys.modules}`"
+    source = (
+        "```\nimport sys\n```\n> model: openai:x\n>> Count [n: int].\n= `n, {'pydantic_ai', 'openai'} & {*sys.modules}`"
+    )
     with kedi.context(adapter="pydantic"):
         run(source)
     variables = {"KEDI_CASSETTE": str(tape), "KEDI_CASSETTE_MODE": "replay", "HOME": str(tmp_path)}

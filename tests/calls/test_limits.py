@@ -112,3 +112,15 @@ def test_a_prompt_past_the_limit_is_never_sent(provider):
     with pytest.raises(KediExecutionError, match="limit of 20 MB"):
         run("[r] << <`'é' * 10_000_001`>")
     assert provider.requests == []
+
+
+def test_a_budget_lets_the_earliest_calls_out(provider):
+    failure("> budget:\n  request_limit: 3\n> model: openai-chat:never-priced-before\n" + MANY)
+    assert sorted(request.prompt for request in provider.requests) == ["Item 0", "Item 1", "Item 2"]
+
+
+def test_an_ordinary_word_in_a_variable_named_like_a_key_stays_in_answers(provider, monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "customer")
+    monkeypatch.setenv("DEPLOY_TOKEN", "a1b2c3d4e5")
+    provider.script = lambda request: "customer a1b2c3d4e5"
+    assert run("[r] << hello\n= <r>") == "customer [redacted]"

@@ -41,8 +41,9 @@ def parameters(request: Request, model: Model) -> ModelRequestParameters:
     if request.output is None:
         return ModelRequestParameters(function_tools=tools)
     schema = request.output.json_schema
-    # Some reasoning models refuse a forced tool, so a native schema comes first; beside tools, many refuse that.
-    is_native = not tools and model.profile.get("supports_json_schema_output", False)
+    # OpenAI's reasoning models refuse a forced tool. Elsewhere Pydantic AI's choice stands: Anthropic's native mode,
+    # for one, would make every dict empty.
+    is_native = not tools and _is_openai_style(model) and model.profile.get("supports_json_schema_output", False)
     output_tool = ToolDefinition(
         name=OUTPUT_TOOL, description=OUTPUT_DESCRIPTION, parameters_json_schema=schema, kind="output"
     )
@@ -59,8 +60,9 @@ def settings(request: Request, model: Model) -> ModelSettings:
     chosen: dict[str, Any] = {name: value for name, value in request.settings.items() if value is not None}
     if request.effort:
         # `thinking` is dropped for a model name that Pydantic AI does not know, as behind most compatible servers.
-        is_openai_style = any(kind.__name__ in _OPENAI_STYLE for kind in type(model).__mro__)
-        chosen["openai_reasoning_effort" if is_openai_style else "thinking"] = request.effort.replace("max", "xhigh")
+        chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = request.effort.replace(
+            "max", "xhigh"
+        )
     return cast(ModelSettings, chosen)
 
 
@@ -81,6 +83,10 @@ def streamed_text(event: object) -> str:
         case parts.PartDeltaEvent(delta=parts.ToolCallPartDelta(args_delta=str(text))):
             return text
     return ""
+
+
+def _is_openai_style(model: Model) -> bool:
+    return any(kind.__name__ in _OPENAI_STYLE for kind in type(model).__mro__)
 
 
 def _json(call: parts.ToolCallPart) -> str:
