@@ -39,7 +39,7 @@ def test_samples_stay_distinct_and_replay_in_their_order(tape, provider, mode):
     first = run(THREE_SAMPLES)
     assert run(THREE_SAMPLES) == first and len(set(first)) == len(provider.requests) == 3
     mode("replay")
-    assert "sample 4" in failure(THREE_SAMPLES.replace("range(3)", "range(4)"), kind=CassetteMissError).message
+    assert "sample 3" in failure(THREE_SAMPLES.replace("range(3)", "range(4)"), kind=CassetteMissError).message
 
 
 def test_samples_are_numbered_by_source_order_not_by_arrival(tape, provider):
