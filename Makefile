@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tour test lab bench record lock
+.PHONY: tour test lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -27,6 +27,10 @@ bench: $(VENV)/installed-bench
 ## Record the notebooks' cassettes and outputs again on the embedded model.
 record: $(VENV)/installed-dev
 	$(BIN)/python tools/notebooks.py record notebooks/*.ipynb
+
+## Check that the committed JupyterLab bundle is what its source builds. Needs Node.js.
+check-extension:
+	cd kedi_kernel/labextension && npm ci --ignore-scripts --no-audit --no-fund && npm run check
 
 ## Resolve the dependencies again after a change to pyproject.toml.
 lock: $(BIN)/uv
