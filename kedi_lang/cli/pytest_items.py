@@ -57,6 +57,8 @@ class KediCase(pytest.Item):
         run.number_calls_afresh()
         run.budgets = file.run.budgets
         if (error := run.perform(run_case, suite, self._case, run).error) is not None:
+            if isinstance(error.original, pytest.skip.Exception | pytest.xfail.Exception):
+                raise error.original
             pytest.fail(str(error), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

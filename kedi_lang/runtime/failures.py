@@ -49,7 +49,7 @@ class Place:
     def frame(self) -> KediTraceFrame:
         return KediTraceFrame.at(self.source, self.span, self.kind, self.procedure)
 
-    def blame(self, error: Exception, depth: int) -> KediExecutionError:
+    def blame(self, error: BaseException, depth: int) -> KediExecutionError:
         """`error` with a frame for this place, unless code at this call `depth` or above has given it one."""
         failure = as_execution_error(error)
         if failure.traced_depth <= depth:
@@ -69,7 +69,7 @@ class Place:
         return failure
 
 
-def as_execution_error(error: Exception) -> KediExecutionError:
+def as_execution_error(error: BaseException) -> KediExecutionError:
     if isinstance(error, KediExecutionError):
         return error
     kind = next((kind for builtin, kind in _CATCHABLE.items() if isinstance(error, builtin)), KediExecutionError)
@@ -84,7 +84,7 @@ def compared_names(line: int) -> tuple[str, str]:
     return f"<left {line}>", f"<right {line}>"
 
 
-def _comparison(error: Exception) -> str | None:
+def _comparison(error: BaseException) -> str | None:
     """Both values of a failed `assert a == b` in embedded code."""
     if isinstance(error, AssertionError) and error.__traceback__ is not None:
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
@@ -123,7 +123,7 @@ def _python_stack(trace: TracebackType | None) -> traceback.StackSummary:
     return traceback.extract_tb(trace, limit=outside)
 
 
-def _message_of(error: Exception) -> str:
+def _message_of(error: BaseException) -> str:
     if isinstance(error, KediError):
         return error.message
     if type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.origin import Step
-from kedi_lang.runtime.run import CURRENT, Run
+from kedi_lang.runtime.run import CURRENT, Run, RunCancelled
 from kedi_lang.runtime.scope import CallScope
 from kedi_lang.runtime.statements.suites import Suite, as_one_piece
 from kedi_lang.syntax import nodes
@@ -29,7 +29,7 @@ class CaseResult(NamedTuple):
 
 
 def one_line(text: str) -> str:
-    return " ".join(text.split("\n"))
+    return " ".join(text.splitlines())
 
 
 def cases_of(suite: Suite) -> tuple[nodes.Case, ...]:
@@ -53,4 +53,10 @@ def evaluate_in(suite: Suite, body: Step, values: dict[str, Any]) -> Any:
     scope = CallScope(suite.origin.top, run.row)
     scope.update(values)
     scope.returns, run.agent = None, suite.agent
-    return body(scope, run)
+    try:
+        return body(scope, run)
+    except (Exception, KeyboardInterrupt, RunCancelled):
+        raise
+    except BaseException as error:
+        # Such as sys.exit(0) and a failed pytest.raises, which must not end the report or decide its status.
+        raise suite.place().blame(error, run.depth) from None

@@ -124,7 +124,7 @@ class Evaluation:
         return ScoredRow(row, float(score), None if feedback is None else str(feedback), calls)
 
     def _located(self, error: Exception, node: nodes.Node | None = None) -> KediExecutionError:
-        return self._suite.place(node and node.span).blame(error, self._run.depth)
+        return self._suite.place(node.span if node else None).blame(error, self._run.depth)
 
 
 def _rows_of(given: Any) -> list[Any]:

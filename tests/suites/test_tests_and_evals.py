@@ -94,3 +94,25 @@ def test_pytest_collects_each_case_and_other_projects_import_nothing(tmp_path):
     output = run_pytest("kedi")
     assert "2 failed, 1 passed" in output and "test_crates.kedi::crates::wrong" in output and "left side is 0" in output
     assert "1 passed" in run_pytest("plain")
+
+
+def test_an_exit_or_a_pytest_failure_fails_only_its_case_or_row(command):
+    source = """
+        @test: t:
+          > case: exits:
+            `raise SystemExit(0)`
+          > case: expects:
+            ```
+            import pytest
+            with pytest.raises(ValueError):
+                pass
+            ```
+          > case: last:
+            `pass`
+    """
+    status, output, _ = command(source, "--test")
+    _, exits, expects, last = output.splitlines()
+    assert (status, exits, last) == (1, "- t::exits: FAIL | SystemExit: 0", "- t::last: OK")
+    assert expects.startswith("- t::expects: FAIL | Failed: DID NOT RAISE")
+    status, output, _ = command(evaluating("[1, 0]", "row or __import__('sys').exit('bye')"), "--eval")
+    assert (status, output) == (0, "Evals:\n- e::m: 0.5000 | error: bye\n")
