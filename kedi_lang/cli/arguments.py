@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Callable
 
 from kedi_lang.backends import BACKENDS
@@ -24,12 +25,14 @@ _UPSTREAM_COMMANDS = ("add", "explain", "notebook")
 def parse_arguments(words: list[str]) -> argparse.Namespace:
     """The result also has `file`, and in `rest` the words that are the program's."""
     parser = _parser()
-    options, rest = parser.parse_known_args(words)
+    options, rest = parser.parse_known_args(_with_values_attached(words))
     unsupported = [word for word in rest if word.partition("=")[0] in _UPSTREAM_FLAGS]
     if rest[:1] and rest[0] in _UPSTREAM_COMMANDS and not os.path.isfile(rest[0]):
         unsupported.append(f"kedi {rest[0]}")
     if unsupported:
         parser.error(f"{unsupported[0]} is an upstream feature that is not supported")
+    if options.command is not None and not words[0].startswith("-"):
+        parser.error("give a FILE or -c TEXT, not both")
     checks = options.test or options.eval or options.optimize or options.optimizer_fresh
     if options.idle and (rest or checks or options.parse or options.command is not None):
         parser.error("--idle takes no source, program arguments or other mode")
@@ -46,6 +49,17 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         options.file = rest.pop(0)
     options.rest = rest
     return options
+
+
+def _with_values_attached(words: list[str]) -> list[str]:
+    """argparse would read the value in `--sort -count` as `-c ount`."""
+    joined: list[str] = []
+    for word in words:
+        if re.match(r"-[cph].", word) and joined and re.fullmatch(r"--[^=]+", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -14,8 +14,10 @@ from kedi_lang.api.sessions import open_session
 from kedi_lang.backends import BACKENDS, HARNESS
 from kedi_lang.cli.arguments import parse_arguments
 from kedi_lang.cli.parse import check_syntax, source_of
+from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.extensions import GenerationOptions
+from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
 from kedi_lang.syntax.nodes import Program
@@ -47,8 +49,17 @@ def main(words: list[str]) -> int:
                 return 0 if passed else 1
         outcome = session.run_program(program)
     if outcome.has_result:
-        print(render(outcome.result))
+        print(_as_text(outcome.result))
     return 0
+
+
+def _as_text(result: object) -> str:
+    try:
+        return render(result)
+    except Exception as error:
+        failure = as_execution_error(error)
+        message = f"the result, of type {type(result).__name__}, cannot be printed: {failure.message}"
+        raise KediExecutionError(message, hint=failure.hint or "Return text instead.", original=error) from None
 
 
 def _check(program: Program, run: Run, options: Namespace) -> bool | None:

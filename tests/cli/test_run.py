@@ -83,3 +83,25 @@ def test_a_program_without_calls_imports_no_sdk():
     source = f"```\nimport sys\n```\n[n: list[int]] = `[1]`\n= `{heavy} & set(sys.modules)`"
     done = subprocess.run([sys.executable, "-m", "kedi", "-c", source], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("set()\n", "")
+
+
+def test_a_program_option_never_replaces_the_file(kedi_command, tmp_path):
+    (tmp_path / "a.kedi").write_text("= `args.sort, args.note`")
+    assert kedi_command("a.kedi", "--sort", "-count", "--note", "-p x") == (0, "('-count', '-p x')\n", "")
+    status, output, errors = kedi_command("a.kedi", "--command", "= other")
+    assert (status, output) == (2, "")
+    assert "not both" in errors
+
+
+def test_a_result_is_escaped_or_explained_if_it_cannot_be_printed(kedi_command):
+    assert kedi_command("-c", "= `'a' + chr(0xD800)`") == (0, "a\\ud800\n", "")
+    status, _, errors = kedi_command("-c", "= `10**5000`")
+    assert status == 1
+    assert "the result, of type int, cannot be printed" in errors
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback():
+    words = [sys.executable, "-m", "kedi", "-c", "= `'a' * 10**6`"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
