@@ -133,3 +133,25 @@ def test_an_instance_pickles_with_its_type(route):
 @pytest.mark.parametrize("definition", ["~T(n: int = `'1'`)", "~T(_n)", "~T(model_dump)", "@f(n: int = `'1'`):\n  = a"])
 def test_a_bad_default_or_field_name_fails_at_the_definition(definition):
     assert lines_of(failure(definition)) == [1]
+
+
+def test_prelude_classes_may_have_postponed_annotations(provider):
+    provider.script = lambda request: {"ship": {"hull": {"laid": "2020-01-02"}, "tenders": []}, "hull": {"laid": None}}
+    program = """
+        ```
+        from __future__ import annotations
+        from dataclasses import dataclass
+        from pydantic import BaseModel
+
+        class Ship(BaseModel):
+            hull: Hull
+            tenders: list[Ship]
+
+        @dataclass
+        class Hull:
+            laid: date | None = None
+        ```
+        >> It is [ship: Ship] or [hull: Hull].
+        = `ship.hull.laid.year, hull.laid, Ship(hull=hull, tenders=[ship]).tenders == [ship]`
+    """
+    assert run(program) == (2020, None, True)

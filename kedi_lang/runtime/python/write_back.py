@@ -9,6 +9,7 @@ from typing import Any
 
 from kedi_lang.runtime.python.snippet import Snippet
 from kedi_lang.runtime.scope import PARAMETER, Scope, TopScope, guard_rebinding
+from kedi_lang.runtime.types.forward import resolve_annotations
 from kedi_lang.runtime.types.names import TYPE_NAMES
 
 _PYTHON_BUILTINS = vars(builtins)
@@ -71,6 +72,8 @@ def checked_namespace(top: TopScope, snippet: Snippet) -> Iterator[None]:
     namespace.update(lent)
     try:
         yield
+        if snippet.needs_real_globals:
+            resolve_annotations(snippet.bound, namespace)
     finally:
         if not snippet.defers:
             for name in lent.keys() - snippet.bound:
