@@ -16,6 +16,7 @@ from kedi_lang.calls.loop import in_thread
 from kedi_lang.calls.request import Request, Risk, ToolSpec
 from kedi_lang.runtime.delegation import Delegator, StartCall
 from kedi_lang.runtime.failures import Place
+from kedi_lang.runtime.rendering import with_tables_whole
 from kedi_lang.runtime.run import Run, RunCancelled
 
 
@@ -43,7 +44,9 @@ class CallHost:
         if self._delegator is not None:
             specs += self._delegator.tools(self)
             requires |= {"subagents"}
-        instructions = "\n\n".join(filter(None, [request.instructions, skills and skills.instructions()])) or None
+        instructions = (
+            "\n\n".join(filter(None, [request.instructions, skills.instructions() if skills else None])) or None
+        )
         return replace(
             request,
             instructions=instructions,
@@ -65,7 +68,7 @@ class CallHost:
 
     def attempt(self, body: Callable[[], Any]) -> Any:
         debit_tool_attempt(self._base.configured().budgets + self._base.budgets)
-        return self._within_run(body)
+        return with_tables_whole(self._within_run(body))
 
     def check_finished(self) -> None:
         """Called when the model has answered."""

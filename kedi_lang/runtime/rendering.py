@@ -6,14 +6,18 @@ import copy
 import dataclasses
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
+from types import SimpleNamespace
 from typing import Any, cast
 
 from kedi_lang.errors import KediValueExecutionError
 from kedi_lang.limits import MAX_PROMPT_BYTES
 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+_DICT_VALUES: type = type({}.values())
+_DICT_ITEMS: type = type({}.items())
 _TABLE_LIBRARIES = ("pandas", "polars", "numpy")
 _SAMPLED_ROWS = 200
 # pandas and Polars keep display options in globals.
@@ -32,6 +36,13 @@ def render(value: Any) -> str:
             options.enter_context(_unabridged(library))
         _refuse_oversized(survey.tables)
         return str(steady)
+
+
+def with_tables_whole(value: Any) -> Any:
+    """`value`, or its text if it holds a table, of which `str()` would leave rows out."""
+    survey = _Survey()
+    survey.steadied(value)
+    return render(value) if survey.tables else value
 
 
 class _SortedSet(frozenset[Any]):
@@ -71,6 +82,12 @@ class _Survey:
             if (items := self._changed(list(value))) is None:
                 return value
             return getattr(type(value), "_make", type(value))(items)
+        if type(value) is deque:
+            return value if (items := self._changed(list(value))) is None else deque(items, value.maxlen)
+        if type(value) in (_DICT_VALUES, _DICT_ITEMS):
+            if (items := self._changed(list(value))) is None:
+                return value
+            return dict(items).items() if type(value) is _DICT_ITEMS else dict(enumerate(items)).values()
         if isinstance(value, dict):
             if (flat := self._changed([*value, *value.values()])) is None:
                 return value
@@ -81,7 +98,7 @@ class _Survey:
             return twin
         if _library_of(value) in _TABLE_LIBRARIES and len(getattr(value, "shape", "")) > 0:
             self.tables.append(value)
-        elif not isinstance(value, type) and (dataclasses.is_dataclass(value) or hasattr(type(value), "model_fields")):
+        elif _shows_its_fields(value):
             return self._with_steady_fields(value)
         return value
 
@@ -111,6 +128,11 @@ class _Survey:
         for name, item in zip(names, items, strict=True):
             object.__setattr__(twin, name, item)
         return twin
+
+
+def _shows_its_fields(value: object) -> bool:
+    kind = type(value)
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields") or isinstance(value, SimpleNamespace)
 
 
 def _library_of(value: object) -> str:

@@ -168,3 +168,17 @@ def test_a_tool_sees_the_values_from_before_its_own_call(provider):
     provider.script = calling(("peek", {}))
     tool = "@peek():\n  > tool:\n    risk: read_only\n  = <r> `'later' in globals()`\n> use: peek\n"
     assert run(tool + "[r] = old\n[r] << hello\n[later] << <r>\n= <r>") == "old False"
+
+
+def test_a_table_from_a_tool_reaches_the_model_whole(provider):
+    provider.script = calling(("depths", {}))
+    program = """
+        @depths() -> Any:
+          = `__import__("pandas").DataFrame({"metres": range(1000, 1100)})`
+        > approval: allow
+        > use: depths
+        [said] << How deep?
+        = <said>
+    """
+    said = run(program)
+    assert all(str(metres) in said for metres in range(1000, 1100))

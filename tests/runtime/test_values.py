@@ -125,3 +125,10 @@ def test_tables_render_whole(table):
 def test_a_table_past_the_prompt_limit_is_refused_without_printing_it():
     with pytest.raises(KediValueExecutionError, match="limit of 20 MB"):
         render(pd.DataFrame({"text": ["x" * 100] * 1_000_000}))
+
+
+def test_sets_are_sorted_inside_deques_namespaces_and_dict_views():
+    held = "[deque([{8, 1}], 2), SimpleNamespace(a={8, 1}), {0: {8, 1}}.values(), {0: {8, 1}}.items()]"
+    assert run(f"```\nfrom collections import deque\nfrom types import SimpleNamespace\n```\n= <`{held}`>") == (
+        "[deque([{1, 8}], maxlen=2), namespace(a={1, 8}), dict_values([{1, 8}]), dict_items([(0, {1, 8})])]"
+    )
