@@ -33,6 +33,16 @@ def compile_text(text: nodes.Text, origin: Origin, kind: FrameKind | None = None
     return lambda scope, run: "".join([piece(scope, run) for piece in pieces])
 
 
+def compile_optional_text(text: nodes.Text, origin: Origin) -> Evaluate:
+    """Gives a `str`, or `None` if the text is one bare expression with that value."""
+    match text.parts:
+        case [nodes.Inline(bracketed=False) as only]:
+            native = _compile_native(only, origin, None)
+            return lambda scope, run: None if (value := native(scope, run)) is None else render(value)
+        case _:
+            return compile_text(text, origin)
+
+
 def compile_value(text: nodes.Text, origin: Origin, kind: FrameKind) -> Evaluate:
     """A right-hand side: native if it is one bare expression or one call."""
     match text.parts:

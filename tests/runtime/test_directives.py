@@ -90,3 +90,13 @@ def test_using_replaces_the_model_for_a_procedure_and_those_it_calls(provider):
 @pytest.mark.parametrize("directive", ["model: `3`", "effort: `'vast'`", "adapter: `'codex'`", "adapter: `None`"])
 def test_a_bad_computed_value_fails_at_its_directive(directive):
     assert lines_of(failure(f"[a] = b\n> {directive}")) == [2]
+
+
+def test_profiles_that_use_each_other_are_named():
+    error = failure("> profile: day:\n  > use: night\n> profile: night:\n  > use: day\n> use: day")
+    assert error.message == "profiles use each other: day -> night -> day"
+
+
+def test_instructions_that_are_none_are_cleared_and_not_sent_as_a_word(provider):
+    run("> system: `[1]`\n[a] << One.\n> system: `None`\n[b] << Two, after <a>.")
+    assert [request.system for request in provider.requests] == ["[1]", None]

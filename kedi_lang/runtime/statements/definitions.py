@@ -29,7 +29,7 @@ def compile_definition(statement: nodes.ProcedureDefinition, origin: Origin) -> 
 def compile_procedure(statement: nodes.ProcedureDefinition, origin: Origin) -> Step:
     definition, parameters = compile_definition(statement, origin), _compile_parameters(statement.parameters, origin)
     resolve_result = statement.returns and compile_annotation(statement.returns, origin)
-    tool_block = statement.tool and compile_directive_body(statement.tool, origin)
+    tool_block = compile_directive_body(statement.tool, origin) if statement.tool else None
 
     def define(scope: Scope, run: Run) -> object:
         checks, defaults = parameters(scope, run)

@@ -15,7 +15,7 @@ from kedi_lang.runtime.python.execution import blame_with_advice
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.runtime.statements.directive_values import compile_directive_body, compile_directive_value
 from kedi_lang.runtime.statements.effects import EFFECTS, Given
-from kedi_lang.runtime.text import compile_text
+from kedi_lang.runtime.text import compile_optional_text
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.syntax import nodes
 
@@ -78,7 +78,7 @@ def compile_profile(statement: nodes.ProfileDefinition, origin: Origin) -> Step:
 
 def _compile_effect(member: _Member, origin: Origin) -> _Effect:
     if isinstance(member, nodes.Instructions):
-        text = compile_text(member.text, origin)
+        text = compile_optional_text(member.text, origin)
         return lambda scope, run: ProfileEffect(AgentState(instructions=text(scope, run)))
     if isinstance(member, nodes.Output):
         resolve_type = compile_annotation(member.annotation, origin)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from kedi_lang.calls.request import Backend
 from kedi_lang.errors import ConfigurationError, KediTypeExecutionError
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import describe
+
+_applying: ContextVar[tuple[Profile, ...]] = ContextVar("kedi_profiles", default=())
 
 
 class Given(NamedTuple):
@@ -50,13 +53,12 @@ def _switch(given: Given, subject: str) -> bool:
 
 def _skills(given: Given) -> ProfileEffect:
     cwd = given.directory / Path(given.body.get("cwd") or "").expanduser()
-    return ProfileEffect(
-        agent_layer(skills=SkillsSettings(**given.body | {"enabled": _switch(given, "skills"), "cwd": cwd}))
-    )
+    body: dict[str, Any] = {**given.body, "enabled": _switch(given, "skills"), "cwd": cwd}
+    return ProfileEffect(agent_layer(skills=SkillsSettings(**body)))
 
 
 def _mcp(given: Given) -> ProfileEffect:
-    body = {"transport": "stdio" if "command" in given.body else UNSET} | given.body
+    body: dict[str, Any] = {"transport": "stdio" if "command" in given.body else UNSET, **given.body}
     if body["transport"] is UNSET:
         raise ConfigurationError(
             "> mcp: needs a command or a transport", hint="With a url, add transport: http or sse."
@@ -65,11 +67,11 @@ def _mcp(given: Given) -> ProfileEffect:
 
 
 def _use(given: Given) -> ProfileEffect:
-    if not given.body and isinstance(profile := given.scope[given.value], Profile):
-        return profile.evaluate()
+    if not given.body and isinstance(profile := _usable(given.value, given.scope), Profile):
+        return _applied(profile)
     tools = []
     for name in given.body or [given.value]:
-        if not callable(found := given.scope[name]):
+        if not callable(found := _usable(name, given.scope)):
             message = f"{name} is {describe(found)}, which cannot be a tool"
             hint = (
                 f"Apply a profile on a line of its own: > use: {name}"
@@ -79,6 +81,28 @@ def _use(given: Given) -> ProfileEffect:
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
         tools.append(Tool.of(found, name))
     return ProfileEffect(AgentState(tools={tool.name: tool for tool in tools}))
+
+
+def _usable(name: str, scope: Scope) -> Any:
+    try:
+        return scope[name]
+    except NameError:
+        # A tool that is registered as `look-up` cannot be written here, so it answers to its function's name.
+        for registered, function in scope.visible().items():
+            if not registered.isidentifier() and getattr(function, "__name__", None) == name:
+                return function
+        raise
+
+
+def _applied(profile: Profile) -> ProfileEffect:
+    if profile in (outer := _applying.get()):
+        chain = " -> ".join(link.name for link in (*outer[outer.index(profile) :], profile))
+        raise ConfigurationError(f"profiles use each other: {chain}", hint="Remove one of these > use: lines.")
+    token = _applying.set((*outer, profile))
+    try:
+        return profile.evaluate()
+    finally:
+        _applying.reset(token)
 
 
 def _subagent(given: Given) -> ProfileEffect:
