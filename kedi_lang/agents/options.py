@@ -20,7 +20,7 @@ def agent_layer(
     system: object = UNSET,
     effort: object = UNSET,
     settings: Mapping[str, Any] | None = None,
-    requires: Iterable[str] = (),
+    requires: Iterable[str] | None = None,
     mcp_servers: Iterable[McpServerSpec] | None = None,
     approval: object = UNSET,
     skills: object = UNSET,
@@ -39,7 +39,7 @@ def agent_layer(
         settings={_known("setting", name, SETTING_NAMES): value for name, value in (settings or {}).items()},
         requires=frozenset(
             _known("capability", name, CAPABILITY_NAMES)
-            for name in ([requires] if isinstance(requires, str) else requires)
+            for name in ([requires] if isinstance(requires, str) else requires or ())
         ),
     )
 

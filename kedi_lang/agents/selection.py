@@ -62,12 +62,12 @@ def _default_model_follows(default: Backend, chosen: Backend) -> bool:
 
 def _inherited_model(default: Backend, chosen: Backend) -> str | None:
     """The environment's model, unless an adapter that the caller built brings its own."""
-    default_model = getattr(default.instance, "default_model", None)
-    own = default_model() if default_model else None
-    if (
-        default.instance is not None
-        and chosen is default
-        and (own is not None or not hasattr(default.instance, "generate"))
-    ):
+    if chosen.instance is not None and (_own_model(chosen) is not None or not hasattr(chosen.instance, "generate")):
         return None
+    own = _own_model(default)
     return own if isinstance(own, str) else os.environ.get("KEDI_ADAPTER_MODEL", "").strip() or None
+
+
+def _own_model(backend: Backend) -> object:
+    default_model = getattr(backend.instance, "default_model", None)
+    return default_model() if default_model else None

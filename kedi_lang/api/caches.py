@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import hashlib
-import pickle
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -83,37 +81,3 @@ def _copied(value: Any) -> Any:
         return copy.deepcopy(value)
     except Exception:
         return value
-
-
-class _Itself:
-    """Equal only for the same object, which it keeps alive so that its id is not used again."""
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Itself) and other.value is self.value
-
-
-def fingerprint(value: Any) -> Hashable:
-    """Equal for values that a program cannot tell apart, and unaffected by later changes to `value`."""
-    kind = type(value)
-    if kind in (str, bytes, int, bool, type(None)):
-        return kind, value
-    if kind in (list, tuple):
-        return kind, *map(fingerprint, value)
-    if kind in (set, frozenset):
-        return kind, frozenset(map(fingerprint, value))
-    if isinstance(value, Mapping):
-        return kind, *map(fingerprint, value.items())
-    if callable(value) or hasattr(value, "shortname"):
-        return _Itself(value)
-    if dataclasses.is_dataclass(value):
-        return kind, *(fingerprint(getattr(value, field.name)) for field in dataclasses.fields(value))
-    try:
-        return kind, hashlib.sha256(pickle.dumps(value)).digest()
-    except Exception:
-        return _Itself(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import os
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,7 @@ def docstring_source(function: Callable[..., Any]) -> Source:
     if not text or not text.strip():
         raise ConfigurationError(f"{name} has no docstring", hint=_HINT)
     text, first_line, filename = _as_written(function, text)
-    lines = text.expandtabs(4).split("\n")
+    lines = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(4), text).split("\n")
     header = next(index for index, line in enumerate(lines) if line.strip())
     if lines[header].strip() != "kedi":
         raise ConfigurationError(f"the docstring of {name} does not start with the line kedi", hint=_HINT)

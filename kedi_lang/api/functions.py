@@ -19,19 +19,21 @@ from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.api.bodies import BoundFile, Docstring, definitions_named
-from kedi_lang.api.caches import fingerprint, once
+from kedi_lang.api.caches import once
 from kedi_lang.api.configuration import load_dotenv_once
 from kedi_lang.api.docstrings import docstring_source
+from kedi_lang.api.fingerprints import fingerprint
 from kedi_lang.api.options import FunctionOptions, Layer, layer_of
 from kedi_lang.api.sessions import default_session
 from kedi_lang.calls.loop import in_thread
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.errors import ConfigurationError, KediExecutionError
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.source_files import read_source
 
-P, Rest = ParamSpec("P"), ParamSpec("Rest")
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
 R = TypeVar("R")
 Class = TypeVar("Class", bound=type)
 
@@ -177,6 +179,9 @@ def query(function: Any = None, /, *, cache: bool = False, **options: Any) -> An
     layer = _function_layer(cast(FunctionOptions, options))
 
     def decorate(function: Callable[P, R]) -> KediFunction[P, R]:
+        if not callable(function) or not hasattr(function, "__name__"):
+            hint = "Put @kedi.query above a def, and give options by keyword."
+            raise ConfigurationError(f"{function!r} cannot be a query", hint=hint)
         return KediFunction(function, Docstring(docstring_source(function), function.__name__), layer, cache)
 
     return decorate if function is None else decorate(function)
@@ -186,6 +191,8 @@ def bind(
     file: str | os.PathLike[str], *, reload: bool = False, cache: bool = False, **options: Unpack[FunctionOptions]
 ) -> Callable[[Callable[P, R]], KediFunction[P, R]]:
     """Make a function run a `.kedi` file. A relative path starts at the Python file, or else the working directory."""
+    if not isinstance(file, str | os.PathLike):
+        raise ConfigurationError(f"file cannot be {file!r}", hint='Name the program: @kedi.bind(file="main.kedi").')
     layer = _function_layer(options)
 
     def decorate(function: Callable[P, R]) -> KediFunction[P, R]:

@@ -22,6 +22,7 @@ from kedi_lang.calls.mcp_spec import McpServerSpec
 from kedi_lang.calls.request import Backend
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration
+from kedi_lang.runtime.types.checks import describe
 from kedi_lang.suggest import did_you_mean
 
 _AGENT_KEYWORDS = ("model", "system", "effort", "settings", "requires", "mcp_servers", "approval", "skills")
@@ -34,6 +35,18 @@ _UPSTREAM_ONLY = (
     "capture_decisions",
     "codex_responses_model",
 )
+_SHAPES: dict[str, tuple[Any, str]] = {
+    "settings": (Mapping, "a dict"),
+    "env": (Mapping, "a dict"),
+    "tools": (Iterable, "a list of functions"),
+    "mcp_servers": (Iterable, "a list of kedi.McpServerSpec"),
+    "requires": (Iterable, "a list of capability names"),
+    "cassette": (str | os.PathLike, "a path, or None"),
+    "subagent_usage_limits": (SubagentUsageLimits, "kedi.SubagentUsageLimits(...)"),
+    "retries": (int, "a whole number"),
+    "tool_retries": (int, "a whole number"),
+    "model_settings": (Mapping, "a dict"),
+}
 
 
 class AgentOptions(TypedDict, total=False):
@@ -115,6 +128,9 @@ def layer_of(options: Mapping[str, Any], allowed: Collection[str] = RunOptions._
             raise ConfigurationError(f"{name}= is an upstream feature that is not supported", hint="Leave it out.")
         hint = did_you_mean(name, allowed) or f"The options here are {', '.join(allowed)}."
         raise ConfigurationError(f"there is no option named {name}", hint=hint)
+    for name, (kind, wanted) in _SHAPES.items():
+        if (given := options.get(name)) is not None and given is not False and not isinstance(given, kind):
+            raise ConfigurationError(f"{name} cannot be {describe(given)}", hint=f"Give {wanted}.")
     agent = agent_layer(**{name: options[name] for name in _AGENT_KEYWORDS if name in options})
     if (backend := _backend(options)) is not None:
         agent = replace(agent, backend=backend)

@@ -51,7 +51,8 @@ def compile_assignment(statement: nodes.Assignment, origin: Origin) -> Step:
         owner = scope.owner(name)
         if owner is None:
             message = f"there is no {name} to assign to"
-            hint = did_you_mean(name, scope.visible()) or f"Declare it first with [{name}] = ..."
+            # A name from `env=` is visible, but is not the program's to change.
+            hint = did_you_mean(name, scope.visible().keys() - {name}) or f"Declare it first with [{name}] = ..."
             raise KediNameError(message, hint=hint, original=NameError(message))
         if owner.check_of(name) is PARAMETER:
             hint = f"Declare a local of the same name with [{name}] = ..."
