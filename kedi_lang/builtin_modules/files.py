@@ -6,8 +6,9 @@ import os
 import shutil
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from kedi_lang.agents.approvals import names_secret_file
 from kedi_lang.agents.tools import Function, ToolOptions, mark_as_tool
@@ -16,7 +17,7 @@ from kedi_lang.limits import MAX_PROMPT_BYTES
 
 
 def _tool(risk: Risk) -> Callable[[Function], Function]:
-    return lambda function: cast(Function, mark_as_tool(function, ToolOptions(risk=risk, guards_secret_files=True)))
+    return partial(mark_as_tool, options=ToolOptions(risk=risk, guards_secret_files=True))
 
 
 def _inside(path: str) -> Path:

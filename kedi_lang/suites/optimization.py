@@ -24,6 +24,8 @@ from kedi_lang.suites.evals import Evaluation, ScoredRow
 from kedi_lang.syntax import nodes
 
 _ROWS_WORTH_SPLITTING = 4
+# A small model rambles until its context is full, and then every call would have to read that prefix.
+_LOCAL_TOKENS = 160
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,12 +123,12 @@ class Optimizer:
     def optimize(self, span: str, checkpoints: Path | None) -> Optimized:
         """Leaves the best prefix in force."""
         try:
-            import gepa
+            from gepa.api import optimize
         except ImportError:
             raise MissingExtraError("optimization", "optimize") from None
         seed, self._scored = {span: self._prefixes.get(span, "")}, 0
         try:
-            found: Any = gepa.optimize(
+            found: Any = optimize(
                 seed_candidate=seed,
                 trainset=self._training,
                 valset=self._validation,
@@ -134,7 +136,7 @@ class Optimizer:
                 reflection_lm=self._reflect,  # type: ignore[arg-type]
                 reflection_minibatch_size=self._options.reflection_minibatch_size,
                 # Counted here, so that a resumed search gets the whole allowance again.
-                stop_callbacks=[lambda state: self._scored >= self._options.max_metric_calls],  # type: ignore[list-item]
+                stop_callbacks=[lambda state: self._scored >= self._options.max_metric_calls],
                 run_dir=str(checkpoints) if checkpoints else None,
                 logger=SimpleNamespace(log=lambda message: None),
                 seed=0,
@@ -159,7 +161,7 @@ class Optimizer:
         return sum(one.score for one in self._score(self._training)) / len(self._training)
 
     def evaluate(self, batch: list[Any], candidate: dict[str, str], capture_traces: bool = False) -> Any:
-        from gepa import EvaluationBatch
+        from gepa.core.adapter import EvaluationBatch
 
         kept = dict(self._prefixes)
         self._prefixes.update(candidate)
@@ -191,9 +193,10 @@ class Optimizer:
 
     def _choice(self, model: str | None, max_tokens: int) -> AgentState:
         active = settle(self._outer.configured().agent, self._procedure.agent, self._outer.agent).model
-        # The embedded model's whole context is smaller than these limits.
         is_local = (model or active or "local:").startswith("local:")
-        return AgentState(model=model or UNSET, settings={} if is_local else {"max_tokens": max_tokens})
+        return AgentState(
+            model=model or UNSET, settings={"max_tokens": min(max_tokens, _LOCAL_TOKENS) if is_local else max_tokens}
+        )
 
     def _report(self, span: str, *, finished: bool = False) -> None:
         most, label = self._options.max_metric_calls, f"optimizing {self._procedure.__name__}::{span}"
