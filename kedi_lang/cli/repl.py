@@ -90,6 +90,8 @@ def _answer(text: str, session: Session, name: str) -> None:
         _show(session.execute(Source(f"= {value}", name)))
     elif command == ":show":
         raise KediError(":show needs an expression", hint="Write, for example, :show len(rows).")
+    elif command == ":dump":
+        raise KediError(":dump is an upstream feature that is not supported", hint="Keep the work in a .kedi file.")
     elif is_command(text):
         raise KediError(f"there is no command {text.strip()}", hint="help lists the commands.")
     elif not argument and command.isidentifier() and (command in session.top.visible() or hasattr(builtins, command)):

@@ -86,3 +86,7 @@ def test_a_terminal_gets_prompts_completion_history_and_interrupts(tmp_path):
     assert "+@triple(x: int) -> int:\n+  = `x * 3`" in history.read_text()
     assert "sk-not" not in history.read_text()
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
+
+
+def test_dump_is_refused_by_name(piped):
+    assert ":dump is an upstream feature that is not supported" in piped(":dump state.json").err
