@@ -133,11 +133,6 @@ class Lab:
         expect(prompt).not_to_contain_text("*")
         return self.cells.nth(index).locator(".jp-OutputArea")
 
-    def use_theme(self, name):
-        self.command("apputils:change-theme", theme=name)
-        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", name)
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
-
 
 def painted(editor, role):
     """The pieces of an editor's text that have the theme's colour for a role, such as `keyword` or `comment`."""
