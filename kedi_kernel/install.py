@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,8 @@ def install(arguments: list[str]) -> None:
         folder = Path(temporary, "kedi")
         folder.mkdir()
         (folder / "kernel.json").write_text(json.dumps(kernelspec(sys.executable, display_name), indent=2) + "\n")
+        for logo in Path(sysconfig.get_path("data"), "share/jupyter/kernels/kedi").glob("logo-*"):
+            shutil.copy(logo, folder)
         try:
             destination = KernelSpecManager().install_kernel_spec(
                 str(folder), options.name, user=options.user, prefix=options.prefix

@@ -17,7 +17,9 @@ class TerminalObserver(Observer):
     def __init__(self, *, quiet: bool = False, may_ask: bool = False) -> None:
         self._quiet = quiet
         self._bars: dict[str, tqdm[Any]] = {}
-        self.can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+        self.can_ask = may_ask and all(
+            stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr)
+        )
 
     def notify(self, event: Event) -> None:
         if isinstance(event, Notice) and (event.is_warning or not self._quiet):

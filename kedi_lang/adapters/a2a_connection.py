@@ -8,12 +8,11 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from kedi_lang.calls.errors import ModelCallError
+from kedi_lang.endpoints import endpoint_problem
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.secrets import remember_secret
 
@@ -98,29 +97,6 @@ class A2AConnection:
         for name in ("request_timeout", "task_timeout", "poll_interval"):
             if type(seconds := getattr(self, name)) not in (int, float) or not 0 < seconds < math.inf:
                 raise ConfigurationError(f"{name} cannot be {seconds!r}", hint="Give a positive number of seconds.")
-
-
-def endpoint_problem(url: object) -> str | None:
-    if not isinstance(url, str):
-        return "must be text"
-    try:
-        parts = urlsplit(url)
-        _ = parts.port
-    except ValueError:
-        return "must be a valid URL"
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        return "must be an http or https URL"
-    if "@" in parts.netloc or "?" in url or "#" in url:
-        return "cannot hold a user, a query or a fragment"
-    is_private = parts.scheme == "https" or is_loopback(parts.hostname)
-    return None if is_private else "must use https unless it is on this computer"
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def check_sign_in(scheme: str, username: object, header: object) -> None:

@@ -12,7 +12,7 @@ from kedi_lang.batch.mapping import batch_error, journalled, row_job
 from kedi_lang.batch.options import MapOptions
 from kedi_lang.calls.events import CallRecord
 from kedi_lang.calls.pricing import look_up_price
-from kedi_lang.calls.usage import Usage
+from kedi_lang.calls.usage import Usage, dollars
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
@@ -39,7 +39,7 @@ class Estimate:
         return self.input_tokens + self.output_tokens
 
     def __repr__(self) -> str:
-        cost = "price not known" if self.cost is None else f"${self.cost:,.4f}"
+        cost = "price not known" if self.cost is None else dollars(self.cost)
         time = "time not measured" if self.seconds is None else _duration(self.seconds)
         failed = f", of which {self.failed} failed" if self.failed else ""
         return (

@@ -17,6 +17,7 @@ from kedi_lang.calls.cassette import Samples
 from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.events import Progress
 from kedi_lang.calls.ledger import Ledger
+from kedi_lang.calls.usage import dollars
 from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.rendering import render
@@ -149,5 +150,5 @@ class RowJob:
         self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
         if self._run.row is None:
             cost = self.ledger.report().cost
-            details = [f"{len(self.errors):,} failed"] * bool(self.errors) + ([f"${cost:,.4f}"] if cost else [])
+            details = [f"{len(self.errors):,} failed"] * bool(self.errors) + ([dollars(cost)] if cost else [])
             self._run.cell.emit(Progress(self._label, self._done, self.count, "rows", ", ".join(details), finished))

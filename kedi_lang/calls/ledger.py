@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kedi_lang.calls.events import CallRecord
-from kedi_lang.calls.usage import Usage
+from kedi_lang.calls.usage import Usage, dollars
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class UsageReport(ModelUsage):
 
 def _cells(usage: ModelUsage) -> list[str]:
     counts = usage.calls, usage.replayed, usage.requests, usage.input_tokens, usage.output_tokens
-    return [*(f"{count:,}" for count in counts), "-" if usage.cost is None else f"${usage.cost:,.4f}"]
+    return [*(f"{count:,}" for count in counts), "-" if usage.cost is None else dollars(usage.cost)]
 
 
 class Ledger:

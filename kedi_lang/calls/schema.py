@@ -35,6 +35,8 @@ class OutputSchema:
             self.json_schema: dict[str, Any] = self._adapter.json_schema(schema_generator=PlainSchema)
         except PydanticUserError as error:
             message = "a model cannot give a value of this type: " + error.message.partition(". ")[0]
+            if error.code == "class-not-fully-defined":
+                message = "an annotation inside this type names a type that is not defined"
             hint = "Use types that JSON can hold: built-in ones, ~Types, Pydantic models, dataclasses and enums."
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
 

@@ -52,9 +52,12 @@ class ToolRunner:
 def result_text(result: object) -> str:
     if isinstance(result, str):
         return result
-    from pydantic_core import to_json
+    from pydantic_core import PydanticSerializationError, to_json
 
-    return to_json(result, fallback=str).decode()
+    try:
+        return to_json(result, fallback=str).decode()
+    except PydanticSerializationError:
+        return repr(result)
 
 
 def _keywords(arguments: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 
@@ -25,3 +26,8 @@ class Usage:
             self.cached_input_tokens + other.cached_input_tokens,
             other.cost if self.cost is None else self.cost + (other.cost or 0.0),
         )
+
+
+def dollars(cost: float) -> str:
+    """Four decimals, or two digits of a cost that they would show as nothing."""
+    return f"${cost:,.{max(4, 1 - math.floor(math.log10(cost))) if 0 < cost < 0.0001 else 4}f}"

@@ -12,10 +12,11 @@ from dataclasses import fields
 from getpass import getpass
 from urllib.parse import urlsplit
 
-from kedi_lang.adapters.a2a_connection import API_KEY_HEADER, check_sign_in, endpoint_problem, is_loopback, read_secret
+from kedi_lang.adapters.a2a_connection import API_KEY_HEADER, check_sign_in, read_secret
 from kedi_lang.api.configuration import load_dotenv
 from kedi_lang.calls.errors import MissingExtraError
 from kedi_lang.cli.parse import source_of
+from kedi_lang.endpoints import endpoint_problem, is_loopback
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.profile import ServedProfile

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PureWindowsPath
 
+from kedi_lang.endpoints import endpoint_problem
 from kedi_lang.source import Diagnostic, Span
 from kedi_lang.syntax.directive_keys import AUTH_SECRETS
 from kedi_lang.syntax.faults import brief
@@ -66,31 +67,11 @@ def _mcp(directive: Directive) -> Iterator[Diagnostic]:
 
 def _agent(directive: Directive) -> Iterator[Diagnostic]:
     entries = _by_key(directive)
-    if (endpoint := _plain(entries.get("endpoint"))) and (problem := _endpoint_problem(endpoint.text)):
+    if (endpoint := _plain(entries.get("endpoint"))) and (problem := endpoint_problem(endpoint.text)):
         hint = "Give the agent's base URL, as in https://agent.example.org. Credentials go below auth:"
         yield Diagnostic(endpoint.span, f"an a2a endpoint {problem}", hint)
     if auth := entries.get("auth"):
         yield from _auth(auth)
-
-
-def _endpoint_problem(url: str) -> str | None:
-    from ipaddress import ip_address
-    from urllib.parse import urlsplit
-
-    try:
-        parts = urlsplit(url)
-        _ = parts.port
-    except ValueError:
-        return "must be a valid URL"
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        return "must be an http or https URL"
-    if "@" in parts.netloc or "?" in url or "#" in url:
-        return "cannot hold a user, a query or a fragment"
-    try:
-        is_loopback = parts.hostname == "localhost" or ip_address(parts.hostname).is_loopback
-    except ValueError:
-        is_loopback = False
-    return None if parts.scheme == "https" or is_loopback else "must use https unless it is on this computer"
 
 
 def _auth(auth: Entry) -> Iterator[Diagnostic]:

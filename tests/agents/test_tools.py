@@ -182,3 +182,8 @@ def test_a_table_from_a_tool_reaches_the_model_whole(provider):
     """
     said = run(program)
     assert all(str(metres) in said for metres in range(1000, 1100))
+
+
+def test_a_result_that_json_cannot_hold_reaches_the_model_as_python_prints_it(provider):
+    provider.script = calling(("raw", {}))
+    assert run("@raw() -> bytes:\n  = `bytes([255])`\n> approval: allow\n> use: raw" + ASK) == r"b'\xff'"

@@ -8,6 +8,7 @@ import pytest
 import kedi
 from kedi.errors import ConfigurationError, KediExecutionError, ModelCallError
 from kedi_lang.calls.throttle import Throttle
+from kedi_lang.calls.usage import dollars
 from tests.support.fake_provider import HttpError
 from tests.support.programs import failure, in_turn, run
 
@@ -124,3 +125,7 @@ def test_an_ordinary_word_in_a_variable_named_like_a_key_stays_in_answers(provid
     monkeypatch.setenv("DEPLOY_TOKEN", "a1b2c3d4e5")
     provider.script = lambda request: "customer a1b2c3d4e5"
     assert run("[r] << hello\n= <r>") == "customer [redacted]"
+
+
+def test_a_small_cost_is_not_shown_as_nothing():
+    assert [dollars(cost) for cost in (0, 0.000012, 1234.5)] == ["$0.0000", "$0.000012", "$1,234.5000"]

@@ -1,12 +1,10 @@
-import importlib
-
 import nbformat
 
 from kedi import interactive
 
 
 def test_parameters_arrive_as_the_values_that_were_given():
-    importlib.import_module("kedi_kernel.papermill")
+    # Importing papermill loads our entry point.
     from papermill.parameterize import parameterize_notebook
 
     given = {"rows": 50, "note": 'a `b` <c> [d] # "e"\n\\ é', "ports": ["Oban", None], "cut": {"at": 0.5}, "dry": True}

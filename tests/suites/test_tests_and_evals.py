@@ -7,6 +7,7 @@ import kedi
 from kedi.errors import KediExecutionError
 from kedi_lang.calls.events import Report
 from tests.support.fake_provider import HttpError
+from tests.support.kernels import isolated_environment
 from tests.support.programs import Watcher, dedented, in_turn, write
 
 CRATES = dedented("""
@@ -89,7 +90,8 @@ def test_pytest_collects_each_case_and_other_projects_import_nothing(tmp_path):
 
     def run_pytest(folder):
         command = [sys.executable, "-m", "pytest", "-q", "-p", "no:nbval", "-p", "no:hypothesispytest", "."]
-        return subprocess.run(command, cwd=tmp_path / folder, capture_output=True, text=True).stdout
+        environment = isolated_environment(tmp_path)
+        return subprocess.run(command, cwd=tmp_path / folder, env=environment, capture_output=True, text=True).stdout
 
     output = run_pytest("kedi")
     assert "2 failed, 1 passed" in output and "test_crates.kedi::crates::wrong" in output and "left side is 0" in output

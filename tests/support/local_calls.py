@@ -4,11 +4,10 @@ import asyncio
 import re
 import threading
 
-from kedi_lang.calls.schema import OutputSchema
-
 from kedi_lang.adapters.local import LocalAdapter, endpoint, release_endpoints
 from kedi_lang.calls.adapter import Channel
 from kedi_lang.calls.request import CallKind, Hole, Request
+from kedi_lang.calls.schema import OutputSchema
 
 
 class LocalCaller:

@@ -21,10 +21,10 @@ from kedi_lang.adapters.a2a_connection import (
     A2AConnection,
     A2ATaskError,
     A2ATaskTimeoutError,
-    is_loopback,
 )
 from kedi_lang.adapters.http_errors import detail_of
 from kedi_lang.calls.errors import ModelCallError, SharedCallError
+from kedi_lang.endpoints import is_loopback
 from kedi_lang.errors import ConfigurationError
 
 _FAULTS = (A2AError, ParseError, ValueError, httpx2.HTTPError)
