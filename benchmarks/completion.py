@@ -1,14 +1,15 @@
-"""Completion in a session of 1,000 names, beside IPython's. Run with `python benchmarks/completion.py`."""
+"""Completion in a session of 1,000 names, beside IPython's. Run with `python -m benchmarks.completion`."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
 
-from harness import medians, report
 from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
+
+from benchmarks.harness import medians, report
 
 NAMES = 1_000
 REPEATS = 5

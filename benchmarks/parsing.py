@@ -1,4 +1,4 @@
-"""How parsing scales with the source, and what an edit costs. Run with `python benchmarks/parsing.py`."""
+"""How parsing scales with the source, and what an edit costs. Run with `python -m benchmarks.parsing`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import itertools
 import time
 from collections.abc import Callable
 
-from harness import medians, report
-
+from benchmarks.harness import medians, report
 from kedi_lang.source import Source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Document, clear_cache, parse

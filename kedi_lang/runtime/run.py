@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kedi_lang.calls.throttle import Throttle
     from kedi_lang.runtime.children import ChildRun
     from kedi_lang.runtime.configuration import Configuration
+    from kedi_lang.runtime.promise import PendingCapture
     from kedi_lang.runtime.scheduling import StartedCall
     from kedi_lang.runtime.session import Session
 
@@ -75,7 +76,7 @@ class Run:
     """Marks the scopes of the `.map` row that this run works on."""
     stopped: BaseException | None = None
     """Why no further call may start: an interrupt, or a failure that every call would share."""
-    top_level_calls: list[StartedCall] | None = None
+    top_level_calls: list[tuple[StartedCall, list[PendingCapture]]] | None = None
     """Collects what a notebook shows under a cell."""
     horizons: tuple[tuple[Run, int], ...] = ()
     """For a tool body: each calling run and the number of the call. Captures from that one on are not bound yet."""

@@ -40,7 +40,6 @@ class StartedCall:
         self, run: Run, place: Place, request: Request, parts: list[PromptPart], host: CallHost | None
     ) -> None:
         self.record = CallRecord(place.frame(), time.monotonic())
-        self.captures: list[PendingCapture] = []
         self.is_awaited = False
         """Whether it must finish before the next statement starts."""
         self.outcome: Future[Answer] = Future()
@@ -56,8 +55,8 @@ class StartedCall:
     def begin(self, context: CallContext, conversation: ConversationState | None) -> None:
         previous = conversation.queue(self.outcome) if conversation else None
         self._cell.emit(CallStarted(self.record))
-        self._task = self._run.session.engine.loop.submit(self._carry_out(context, conversation, previous))
-        self._task.add_done_callback(lambda task: self._finish(task, context.take))
+        self._task = task = self._run.session.engine.loop.submit(self._carry_out(context, conversation, previous))
+        task.add_done_callback(lambda task: self._finish(task, context.take))
         self._run.started.append(self)
 
     def wait(self) -> Answer:
@@ -82,8 +81,8 @@ class StartedCall:
 
     def cancel(self, reason: BaseException) -> None:
         self._reason = reason
-        if self._task is not None:
-            self._task.cancel()
+        if (task := self._task) is not None:
+            task.cancel()
 
     async def _carry_out(
         self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
@@ -116,6 +115,8 @@ class StartedCall:
                 other.cancel(failure)
 
     def _finish(self, task: Future[Answer], take: Take | None) -> None:
+        # The task refers back to this call, and a cycle for each row keeps the garbage collector busy.
+        self._task = None
         error = self._reason if task.cancelled() else task.exception()
         self.record.finished_at, self.record.error = time.monotonic(), error
         try:

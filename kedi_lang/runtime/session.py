@@ -105,14 +105,14 @@ class Session:
             raise run.suite_failure
         captures = {
             capture.name: Captured(capture.name, repr(capture.check), capture.value())
-            for call in run.top_level_calls
-            for capture in call.captures
+            for _, pending in run.top_level_calls
+            for capture in pending
         }
         return Outcome(
             has_result=result is not ONWARD,
             result=None if result is ONWARD else result,
             captures=tuple(captures.values()),
-            replies=tuple(call.outcome.result().text for call in run.top_level_calls if not call.captures),
+            replies=tuple(call.outcome.result().text for call, pending in run.top_level_calls if not pending),
             outdated=self._outdated_procedures(before),
         )
 

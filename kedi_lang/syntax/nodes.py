@@ -7,7 +7,7 @@ block leaves its tree valid. `Block.offset` turns such a span into a place in th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
 
@@ -409,6 +409,6 @@ def walk(node: Node) -> Iterator[Node]:
         item = waiting.pop()
         if isinstance(item, Node):
             yield item
-            waiting += (getattr(item, field.name) for field in reversed(fields(item)[1:]))
+            waiting += (getattr(item, name) for name in item.__match_args__[:0:-1])
         elif isinstance(item, tuple):
             waiting += reversed(item)

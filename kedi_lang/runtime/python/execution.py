@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import keyword
+import operator
+import re
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +25,16 @@ from kedi_lang.trace import FrameKind
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
 
+_LONE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
 
 def compile_expression(python: nodes.Python, origin: Origin, kind: FrameKind = FrameKind.INLINE_PYTHON) -> Evaluate:
     place = origin.place(python.span, kind)
+    if _LONE_NAME.fullmatch(python.code) and not keyword.iskeyword(python.code):
+        return _quick_expression(operator.itemgetter(python.code), (python.code,), place, origin.top)
     snippet = Snippet(python.code, place, is_expression=True)
     if quick := snippet.with_scope():
-        return _quick_expression(quick[0], snippet, place, origin.top)
+        return _quick_expression(FunctionType(quick[0], origin.top.namespace), snippet.mentioned, place, origin.top)
     run_code = _in_scope(snippet, place, origin)
     return lambda scope, run: run_code(scope, run)[0]
 
@@ -41,7 +49,7 @@ def compile_statements(python: nodes.Python, origin: Origin) -> Step:
         code, target = quick
         if target is not None:
             return _quick_assignment(code, target, snippet, place, origin)
-        run_code = _quick_expression(code, snippet, place, origin.top)
+        run_code = _quick_expression(FunctionType(code, origin.top.namespace), snippet.mentioned, place, origin.top)
     else:
         run_code = _in_scope(snippet, place, origin)
 
@@ -82,8 +90,10 @@ def _shielded(origin: Origin) -> Scope | None:
     return origin.top if origin.top.is_interactive and origin.procedure is not None else None
 
 
-def _quick_expression(code: CodeType, snippet: Snippet, place: Place, top: TopScope) -> Evaluate:
-    function, mentioned, pending = FunctionType(code, top.namespace), snippet.mentioned, top.pending
+def _quick_expression(
+    function: Callable[[Scope], Any], mentioned: Iterable[str], place: Place, top: TopScope
+) -> Evaluate:
+    pending = top.pending
 
     def evaluate(scope: Scope, run: Run) -> Any:
         try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kedi_lang.calls.request import CLAIM_FIELD, CallKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.promise import PendingCapture
-from kedi_lang.runtime.scheduling import StartedCall, start_call
+from kedi_lang.runtime.scheduling import start_call
 from kedi_lang.runtime.text import compile_prompt
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
@@ -85,20 +85,16 @@ def _compile_call(
         call = start_call(
             run, place, kind, [f"{prefix}\n\n", *prompt(scope, run)] if prefix else prompt(scope, run), schema
         )
-        _expect(call, captures.names, checks, scope)
+        pending = [PendingCapture(call, name, check) for name, check in zip(captures.names, checks, strict=True)]
+        for capture in pending:
+            scope.expect(capture)
         if origin.is_top_level and run.top_level_calls is not None and scope is run.session.top:
-            run.top_level_calls.append(call)
+            run.top_level_calls.append((call, pending))
         if call.is_awaited:
             call.wait()
         return ONWARD
 
     return call_model
-
-
-def _expect(call: StartedCall, names: list[str], checks: list[TypeCheck], scope: Scope) -> None:
-    for name, check in zip(names, checks, strict=True):
-        call.captures.append(capture := PendingCapture(call, name, check))
-        scope.expect(capture)
 
 
 def _schema_of(fields: dict[str, Any]) -> OutputSchema:
