@@ -25,7 +25,7 @@ from kedi_lang.runtime.run import CURRENT
 from kedi_lang.secrets import remember_environment_secrets
 from kedi_lang.source import Source
 
-_NAMES_SWEPT_PER_CELL = 50
+_NAMES_SWEPT_PER_CELL = 10
 
 
 @dataclass(slots=True)
@@ -125,4 +125,4 @@ class Notebook:
         self._cells_since_sweep += 1
         if self._cells_since_sweep * _NAMES_SWEPT_PER_CELL >= len(self.session.top.bindings):
             self._cells_since_sweep = 0
-            self.session.top.declared()
+            self.session.top.release_rebound()

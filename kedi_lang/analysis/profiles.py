@@ -25,6 +25,8 @@ def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> l
                 and member.name == "subagent"
                 and isinstance(member.value, nodes.Plain)
             }
+    if not children:
+        return []
 
     def may_be_imported(name: str) -> bool:
         return any(one.names is None or name in (listed.text for listed in one.names) for one in imports)

@@ -34,7 +34,7 @@ class Modules:
 
     def exports(self, module: tuple[str, ...], importer: Source, run: Run) -> dict[str, Binding]:
         """A module runs once, and again only if its file has changed, as it may between two cells."""
-        directory = self._session.directory_of(importer)
+        directory = self._session.directory_of(importer).absolute()
         if (found := find_module(module, directory)) is None:
             if module[0] in UNSUPPORTED_MODULES:
                 message = f"the module {module[0]} is an upstream feature that is not supported"

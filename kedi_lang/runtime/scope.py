@@ -230,9 +230,13 @@ class TopScope(Scope):
         binding = self.bindings.get(name)
         return binding.check if binding and self._still_holds(name, binding) else None
 
+    def release_rebound(self) -> None:
+        """Let go of the values whose names Python has rebound or deleted."""
+        self.bindings = {name: binding for name, binding in self.bindings.items() if self._still_holds(name, binding)}
+
     def declared(self) -> dict[str, Binding]:
         """Kedi's own top-level names, without those that Python has since rebound or deleted."""
-        self.bindings = {name: binding for name, binding in self.bindings.items() if self._still_holds(name, binding)}
+        self.release_rebound()
         return {name: Binding(self.namespace[name], binding.check) for name, binding in self.bindings.items()}
 
     def home(self) -> Scope:

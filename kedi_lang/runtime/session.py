@@ -170,7 +170,7 @@ class Session:
 
     def directory_of(self, source: Source) -> Path:
         """Where the imports of `source` start."""
-        return source.path.parent if source.path else self.directory or Path.cwd()
+        return source.path.parent if source.path else self.directory or Path()
 
     def keep_directives(self, run: Run, budgets: tuple[RunBudget, ...]) -> None:
         """Carry a top-level directive over to later fragments."""

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import warnings
+from collections import defaultdict
 from types import CodeType
 from typing import Any
 
@@ -15,6 +16,7 @@ _SEES_EVERY_NAME = frozenset({"globals", "locals", "vars", "dir", "eval", "exec"
 # pandas' `query` and `eval` read their caller's globals.
 _METHODS_THAT_SEE_EVERY_NAME = frozenset({"query", "eval"})
 _DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
+_NAMING = {*_DEFERRED, ast.alias, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
 _NAME_FIELDS = ("asname", "name", "rest")
 _SCOPE, _VALUE = "<scope>", "<value>"
 
@@ -32,29 +34,26 @@ class Snippet:
         self._body: list[ast.stmt] = [_at(ast.Return(tree.body), tree.body)] if is_expression else tree.body  # type: ignore[attr-defined]
         self._is_expression = is_expression
 
-        names = [node for node in everything if isinstance(node, ast.Name)]
+        by_kind: dict[type, list[Any]] = defaultdict(list)
+        for node in everything:
+            by_kind[type(node)].append(node)
+        kinds, names = set(by_kind), by_kind[ast.Name]
         self.bound = frozenset(
-            [name.id for name in names if not isinstance(name.ctx, ast.Load)]
-            + [name for node in everything if (name := _defined_by(node))]
+            [name.id for name in names if type(name.ctx) is not ast.Load]
+            + [name for kind in kinds & _NAMING for node in by_kind[kind] if (name := _defined_by(node))]
         )
-        self.mentioned = self.bound.union(name.id for name in names)
-        self.declared_global = frozenset(
-            name for node in everything if isinstance(node, ast.Global) for name in node.names
+        self.mentioned = self.bound.union([name.id for name in names])
+        self.declared_global = frozenset([name for node in by_kind[ast.Global] for name in node.names])
+        self.sees_every_name = (
+            not _SEES_EVERY_NAME.isdisjoint(self.mentioned)
+            or not _METHODS_THAT_SEE_EVERY_NAME.isdisjoint([node.attr for node in by_kind[ast.Attribute]])
+            or "*" in [node.name for node in by_kind[ast.alias]]
         )
-        self.sees_every_name = not _SEES_EVERY_NAME.isdisjoint(self.mentioned) or any(
-            (isinstance(node, ast.Attribute) and node.attr in _METHODS_THAT_SEE_EVERY_NAME)
-            or (isinstance(node, ast.alias) and node.name == "*")
-            for node in everything
-        )
-        self.defers = any(isinstance(node, _DEFERRED) for node in everything)
+        self.defers = not kinds.isdisjoint(_DEFERRED)
         """Some of the code may run after the snippet has ended."""
-        self.needs_real_globals = any(isinstance(node, ast.ClassDef | ast.Delete) for node in everything)
+        self.needs_real_globals = not kinds.isdisjoint((ast.ClassDef, ast.Delete))
         """A class body and `del` go to the globals' own items and never ask `__missing__`."""
-        self._is_flat = not (
-            self.defers
-            or self.sees_every_name
-            or any(isinstance(node, ast.comprehension | ast.NamedExpr) for node in everything)
-        )
+        self._is_flat = not (self.defers or self.sees_every_name or kinds & {ast.comprehension, ast.NamedExpr})
 
     def with_globals(self) -> CodeType:
         """A function of no arguments in which every name is a global. It gives `(value,)` if a `return` ran."""

@@ -86,7 +86,7 @@ def _compile_effect(member: _Member, origin: Origin) -> _Effect:
     effect, session = EFFECTS[member.name], origin.top.session
     value, body = compile_directive_value(member, origin), compile_directive_body(member, origin)
     return lambda scope, run: effect(
-        Given(value(scope, run), body(scope, run), scope, session.directory_of(origin.source))
+        Given(value(scope, run), body(scope, run), scope, session.directory_of(origin.source).absolute())
     )
 
 
