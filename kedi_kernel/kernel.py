@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import threading
 from pathlib import Path
@@ -64,10 +65,15 @@ class KediKernel(IPythonKernel):
 
 
 def _load_runtime() -> None:
-    from kedi_lang.source import Source
-    from kedi_lang.syntax.parser import parse
+    # Imports leave next to no garbage, so looking for it only delays the first cell.
+    gc.disable()
+    try:
+        from kedi_lang.source import Source
+        from kedi_lang.syntax.parser import parse
 
-    for module in ("kedi_kernel.notebook", "dotenv"):
-        importlib.import_module(module)
-    # The first parse loads the grammar.
-    parse(Source("= ready"))
+        for module in ("kedi_kernel.notebook", "dotenv"):
+            importlib.import_module(module)
+        # The first parse loads the grammar.
+        parse(Source("= ready"))
+    finally:
+        gc.enable()

@@ -2,6 +2,9 @@
 
 Every span is relative to the top-level block that holds it (the block's first line is line 1), so an edit above a
 block leaves its tree valid. `Block.offset` turns such a span into a place in the source.
+
+Trees are cached and shared, so nothing may change a node. They are not frozen only because that doubles the time to
+import and to build them.
 """
 
 from __future__ import annotations
@@ -14,19 +17,19 @@ from typing import TypeAlias
 from kedi_lang.source import Diagnostic, Source, Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Node:
     span: Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Identifier(Node):
     """A name where it is declared or mentioned. Normalized as Python normalizes identifiers."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Python(Node):
     """Embedded code, known to compile. The span covers the code alone, without its backticks.
 
@@ -40,7 +43,7 @@ class Python(Node):
 # Annotations
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TypeName(Node):
     """`int`, or with `attributes`, `pd.DataFrame`."""
 
@@ -48,20 +51,20 @@ class TypeName(Node):
     attributes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TypeConstant(Node):
     """A string, number, `True`, `False`, `None` or `...` in an annotation."""
 
     value: str | int | float | bool | EllipsisType | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TypeSubscript(Node):
     base: TypeName
     arguments: tuple[Annotation, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TypeUnion(Node):
     members: tuple[Annotation, ...]
 
@@ -72,14 +75,14 @@ Annotation: TypeAlias = TypeName | TypeConstant | TypeSubscript | TypeUnion | Py
 # Text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Read(Node):
     """`<name>`."""
 
     name: Identifier
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call(Node):
     """`<name(a, b)>`."""
 
@@ -87,7 +90,7 @@ class Call(Node):
     arguments: tuple[Text, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Inline(Node):
     """A Python expression in text."""
 
@@ -98,7 +101,7 @@ class Inline(Node):
     """A bare span that is a whole row of a template block, where a value of `None` is a mistake."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Capture(Node):
     """`[name]` or `[name: T]`."""
 
@@ -109,7 +112,7 @@ class Capture(Node):
 TextPart: TypeAlias = str | Read | Call | Inline | Capture
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Text(Node):
     """Strings are final: trimmed, unescaped, with rows and continued lines joined. None is empty or beside another."""
 
@@ -119,14 +122,14 @@ class Text(Node):
 # Statements. The span of a statement with a body runs from its header to the end of that body.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Template(Node):
     """A `>>` block or a bare line: one model call."""
 
     text: Text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RawInvoke(Node):
     """`[name] << text`."""
 
@@ -135,7 +138,7 @@ class RawInvoke(Node):
     text: Text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Initialization(Node):
     """`[name] = value`. A `Python` value is a fence, here and in `Assignment` and `Return`."""
 
@@ -144,7 +147,7 @@ class Initialization(Node):
     value: Text | Python
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assignment(Node):
     """`[name] := value`."""
 
@@ -152,24 +155,24 @@ class Assignment(Node):
     value: Text | Python
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Return(Node):
     value: Text | Python
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PythonStatement(Node):
     """A fence or a backtick line."""
 
     python: Python
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Show(Node):
     text: Text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Parameter(Node):
     """A parameter of a procedure or a field of a type."""
 
@@ -178,7 +181,7 @@ class Parameter(Node):
     default: Python | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ProcedureDefinition(Node):
     name: Identifier
     parameters: tuple[Parameter, ...]
@@ -189,13 +192,13 @@ class ProcedureDefinition(Node):
     """The `> tool:` block, which is not part of `body`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TypeDefinition(Node):
     name: Identifier
     fields: tuple[Parameter, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class If(Node):
     """A `Text` condition is a claim, here and in `ConditionalLoop`."""
 
@@ -204,13 +207,13 @@ class If(Node):
     otherwise: tuple[Statement, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ConditionalLoop(Node):
     condition: Python | Text
     body: tuple[Statement, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class BinderLoop(Node):
     """`> loop [binder]:`, with the body of the `> map:` below it, if any."""
 
@@ -220,14 +223,14 @@ class BinderLoop(Node):
     map_body: tuple[Statement, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Import(Node):
     path: tuple[str, ...]
     names: tuple[Identifier, ...] | None = None
     """`None` takes every export."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Export(Node):
     names: tuple[Identifier, ...] | None
     """`None` stands for `*`."""
@@ -236,14 +239,14 @@ class Export(Node):
 # Directives that build the agent state
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Plain(Node):
     """A directive's value as it was typed, trimmed and without its comment."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry(Node):
     """`key: value`, `key:` above indented entries, or one line of a list, which is then the `key`."""
 
@@ -252,7 +255,7 @@ class Entry(Node):
     entries: tuple[Entry, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Directive(Node):
     """A directive that is a value, entries or both, such as `> model:`, `> settings:` and `> agent: acp:`."""
 
@@ -261,28 +264,28 @@ class Directive(Node):
     entries: tuple[Entry, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Instructions(Node):
     """`> system:` or `> instructions:`."""
 
     text: Text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Output(Node):
     """`> output: T` in a profile."""
 
     annotation: Annotation
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ProfileDefinition(Node):
     name: Identifier
     members: tuple[Directive | Instructions | Output, ...]
     doc: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Task(Node):
     """`> task [name]: child:` and its one template."""
 
@@ -291,7 +294,7 @@ class Task(Node):
     template: Template
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Await(Node):
     """`> await [name]: task` or `> await: task`."""
 
@@ -302,19 +305,19 @@ class Await(Node):
 # Tests, evals, optimization and generated procedures
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Case(Node):
     label: str
     body: tuple[PythonStatement, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TestSuite(Node):
     name: Identifier
     cases: tuple[Case, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Dataset(Node):
     """`> data:`, or when `held_out`, `> test_data:`."""
 
@@ -323,14 +326,14 @@ class Dataset(Node):
     result: Return
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Metric(Node):
     name: Identifier
     dataset: Identifier | None
     result: Return
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class EvalSuite(Node):
     name: Identifier
     datasets: tuple[Dataset, ...]
@@ -338,13 +341,13 @@ class EvalSuite(Node):
     at_least: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Optimize(Node):
     name: Identifier
     template: Template
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Auto(Node):
     """`> auto:`, the only statement of its procedure's body."""
 
@@ -378,7 +381,7 @@ Statement: TypeAlias = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Block:
     """One top-level block. A broken one has diagnostics and no statements."""
 
@@ -390,7 +393,7 @@ class Block:
     """Whether every path through the block ends at a `=`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Program:
     source: Source
     blocks: tuple[Block, ...]
