@@ -412,6 +412,7 @@ def walk(node: Node) -> Iterator[Node]:
         item = waiting.pop()
         if isinstance(item, Node):
             yield item
-            waiting += (getattr(item, name) for name in item.__match_args__[:0:-1])
+            members: tuple[str, ...] = item.__match_args__
+            waiting += [getattr(item, name) for name in members[:0:-1]]
         elif isinstance(item, tuple):
             waiting += reversed(item)
