@@ -47,7 +47,7 @@ class Procedure(Mappable):
     ) -> None:
         self.definition, self.closure, self.agent = definition, closure, agent
         self.checks, self.defaults, self.returns = checks, defaults, returns
-        self.session = definition.origin.top.session
+        self.session, self.overrides = definition.origin.top.session, NO_DIRECTIVES
         self.__name__ = self.__qualname__ = definition.node.name.text
         self.__doc__ = definition.node.doc
         self.__annotations__ = {name: check.annotation for name, check in {**checks, "return": returns}.items()}

@@ -47,17 +47,9 @@ class Started(Protocol):
 
 
 class Run:
-    """Most members start as the class's defaults, because a procedure called from Python makes a run of its own."""
+    """A procedure called from Python makes a run of its own, so only what every call reads is set in `__init__`."""
 
-    depth = 0
-    """Active procedure calls and imports."""
     calls_reached = 0
-    lender: AgentState | None = None
-    """The nearest caller that named a model."""
-    overrides: AgentState = NO_DIRECTIVES
-    """What outranks every directive: `%%kedi --model` and `procedure.using()`."""
-    budgets: tuple[Budget, ...] = ()
-    """The meters of the active `> budget:` directives, outermost first."""
     conversation: ConversationState | None = None
     """In place of the configured one or the session's."""
     throttle: Throttle | None = None
@@ -72,10 +64,6 @@ class Run:
     """Each is told of every call that ends, on whatever thread that happens."""
     configuration: Configuration | None = None
     """In place of the session's: that of the notebook which sent this work to a Dask worker."""
-    row: object = None
-    """Marks the scopes of the `.map` row that this run works on."""
-    stopped: BaseException | None = None
-    """Why no further call may start: an interrupt, or a failure that every call would share."""
     top_level_calls: list[tuple[StartedCall, list[PendingCapture]]] | None = None
     """Collects what a notebook shows under a cell."""
     horizons: tuple[tuple[Run, int], ...] = ()
@@ -86,8 +74,6 @@ class Run:
     task_quota: Quota | None = None
     _carried: Budget | None = None
     _cell: Cell | None = None
-    _owns_cell = False
-    _parent: Run | None = None
     _children: set[Run] | None = None
 
     def __init__(self, session: Session, parent: Run | None = None) -> None:
@@ -97,6 +83,19 @@ class Run:
         self.agent = session.agent
         self.started: list[Started | Exception] = []
         """Calls not yet joined, in source order, among the failures that a map stage has put off."""
+        self.depth = 0
+        """Active procedure calls and imports."""
+        self.lender: AgentState | None = None
+        """The nearest caller that named a model."""
+        self.overrides = NO_DIRECTIVES
+        """What outranks every directive: `%%kedi --model` and `procedure.using()`."""
+        self.budgets: tuple[Budget, ...] = ()
+        """The meters of the active `> budget:` directives, outermost first."""
+        self.row: object = None
+        """Marks the scopes of the `.map` row that this run works on."""
+        self.stopped: BaseException | None = None
+        """Why no further call may start: an interrupt, or a failure that every call would share."""
+        self._parent, self._owns_cell = parent, False
         if parent is not None:
             self._inherit(parent)
         if session.carried_budget and (parent is None or parent.session is not session):
@@ -108,7 +107,7 @@ class Run:
         self.throttle, self.samples, self.journal = parent.throttle, parent.samples, parent.journal
         self.tallies, self.configuration, self.ancestry = parent.tallies, parent.configuration, parent.ancestry
         self.horizons = parent.horizons
-        self.row, self._cell, self._parent = parent.row, parent.cell, parent
+        self.row, self._cell = parent.row, parent.cell
         if parent.session is self.session or parent.row is not None:
             self.agent, self.conversation = parent.agent, parent.conversation
         vars(parent).setdefault("_children", set()).add(self)

@@ -42,13 +42,15 @@ class Scope(dict[str, Any]):
         self.pending: Mapping[str, PendingCapture] = NOTHING
 
     def __missing__(self, name: str) -> Any:
-        # Called by name, which costs half as much as going through the subscript again.
         if name in self.pending:
             if self.awaited(name) is not None:
                 return self.settle(name)
             for earlier in self.pending[name].replaced:
                 return earlier
         parent = self.parent
+        if type(parent) is TopScope and not parent.pending and name in parent.namespace:
+            return parent.namespace[name]
+        # Called by name, which costs half as much as going through the subscript again.
         return parent[name] if name in parent else parent.__missing__(name)
 
     def declare(self, name: str, value: Any, check: TypeCheck | None = None) -> None:

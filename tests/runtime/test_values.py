@@ -132,3 +132,9 @@ def test_sets_are_sorted_inside_deques_namespaces_and_dict_views():
     assert run(f"```\nfrom collections import deque\nfrom types import SimpleNamespace\n```\n= <`{held}`>") == (
         "[deque([{1, 8}], maxlen=2), namespace(a={1, 8}), dict_values([{1, 8}]), dict_items([(0, {1, 8})])]"
     )
+
+
+@pytest.mark.parametrize("keeper", ["lambda: i", "(i for _ in [0]).__next__"])
+def test_python_that_outlives_an_iteration_keeps_that_iteration(keeper):
+    source = f"[made] = `[]`\n> loop [i]: `range(3)`:\n  `made.append({keeper})`\n= `[f() for f in made]`"
+    assert run(source) == [0, 1, 2]

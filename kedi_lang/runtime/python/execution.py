@@ -115,7 +115,7 @@ def _quick_assignment(code: CodeType, name: str, snippet: Snippet, place: Place,
             if pending:
                 settle_reachable(mentioned, scope, top)
             value = function(scope)
-            if run.row is None and shielded is None and scope.rebind_if_plain(name, value):
+            if shielded is None and run.row is None and scope.rebind_if_plain(name, value):
                 return ONWARD
             if (owner := accepting_owner(name, value, scope, run.row, shielded)) is not None:
                 owner.rebind(name, value)

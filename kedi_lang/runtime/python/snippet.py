@@ -53,7 +53,8 @@ class Snippet:
         """Some of the code may run after the snippet has ended."""
         self.needs_real_globals = not kinds.isdisjoint((ast.ClassDef, ast.Delete))
         """A class body and `del` go to the globals' own items and never ask `__missing__`."""
-        self._is_flat = not (self.defers or self.sees_every_name or kinds & {ast.comprehension, ast.NamedExpr})
+        self.is_flat = not (self.defers or self.sees_every_name or kinds & {ast.comprehension, ast.NamedExpr})
+        """It has no scopes of its own, and no way to keep the one that it runs in."""
 
     def with_globals(self) -> CodeType:
         """A function of no arguments in which every name is a global. It gives `(value,)` if a `return` ran."""
@@ -67,7 +68,7 @@ class Snippet:
 
         It serves a lone expression or assignment that has no scopes of its own, which is most embedded code.
         """
-        if not self._is_flat or len(self._body) != 1:
+        if not self.is_flat or len(self._body) != 1:
             return None
         reads, statement = _ReadsFromScope(), self._body[0]
         body: list[ast.stmt]

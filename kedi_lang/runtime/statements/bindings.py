@@ -72,8 +72,7 @@ def compile_return(statement: nodes.Return, origin: Origin) -> Step:
 
     def give_result(scope: Scope, run: Run) -> Any:
         value = evaluate(scope, run)
-        call = scope if type(scope) is CallScope else scope.home()
-        check = call.returns if isinstance(call, CallScope) else None
+        check = scope.returns if type(scope) is CallScope else getattr(scope.home(), "returns", None)
         if check is None or type(value) is check.exact:
             return value
         try:

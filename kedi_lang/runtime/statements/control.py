@@ -10,6 +10,7 @@ from kedi_lang.calls.budget import Budget
 from kedi_lang.errors import KediTypeExecutionError, LoopIterationLimitError
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.python.snippet import Snippet
 from kedi_lang.runtime.run import Run, RunCancelled
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.statements.model_calls import compile_claim
@@ -64,22 +65,25 @@ def compile_binder_loop(statement: nodes.BinderLoop, origin: Origin) -> Step:
     binder, evaluate = statement.binder.text, compile_expression(statement.iterable, origin)
     body = origin.compile_body(statement.body)
     map_body = origin.compile_body(statement.map_body) if statement.map_body else None
+    shares_one_scope = map_body is None and all(_leaves_scope_alone(line, origin) for line in statement.body)
 
     def visit(scope: Scope, run: Run) -> Any:
         items = _iterator(evaluate(scope, run))
         agent, budgets, row, mark = run.agent, run.budgets, run.row, len(run.started)
         iterations: list[_Iteration] = []
+        inner = Scope(scope, row)
         try:
             for item in items:
-                if type(run.stopped) is RunCancelled:
+                if run.stopped is not None and type(run.stopped) is RunCancelled:
                     raise run.stopped
-                inner = Scope(scope, row)
                 inner[binder] = item
                 if (result := body(inner, run)) is not ONWARD:
                     return result
+                if shares_one_scope:
+                    continue
                 if map_body is not None:
                     iterations.append((inner, run.agent, run.budgets))
-                run.agent, run.budgets = agent, budgets
+                inner, run.agent, run.budgets = Scope(scope, row), agent, budgets
         finally:
             run.agent, run.budgets = agent, budgets
             if callable(close := getattr(items, "close", None)):
@@ -90,6 +94,13 @@ def compile_binder_loop(statement: nodes.BinderLoop, origin: Origin) -> Step:
         return ONWARD
 
     return visit
+
+
+def _leaves_scope_alone(statement: nodes.Statement, origin: Origin) -> bool:
+    """Whether it declares nothing and keeps no hold on its scope, so that a loop's iterations can share one."""
+    if not isinstance(statement, nodes.PythonStatement):
+        return False
+    return Snippet(statement.python.code, origin.place(statement.python.span), is_expression=False).is_flat
 
 
 def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
