@@ -18,6 +18,7 @@ from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.events import Progress
 from kedi_lang.calls.ledger import Ledger
 from kedi_lang.calls.usage import dollars
+from kedi_lang.collector import collecting_seldom
 from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.rendering import render
@@ -25,6 +26,8 @@ from kedi_lang.runtime.run import Run, RunCancelled
 
 ROWS_THAT_MAY_FAIL_ALIKE = 20
 _SECONDS_BETWEEN_REPORTS = 0.1
+# About twice what a row holds while its call is out.
+_OBJECTS_A_ROW = 300
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -72,10 +75,11 @@ class RowJob:
             return
         try:
             self._report()
-            for _ in range(self._workers):
-                context = contextvars.copy_context()
-                threading.Thread(target=context.run, args=(self._take_rows,), name="kedi-row", daemon=True).start()
-            cell.wait(self._over)
+            with collecting_seldom(_OBJECTS_A_ROW * self._workers):
+                for _ in range(self._workers):
+                    context = contextvars.copy_context()
+                    threading.Thread(target=context.run, args=(self._take_rows,), name="kedi-row", daemon=True).start()
+                cell.wait(self._over)
             self._over.result()
         except BaseException:
             self._run.cancel()

@@ -15,6 +15,24 @@ T = TypeVar("T")
 _SECONDS_TO_CLOSE = 10
 
 
+class Errand:
+    """A task that any thread may cancel."""
+
+    __slots__ = ("_loop", "_task")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+
+    def begin(self, coroutine: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[T]], None]) -> None:
+        self._task = self._loop.create_task(coroutine)
+        self._task.add_done_callback(when_done)
+
+    def cancel(self) -> None:
+        # A loop that has closed has cancelled its tasks.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+
 class BackgroundLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
@@ -26,6 +44,12 @@ class BackgroundLoop:
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `coroutine` in a copy of the caller's context. Cancelling the future cancels it."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def start(self, coroutine: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[T]], None]) -> Errand:
+        """Like `submit`, without the cost of a future between the threads. `when_done` is called on the loop."""
+        errand = Errand(self._loop)
+        self._loop.call_soon_threadsafe(errand.begin, coroutine, when_done)
+        return errand
 
     def close(self, release: Callable[[], Awaitable[None]] | None = None) -> None:
         """Cancel what is running, let `release` close the clients, and end the thread."""

@@ -5,13 +5,15 @@ from __future__ import annotations
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Self
 
 from kedi_lang.calls.cassette import Samples
-from kedi_lang.calls.events import Event, Waiting
+from kedi_lang.calls.events import CallFinished, CallStarted, Event, Waiting
 
 _TICK_SECONDS = 0.1
 
@@ -41,7 +43,8 @@ class Cell:
         self.samples = samples or Samples()
         self.thread = threading.get_ident()
         self.is_open = True
-        self._letters: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._letters: deque[Callable[[], object]] = deque()
+        self._bell: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._next_tick = 0.0
 
     def __enter__(self) -> Self:
@@ -58,9 +61,11 @@ class Cell:
         self.serve()
 
     def emit(self, event: Event) -> None:
-        """From any thread."""
+        """From any thread. The start and end of a call wait for the next tick, since a table has thousands."""
         if self.is_open:
-            self._letters.put(partial(self.observer.notify, event))
+            self._letters.append(partial(self.observer.notify, event))
+            if type(event) not in (CallStarted, CallFinished):
+                self._bell.put(None)
 
     def ask(self, question: str) -> Future[str | None]:
         """From any thread, while the cell's own thread is in `wait`. Gives `None` if nobody answers."""
@@ -76,7 +81,8 @@ class Cell:
                     answer.set_result(reply)
 
         if self.is_open and self.observer.can_ask:
-            self._letters.put(put_question)
+            self._letters.append(put_question)
+            self._bell.put(None)
         else:
             answer.set_result(None)
         return answer
@@ -84,8 +90,10 @@ class Cell:
     def serve(self) -> None:
         """Deliver what has come, if this is the cell's thread."""
         if threading.get_ident() == self.thread:
-            for _ in range(self._letters.qsize()):
-                self._deliver(timeout=0)
+            for _ in range(len(self._letters)):
+                # An observer may have served the rest itself.
+                if self._letters:
+                    self._letters.popleft()()
 
     def wait(self, future: Future[Any]) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""
@@ -93,21 +101,12 @@ class Cell:
             future.exception()
             return
         if not future.done():
-            future.add_done_callback(lambda _: self._letters.put(_wake))
+            future.add_done_callback(lambda _: self._bell.put(None))
         while not future.done():
-            self._deliver(timeout=_TICK_SECONDS)
+            with suppress(queue.Empty):
+                self._bell.get(timeout=_TICK_SECONDS)
+            self.serve()
             if (now := time.monotonic()) >= self._next_tick:
                 self._next_tick = now + _TICK_SECONDS
                 self.observer.notify(Waiting())
         self.serve()
-
-    def _deliver(self, timeout: float) -> None:
-        try:
-            letter = self._letters.get(timeout=timeout)
-        except queue.Empty:
-            return
-        letter()
-
-
-def _wake() -> None:
-    pass

@@ -66,7 +66,7 @@ class PendingCapture(KediPromise):
 
     def value(self) -> Any:
         """For a call that has succeeded."""
-        answer = self.call.outcome.result()
+        answer = self.call.answer
         return answer.values.get(self.name, answer.text)
 
     def text(self) -> str:

@@ -28,6 +28,7 @@ from kedi_lang.runtime.run import CURRENT, Run, RunCancelled
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
     from kedi_lang.calls.cassette import Take
+    from kedi_lang.calls.loop import Errand
     from kedi_lang.calls.schema import OutputSchema
 
 PromptPart: TypeAlias = str | Hole | PendingCapture
@@ -35,6 +36,9 @@ PromptPart: TypeAlias = str | Hole | PendingCapture
 
 class StartedCall:
     """One call, from its statement to its answer. Everything but pending substitutions is fixed when it is made."""
+
+    answer: Answer
+    """Set when the call has succeeded."""
 
     def __init__(
         self, run: Run, place: Place, request: Request, parts: list[PromptPart], host: CallHost | None
@@ -49,27 +53,30 @@ class StartedCall:
         self._number, run.calls_reached = run.calls_reached, run.calls_reached + 1
         self._request, self._parts, self._host = request, parts, host
         self._reason: BaseException = RunCancelled()
-        self._task: Future[Answer] | None = None
+        self._unfinished: list[Take | None] = []
+        """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
+        self._errand: Errand | None = None
         self._is_over = False
 
     def begin(self, context: CallContext, conversation: ConversationState | None) -> None:
         previous = conversation.queue(self.outcome) if conversation else None
         self._cell.emit(CallStarted(self.record))
-        self._task = task = self._run.session.engine.loop.submit(self._carry_out(context, conversation, previous))
-        task.add_done_callback(lambda task: self._finish(task, context.take))
+        loop = self._run.session.engine.loop
+        self._unfinished.append(context.take)
+        self._errand = loop.start(self._carry_out(context, conversation, previous), self._note_end)
         self._run.started.append(self)
 
     def wait(self) -> Answer:
         if (failure := self.failure()) is not None:
             raise failure
-        return self.outcome.result()
+        return self.answer
 
     def failure(self) -> BaseException | None:
         """Wait, and give the error that the call ended with."""
         if not self._is_over:
             self._cell.wait(self.outcome)
             self._is_over = True
-        return self.outcome.exception()
+        return self.record.error
 
     def lies_ahead(self) -> bool:
         """Whether this thread runs a tool of this call or of an earlier one. Waiting for it then could never end."""
@@ -81,12 +88,13 @@ class StartedCall:
 
     def cancel(self, reason: BaseException) -> None:
         self._reason = reason
-        if (task := self._task) is not None:
-            task.cancel()
+        if (errand := self._errand) is not None:
+            errand.cancel()
+            self._finish(reason)
 
     async def _carry_out(
         self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
-    ) -> Answer:
+    ) -> None:
         try:
             request = self._request
             if not request.parts:
@@ -103,7 +111,7 @@ class StartedCall:
             if isinstance(failure, SharedCallError):
                 self._stop_others(failure)
             raise failure from None
-        return answer
+        self.answer = answer
 
     def _stop_others(self, failure: SharedCallError) -> None:
         run = self._run
@@ -114,10 +122,14 @@ class StartedCall:
             if other is not self and same_model and (failure.cancels_sent_calls or not is_sent):
                 other.cancel(failure)
 
-    def _finish(self, task: Future[Answer], take: Take | None) -> None:
-        # The task refers back to this call, and a cycle for each row keeps the garbage collector busy.
-        self._task = None
-        error = self._reason if task.cancelled() else task.exception()
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        self._finish(self._reason if task.cancelled() else task.exception())
+
+    def _finish(self, error: BaseException | None) -> None:
+        try:
+            take = self._unfinished.pop()
+        except IndexError:
+            return
         self.record.finished_at, self.record.error = time.monotonic(), error
         try:
             if take is not None:
@@ -129,7 +141,7 @@ class StartedCall:
             self._cell.emit(CallFinished(self.record))
         finally:
             if error is None:
-                self.outcome.set_result(task.result())
+                self.outcome.set_result(self.answer)
             else:
                 self.outcome.set_exception(error)
 

@@ -112,7 +112,7 @@ class Session:
             has_result=result is not ONWARD,
             result=None if result is ONWARD else result,
             captures=tuple(captures.values()),
-            replies=tuple(call.outcome.result().text for call, pending in run.top_level_calls if not pending),
+            replies=tuple(call.answer.text for call, pending in run.top_level_calls if not pending),
             outdated=self._outdated_procedures(before),
         )
 

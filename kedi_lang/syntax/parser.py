@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import compress, count
 from operator import attrgetter, ne
 
+from kedi_lang.collector import collecting_seldom
 from kedi_lang.errors import KediParseError
 from kedi_lang.limits import MAX_SOURCE_BYTES
 from kedi_lang.source import Diagnostic, Source, Span
@@ -21,6 +22,8 @@ __all__ = ["Document", "Mode", "clear_cache", "parse", "parse_or_raise"]
 _CACHE = BlockCache()
 _OFFSET = attrgetter("offset")
 _START = Span(1, 0, 1, 0)
+# Fewer than a line's tree has, so a source of any length is collected the same few times.
+_OBJECTS_A_LINE = 5
 
 
 def parse(source: Source, *, mode: Mode = Mode.FILE, use_cache: bool = True) -> Program:
@@ -33,10 +36,11 @@ def parse(source: Source, *, mode: Mode = Mode.FILE, use_cache: bool = True) -> 
     ranges = list(block_ranges(lines, 0, indent))
     store = _CACHE.admits(len(source.text), len(ranges))
     blocks = []
-    for start, end in ranges:
-        text = "\n".join(lines[start:end])
-        block = _CACHE.block(text, mode, indent, store=store) if use_cache else parse_block(text, mode, indent)
-        blocks.append(_moved(block, start))
+    with collecting_seldom(_OBJECTS_A_LINE * len(lines)):
+        for start, end in ranges:
+            text = "\n".join(lines[start:end])
+            block = _CACHE.block(text, mode, indent, store=store) if use_cache else parse_block(text, mode, indent)
+            blocks.append(_moved(block, start))
     return _program(source, blocks, mode)
 
 
