@@ -26,6 +26,7 @@ PythonCompleter = Callable[[str, int], Iterable[Completion]]
 PythonInspector = Callable[[str, int], dict[str, Any]]
 
 _MAGIC_LINE = re.compile(r"(%%?)kedi\s(.*)")
+_ENDS_IN_GLOBAL_NAME = re.compile(r"(?:\w++ *+[-+*/<>=!,]++ *+)*+\w++")
 _CELL_FLAGS = ("-o", "--model", "--adapter", "--quiet")
 _FLAG_VALUES = {"--model": tuple(model.name for model in MODELS), "--adapter": backend_names(FRAMEWORK), "-o": ()}
 # The names that Jupyter's front ends have an icon for.
@@ -68,10 +69,20 @@ class CellAssistance:
             if found.python is None:
                 return
             code, at = found.python, len(found.python)
-        for one in python(code, at):
+        for one in self._python_completions(python, code, at):
             if self._kedi is None or (one.text not in offered and one.type != "magic"):
                 shift = offset - at
                 yield Completion(one.start + shift, one.end + shift, one.text, type=one.type, signature=one.signature)
+
+    def _python_completions(self, python: PythonCompleter, code: str, at: int) -> list[Completion]:
+        """Where only a global name can stand, Jedi would spend its time on the types of names that Kedi has offered."""
+        completer = self._notebook.shell.Completer
+        uses_jedi = completer.use_jedi
+        completer.use_jedi = uses_jedi and not (self._kedi is not None and _ENDS_IN_GLOBAL_NAME.fullmatch(code))
+        try:
+            return list(python(code, at))
+        finally:
+            completer.use_jedi = uses_jedi
 
     def inspection(self, python: PythonInspector, detail_level: int) -> dict[str, Any]:
         if self._kedi is None:

@@ -17,6 +17,8 @@ class BackendFacts:
     kind: BackendKind
     capabilities: frozenset[str]
     settings: frozenset[str]
+    refused_types: frozenset[str] = frozenset()
+    """The built-in types whose schemas it cannot have an answer decoded under."""
 
 
 def _names(text: str) -> frozenset[str]:
@@ -65,6 +67,7 @@ BACKENDS: dict[str, BackendFacts] = {
         HARNESS,
         _CODING_HARNESS,
         _names("cwd sandbox approval_policy config model_provider personality service_tier summary timeout"),
+        _names("HttpUrl FileUrl Regex bytes dict Mapping"),
     ),
     "acp": BackendFacts(HARNESS, _names("profile_override settings"), _names("cwd env timeout")),
     # Structured output also depends on the peer, which the adapter asks before it sends a task.

@@ -57,7 +57,7 @@ class Palette:
     enabled: bool
 
     def place(self, text: str) -> str:
-        return self._paint("36", text)
+        return self._paint("1", text)
 
     def fault(self, text: str) -> str:
         return self._paint("31", text)

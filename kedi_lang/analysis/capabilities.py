@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from kedi_lang.analysis.definitions import Definitions
+from kedi_lang.analysis.library import Library
 from kedi_lang.backends import BACKENDS
-from kedi_lang.source import Diagnostic, Span
+from kedi_lang.source import Diagnostic, Source, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directives import DIRECTIVES
 
@@ -33,18 +35,23 @@ class _State:
     needs: Mapping[object, Need] = field(default_factory=dict)
 
 
-def unmet_needs(program: nodes.Program, is_profile: Mapping[str, bool]) -> Iterator[tuple[Diagnostic, bool]]:
+def unmet_needs(
+    program: nodes.Program, is_profile: Mapping[str, bool], library: Library
+) -> Iterator[tuple[Diagnostic, bool]]:
     """Each with whether it is an error. `is_profile` tells the kind of the top-level names."""
-    tracker = _Tracker(is_profile)
+    tracker = _Tracker(program.source, is_profile, Definitions(program, library))
     tracker.run(program.statements(), _State())
     for need, backend in tracker.unmet:
         able = ", ".join(name for name, facts in BACKENDS.items() if need.capability in facts.capabilities)
         hint = f"These backends have it: {able}." if able else "No built-in backend has it."
         yield Diagnostic(need.span, f"{backend} lacks the capability {need.capability}", hint), need.is_required
+    yield from ((fault, True) for fault in tracker.refused)
 
 
 class _Tracker:
-    def __init__(self, is_profile: Mapping[str, bool]) -> None:
+    def __init__(self, source: Source, is_profile: Mapping[str, bool], definitions: Definitions) -> None:
+        self.refused: list[Diagnostic] = []
+        self._source, self._definitions = source, definitions
         self.unmet: dict[tuple[Need, str], None] = {}
         self._is_profile = is_profile
         self._profiles: dict[str, _State] = {}
@@ -59,11 +66,13 @@ class _Tracker:
                     members = ((offset, member) for member in statement.members)
                     self._profiles[statement.name.text] = self.run(members, _State())
                 case nodes.Template() | nodes.Optimize():
-                    captures = (node for node in nodes.walk(statement) if isinstance(node, nodes.Capture))
+                    captures = [node for node in nodes.walk(statement) if isinstance(node, nodes.Capture)]
                     self._check(state, offset, captures)
+                    self._check_types(state, offset, (capture.annotation for capture in captures))
                 case nodes.RawInvoke(annotation=annotation):
                     is_text = annotation is None or getattr(annotation, "name", None) == "str"
                     self._check(state, offset, [] if is_text else [statement.name])
+                    self._check_types(state, offset, [annotation])
                 case nodes.If(condition=nodes.Text() as claim) | nodes.ConditionalLoop(condition=nodes.Text() as claim):
                     self._check(state, offset, [claim])
             for part in ("body", "otherwise", "map_body"):
@@ -80,14 +89,35 @@ class _Tracker:
                 if need.capability not in BACKENDS[state.backend].capabilities:
                     self.unmet[need, state.backend] = None
 
+    def _check_types(self, state: _State, offset: int, annotations: Iterable[nodes.Annotation | None]) -> None:
+        if state.backend is None or not (refused := BACKENDS[state.backend].refused_types):
+            return
+        for annotation in filter(None, annotations):
+            if found := refused.intersection(self._definitions.built_in_types(annotation, self._source)):
+                message = f"{state.backend} cannot answer in the schema of {min(found)}"
+                hint = "Capture a str and check it afterwards. In place of a dict, capture a list of a ~Type."
+                self.refused.append(Diagnostic(annotation.span.shifted(offset), message, hint))
+
+    def _imported_profile(self, name: str, use: Span) -> _State:
+        definition, source = self._definitions.find(name, self._source)
+        if not isinstance(definition, nodes.ProfileDefinition) or source is self._source:
+            return _State(has_selection=True)
+        # A profile that builds on another is left to the run, which also finds a cycle among them.
+        state = _State()
+        for member in definition.members:
+            if isinstance(member, nodes.Directive) and member.name == "use" and member.value is not None:
+                return _State(has_selection=True)
+            state = self._applied(member, 0, state) if isinstance(member, nodes.Directive) else state
+        return replace(state, needs={key: need._replace(span=use) for key, need in state.needs.items()})
+
     def _applied(self, directive: nodes.Directive, offset: int, state: _State) -> _State:
         name, value = directive.name, directive.value
         literal = value.text if isinstance(value, nodes.Plain) else None
         if name in ("adapter", "agent"):
             return _State(literal if literal in BACKENDS else None, True, True, state.needs)
         if name == "use" and literal and self._is_profile.get(literal, True):
-            # Another module's profile, or a name that only a run can tell, may select any backend.
-            profile = self._profiles.get(literal, _State(has_selection=True))
+            # A name that only a run can tell may select any backend.
+            profile = self._profiles.get(literal) or self._imported_profile(literal, directive.span.shifted(offset))
             if profile.has_selection and not state.is_selected_here:
                 state = replace(state, backend=profile.backend, has_selection=True)
             return replace(state, needs={**state.needs, **profile.needs})

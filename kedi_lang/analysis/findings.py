@@ -12,6 +12,7 @@ from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.module_paths import candidate_files, find_module
 from kedi_lang.analysis.outline import Outline
 from kedi_lang.analysis.profiles import profile_faults
+from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.symbols import SymbolKind
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
@@ -48,8 +49,8 @@ def findings(program: nodes.Program, library: Library) -> list[Finding]:
         found.append(Finding(Diagnostic(span, f"there is no type named {name}", hint)))
     is_profile = {name: bound[-1][1].kind is SymbolKind.PROFILE for name, bound in outline.top.bindings.items()}
     is_profile |= {one.name: False for one in outline.declared if one.kind is SymbolKind.PROCEDURE}
-    found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile))
-    found += (Finding(fault, is_error=False) for fault in _redefinitions(outline))
+    found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile, library))
+    found += (Finding(fault, is_error=False) for fault in (*_redefinitions(outline), *slips(program)))
     if not outline.binds_unseen_names:
         found += _unknown_names(program, outline)
     return sorted(found, key=lambda finding: finding.diagnostic.span)

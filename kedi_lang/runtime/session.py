@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from kedi_lang.agents.profile import Profile
 from kedi_lang.agents.selection import environment_backend, settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.analysis.profiles import profile_faults
+from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.calls.cassette import Samples
@@ -36,11 +38,12 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scope import TopScope
 from kedi_lang.runtime.types.annotations import unknown_type
 from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
-from kedi_lang.source import Source
+from kedi_lang.source import Diagnostic, Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse_or_raise
 from kedi_lang.trace import FrameKind
 
+_log = logging.getLogger("kedi")
 _NO_CONFIGURATION = Configuration()
 
 
@@ -77,6 +80,7 @@ class Session:
         """The limits of their `> budget:` directives, which each later run meets afresh."""
         self.conversation = ConversationState()
         self.top.modules = Modules(self, self.prepare)
+        self._cautions: set[str] = set()
         self.fragments: list[nodes.Program] = []
         """Every fragment that started to run, oldest first."""
 
@@ -155,6 +159,18 @@ class Session:
         for name, span in unbindable_types(program, self.directory_of(program.source), is_known):
             known = [known for known, value in top.visible().items() if is_type(value)] + defined_types(program)
             raise Place(program.source, span, FrameKind.TYPE_EXPRESSION, None).blame(unknown_type(name, known), depth)
+        self.caution(program.source, slips(program))
+
+    def caution(self, source: Source, found: Iterable[Diagnostic]) -> None:
+        """A file is compiled anew for each call of a bound function, and is warned of once."""
+        for slip in found:
+            # A cell's number would differ in the next run, and fail nbval.
+            where = "Line" if source.is_cell else f"{source.name}, line"
+            text = f"{where} {slip.span.line}: {slip.message}. {slip.hint}"
+            if text not in self._cautions:
+                _log.warning("%s", text)
+            if source.path is not None:
+                self._cautions.add(text)
 
     def new_module(self, source: Source) -> TopScope:
         namespace: dict[str, Any] = {"args": self.arguments}

@@ -1,8 +1,15 @@
+from contextlib import nullcontext
+
 import pytest
 
+from kedi_lang.adapters.codex.schemas import strict
 from kedi_lang.analysis.findings import findings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.module_paths import BUILTIN_MODULES
+from kedi_lang.backends import BACKENDS
+from kedi_lang.calls.errors import ModelCallError
+from kedi_lang.calls.schema import OutputSchema
+from kedi_lang.runtime.types.names import ANNOTATION_NAMES
 from kedi_lang.source_files import read_source
 from kedi_lang.syntax.parser import parse
 
@@ -19,6 +26,10 @@ def found_in(path):
 @pytest.fixture
 def check(tmp_path):
     (tmp_path / "tides.kedi").write_text("~Tide(height: float)\n[private] = a\n> export:\n  Tide")
+    (tmp_path / "shore.kedi").write_text(
+        "~Link(to: HttpUrl)\n~Page(links: list[Link])\n> profile: lean:\n  > adapter: direct\n"
+        "> profile: wired:\n  > requires: mcp\n> export:\n  Page\n  lean\n  wired"
+    )
     (tmp_path / "circle.kedi").write_text("> import: main")
     (tmp_path / "latin.kedi").write_bytes(b"= \xe9")
 
@@ -44,6 +55,12 @@ def check(tmp_path):
         ("> adapter: dspy\n> requires:\n  mcp\n  history_replay", "4 error: dspy lacks the capability history_replay"),
         ("> requires: mcp\n@f():\n  > adapter: direct\n  >> Go", "1 error: direct lacks the capability mcp"),
         ("> profile: p:\n  > agent: codex\n> requires: mcp\n> use: p", "3 error: codex lacks the capability mcp"),
+        ("> import: shore\n> use: lean\n> requires: mcp", "3 error: direct lacks the capability mcp"),
+        ("> import: shore\n> adapter: direct\n> use: wired", "3 error: direct lacks the capability mcp"),
+        ("> agent: codex\n>> See [a: Email] [b: Regex | None]", "2 error: codex cannot answer in the schema of Regex"),
+        ("> agent: codex\n[a: dict[str, int]] << Count", "2 error: codex cannot answer in the schema of dict"),
+        ("> import: shore\n> agent: codex\n>> See [a: Page]", "3 error: codex cannot answer in the schema of HttpUrl"),
+        ("@f():\n  >> Name [a].\n  = a", "3 warning: the result is the word a itself"),
         (ACP + ">> Go\nto [port]", "4 error: acp lacks the capability structured_output"),
         (ACP + "> if: it rains\n  > show: a", "3 error: acp lacks the capability structured_output"),
         (
@@ -85,3 +102,10 @@ def test_a_broken_block_is_one_fault(check):
 @pytest.mark.parametrize("path", sorted(BUILTIN_MODULES.glob("*.kedi")), ids=lambda path: path.stem)
 def test_the_built_in_modules_are_sound(path):
     assert found_in(path) == []
+
+
+@pytest.mark.parametrize("name", sorted(ANNOTATION_NAMES.keys() - {"Union", "Optional", "Literal", "Annotated"}))
+def test_the_types_that_codex_is_said_to_refuse_are_those_that_it_refuses(name):
+    schema = OutputSchema({"value": ANNOTATION_NAMES[name]}).json_schema
+    with pytest.raises(ModelCallError) if name in BACKENDS["codex"].refused_types else nullcontext():
+        assert strict(schema)["additionalProperties"] is False

@@ -77,7 +77,7 @@ class TypeCheck:
         if fault.reason or get_origin(self.annotation) is Literal:
             return "Give a value that the type allows, or widen the type."
         if isinstance(fault.value, str) and not fault.path:
-            return "Plain text is a str and is never converted. For a Python value, use backticks, as in `4`."
+            return "Plain text and <name> are a str, which is never converted. For a value, write `4` or `name`."
         if type(fault.value).__module__ == "numpy":
             return "Convert a NumPy value with .item() or .tolist()."
         return "Kedi converts nothing: convert the value in Python, or change the type."
