@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kedi_lang.batch.inputs import Rows
@@ -97,8 +97,10 @@ def _estimate(run: Run, rows: Rows, total: int, sample: int, options: MapOptions
 def _priced(call: CallRecord) -> Usage:
     if not call.replayed:
         return call.usage
-    price, usage = look_up_price(call.model), call.recorded_usage
-    return Usage(usage.input_tokens, usage.output_tokens, cost=price and price(usage))
+    price, recorded = look_up_price(call.model), call.recorded_usage
+    # A cassette holds whatever a server reported, and a negative count has no price.
+    usage = Usage(max(recorded.input_tokens, 0), max(recorded.output_tokens, 0))
+    return replace(usage, cost=price and price(usage))
 
 
 def _seconds(calls: list[CallRecord], count: float, tokens: float, options: MapOptions) -> float | None:

@@ -1,6 +1,8 @@
 import asyncio
 import itertools
 import json
+import math
+import re
 import resource
 import subprocess
 import sys
@@ -14,9 +16,9 @@ from hypothesis import strategies as st
 import kedi
 from kedi.errors import CassetteError, CassetteMissError, InvalidReplyError
 from kedi_lang.calls.cassette import Cassette
-from kedi_lang.calls.cassette.entries import portable_name
+from kedi_lang.calls.cassette.entries import encode, portable_name
 from tests.support.fake_provider import KEY, HttpError
-from tests.support.programs import failure, in_turn, run
+from tests.support.programs import calling, failure, in_turn, run
 
 THREE_SAMPLES = "[said] = `[]`\n> loop [i]: `range(3)`:\n  [r] << Pick one.\n> map:\n  `said.append(r)`\n= `said`"
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
@@ -152,7 +154,14 @@ def test_a_torn_last_line_is_dropped_and_later_lines_stay_readable(tape, provide
 
 @pytest.mark.parametrize(
     "resave",
-    [lambda b: b.replace(b"\n", b"\r\n"), lambda b: b"\xef\xbb\xbf" + b, bytes.rstrip, lambda b: b"\n" + b + b"\n\n"],
+    [
+        lambda b: b.replace(b"\n", b"\r\n"),
+        lambda b: b"\xef\xbb\xbf" + b,
+        bytes.rstrip,
+        lambda b: b"\n" + b + b"\x0c\n\n",
+        lambda b: b.replace(b"\n", b"\x0c\n"),
+        lambda b: re.sub(rb'(": \d+)', rb"\1.0", b),
+    ],
 )
 def test_a_cassette_reads_the_same_after_an_editor_or_git_saved_it(tape, provider, resave):
     first = run(THREE_SAMPLES)
@@ -162,15 +171,66 @@ def test_a_cassette_reads_the_same_after_an_editor_or_git_saved_it(tape, provide
     assert len(provider.requests) == 4
 
 
-@pytest.mark.parametrize(
-    ("line", "mention"),
-    [("<<<<<<< HEAD", "is not JSON"), ("[1]", "not a recorded call"), ('{"kedi_cassette": 2}', "format version 2")],
-)
-def test_other_damage_names_the_line_and_is_left_as_it_is(tape, line, mention):
+def test_a_line_cut_at_any_byte_is_dropped(tmp_path):
+    request = {"model": "m", "settings": {"a": [True, None, -1.5e-7, -math.inf]}, "prompt": 'é"\n\x00😀\ud800'}
+    line = encode({"id": "a", "request": request, "reply": "b"})
+    for cut in range(len(line) - 1):
+        (tmp_path / "torn.jsonl").write_bytes(line + line[:cut])
+        assert len(list(Cassette(tmp_path / "torn.jsonl").entries())) == 1
+
+
+def call_with(members):
+    return b'{"kedi_cassette": 1, "id": "a", "request": {"model": "m"}, "reply": "b", ' + members + b"}"
+
+
+DAMAGED_LINES = {
+    "is not JSON, but a conflict mark": b"<<<<<<< HEAD",
+    "not a recorded call": b"[1]",
+    "format version 2": b'{"kedi_cassette": 2}',
+    "has no id": b'{"kedi_cassette": 1}',
+    "delimiter at column 84": call_with(b'"row": "a"b"'),
+    "Extra data": call_with(b'"row": "a"') + b"x",
+    "not UTF-8": call_with(b'"row": "caf\xe9"'),
+    "starts in the middle": b"\r".join([call_with(b'"row": "a"')] * 2),
+    "too many digits": call_with(b'"sample": ' + b"9" * 5000),
+    "nested deeper": call_with(b'"sample": ' + b"[" * 100_000),
+    "500 levels": call_with(b'"sample": ' + b"[" * 600 + b"]" * 600),
+    "its row is not": call_with(b'"row": null'),
+    "its reply is not": call_with(b'"failure": {"message": "no"}, "reply": 1'),
+    "its usage is not": call_with(b'"usage": {"input_tokens": NaN}'),
+    "its tool_turns is not": call_with(b'"tool_turns": [{"role": "tool", "text": "7"}]'),
+}
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+@pytest.mark.parametrize("mention", DAMAGED_LINES)
+def test_other_damage_names_the_line_and_is_left_as_it_is(tape, mention, ending):
     run("[r] << one")
-    tape.write_text(damaged := tape.read_text() + line)
+    tape.write_bytes(damaged := tape.read_bytes() + DAMAGED_LINES[mention] + ending)
     message = failure("[r] << two", kind=CassetteError).message
-    assert message.startswith("line 2 of") and mention in message and tape.read_text() == damaged
+    assert message.startswith("line 2 of") and mention in message and tape.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+    ],
+)
+def test_a_cassette_saved_in_an_unreadable_form_is_not_written_to(tape, resave):
+    run(THREE_SAMPLES)
+    tape.write_bytes(saved := resave(tape.read_text()))
+    assert failure("[r] << new", kind=CassetteError).message.startswith("line 1 of") and tape.read_bytes() == saved
+
+
+def test_lines_moved_under_an_open_cassette_never_give_another_calls_reply(tmp_path):
+    lines = {name: encode({"id": name, "request": {"model": "m"}, "reply": name}) for name in "abcd"}
+    cassette = Cassette(tmp_path / "calls.jsonl")
+    for order in ("abc", "bacd"):
+        cassette.path.write_bytes(b"".join(map(lines.get, order)))
+        assert cassette.find("a")["reply"] == "a"
 
 
 def test_a_file_deleted_under_a_live_session_is_recorded_anew(tape):
@@ -233,3 +293,29 @@ def test_any_damage_gives_entries_or_a_cassette_error(tmp_path, edits):
         assert all(cassette.find(entry["id"])["id"] == entry["id"] for entry in cassette.entries())
     except CassetteError as error:
         assert error.message.startswith("line ")
+
+
+def members_of(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list) and key != "request":
+            yield from members_of(value[key])
+
+
+def test_a_wrong_value_in_any_field_is_replayed_or_refused_by_its_line(tape, provider, session):
+    provider.script = calling(("path_exists", {"path": "a"}))
+    look = "@look(n: int):\n  > use: readonlyfs\n  [r] << Look.\n  = <r>\n= `look`"
+    look = session.execute(f"> import: filesystem\n> adapter: pydantic\n> model: openai-chat:gpt-4o-mini\n{look}")
+    look.estimate([1])
+    entry, outcomes = json.loads(tape.read_text()), set()
+    for holder, key in list(members_of(entry)):
+        for wrong in (None, False, -1, math.nan, 10**400, "\ud800", [[]], {"a": 1}):
+            kept, holder[key] = holder[key], wrong
+            tape.unlink()
+            tape.write_text(json.dumps(entry) + "\n")
+            holder[key] = kept
+            try:
+                outcomes.add(look.estimate([1]).calls)
+            except CassetteError as error:
+                outcomes.add(re.search(r"line \d+", error.message)[0])
+    assert outcomes == {1, "line 1"}

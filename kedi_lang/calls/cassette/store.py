@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import json
 import logging
 import os
 import sys
@@ -14,12 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from kedi_lang.calls.cassette.entries import VERSION, VERSION_KEY, Entry, encode
+from kedi_lang.calls.cassette.entries import Entry, encode
 from kedi_lang.calls.cassette.errors import CassetteError
+from kedi_lang.calls.cassette.lines import UnreadableLine, decode, is_torn
 
 _log = logging.getLogger("kedi")
-_LINE_START = f'{{"{VERSION_KEY}"'.encode()
-_TAIL_BYTES = 64
 
 _unwritten: dict[str, Entry] = {}
 """Answers that no file would take. Any cassette of this process finds them, so another path rescues them too."""
@@ -56,10 +53,12 @@ class Cassette:
                 self._catch_up()
             if call_id not in self._offsets:
                 return None
-            with self.path.open("rb") as file:
-                file.seek(self._offsets[call_id])
-                found: Entry = json.loads(file.readline())
-            return found
+            if (found := self._indexed(call_id)) is not None:
+                return found
+            # Earlier lines were moved, and the file was taken for one that had only grown.
+            self._forget()
+            self._catch_up()
+            return self._indexed(call_id) if call_id in self._offsets else None
 
     def entries(self) -> Iterator[Entry]:
         """Every whole line, oldest first."""
@@ -67,8 +66,8 @@ class Cassette:
             self._catch_up()
             count = self._lines
         if count:
-            with self.path.open("rb") as file:
-                yield from (json.loads(line) for _, line in zip(range(count), file, strict=False) if _content(line))
+            with self._reporting("read"), self.path.open("rb") as file:
+                yield from filter(None, map(self._decoded, range(1, count + 1), file))
 
     def prepare_to_record(self) -> None:
         """Find out before a call is paid for whether its answer can be kept."""
@@ -156,42 +155,31 @@ class Cassette:
 
     def _read_on(self, file: BinaryIO, size: int) -> None:
         while self._end < size and (line := file.readline(size - self._end)):
-            content = _content(line)
-            try:
-                entry = json.loads(content) if content else None
-            except ValueError:
-                if self._end + len(line) == size and _LINE_START.startswith(content[: len(_LINE_START)]):
-                    _log.warning("Line %d of %s was cut short, and is dropped", self._lines + 1, self.title)
-                    return
-                raise self._damaged("is not JSON") from None
-            if content:
-                self._check(entry)
-            self._index(entry, line)
+            if self._end + len(line) == size and is_torn(line):
+                _log.warning("Line %d of %s was cut short, and is dropped", self._lines + 1, self.title)
+                return
+            self._index(self._decoded(self._lines + 1, line), line)
 
-    def _check(self, entry: object) -> None:
-        version = entry.get(VERSION_KEY) if isinstance(entry, dict) else None
-        if isinstance(version, int) and version > VERSION:
-            message = (
-                f"line {self._lines + 1} of {self.title} has format version {version}, and this Kedi reads {VERSION}"
-            )
-            raise CassetteError(message, hint="Upgrade kedi-kernel.")
-        match entry:
-            case {"id": str(), "request": {"model": str()}, "reply": str()} if version == VERSION:
-                return
-            case {"id": str(), "request": {"model": str()}, "failure": {"message": str()}} if version == VERSION:
-                return
-        raise self._damaged("is not a recorded call")
+    def _decoded(self, number: int, line: bytes) -> Entry | None:
+        try:
+            return decode(line)
+        except UnreadableLine as error:
+            raise CassetteError(f"line {number} of {self.title} {error.fault}", hint=error.hint) from None
+
+    def _indexed(self, call_id: str) -> Entry | None:
+        """`None` if the call is no longer where the index has it."""
+        with self.path.open("rb") as file, suppress(UnreadableLine):
+            file.seek(self._offsets[call_id])
+            if (entry := decode(file.readline())) and entry["id"] == call_id:
+                return entry
+        return None
 
     def _index(self, entry: Entry | None, line: bytes) -> None:
         # A failure never hides an answer that was paid for.
         if entry is not None and ("reply" in entry or entry["id"] not in self._offsets):
             self._offsets[entry["id"]] = self._end
             self.models.add(entry["request"]["model"])
-        self._lines, self._end, self._tail = self._lines + 1, self._end + len(line), line[-_TAIL_BYTES:]
-
-    def _damaged(self, fault: str) -> CassetteError:
-        hint = "Restore the file or delete that line; each line stands alone. After a merge, delete the conflict marks."
-        return CassetteError(f"line {self._lines + 1} of {self.title} {fault}", hint=hint)
+        self._lines, self._end, self._tail = self._lines + 1, self._end + len(line), line
 
     @contextmanager
     def _reporting(self, action: str, entry: Entry | None = None) -> Iterator[None]:
@@ -206,10 +194,6 @@ class Cassette:
                 message += f". The reply was {entry['reply'][:500]!r}"
                 hint += " This process keeps the answers in hand, so running again does not pay for them twice."
             raise CassetteError(message, hint=hint) from None
-
-
-def _content(line: bytes) -> bytes:
-    return line.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
