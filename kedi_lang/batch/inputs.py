@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, time
+from itertools import takewhile
 from typing import Any
 
 from kedi_lang.errors import KediKeyExecutionError, KediTypeExecutionError
@@ -36,6 +37,8 @@ class Caller:
     """The parameters that a row fills."""
     constants: Mapping[str, Any]
     checks: tuple[TypeCheck | None, ...]
+    positional: int
+    """How many of `names` are passed by position."""
 
     @classmethod
     def of(cls, function: Mappable, columns: list[Any] | None, constants: Mapping[str, Any]) -> Caller:
@@ -47,25 +50,28 @@ class Caller:
         else:
             names = tuple(key for key in parameters if key in columns and key not in constants)
             _check_columns(name, parameters, columns, constants)
+        leading = [key for key, value in parameters.items() if value.kind is not value.KEYWORD_ONLY]
+        positional = sum(1 for _ in takewhile(names.__contains__, leading))
         try:
             if not names or names[0] in constants:
                 raise TypeError("no parameter is left to take a row")
-            signature.bind(**dict.fromkeys(names), **constants)
+            signature.bind(*names[:positional], **dict.fromkeys(names[positional:]), **constants)
         except TypeError as error:
             hint = f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
             raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
         annotations = (parameters[key].annotation for key in names)
         checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
-        return cls(function, names, constants, tuple(checks))
+        return cls(function, names, constants, tuple(checks), positional)
 
     def __call__(self, row: tuple[Any, ...]) -> Any:
         for name, check, value in zip(self.names, self.checks, row, strict=True):
             # A query checks no argument, and would send the model "None".
             if value is None and check is not None:
                 check.require(value, f"the argument {name} of {self.function.__name__}")
-        if not self.constants and self.names == tuple(self.function.__signature__.parameters):
-            return self.function.call_blocking(*row)
-        return self.function.call_blocking(**dict(zip(self.names, row, strict=True)), **self.constants)
+        if self.positional == len(row):
+            return self.function.call_blocking(*row, **self.constants)
+        keywords = dict(zip(self.names[self.positional :], row[self.positional :], strict=True))
+        return self.function.call_blocking(*row[: self.positional], **keywords, **self.constants)
 
 
 class Rows:
@@ -99,13 +105,21 @@ def plain(cell: Any) -> Any:
     if kind is float:
         return None if cell != cell else cell
     if kind.__module__ == "numpy":
-        return [plain(item) for item in cell] if cell.shape else plain(cell.item())
+        return [plain(item) for item in cell] if cell.shape else plain(_item(cell))
     if kind.__module__.startswith("pandas"):
         if kind.__name__ in ("NAType", "NaTType"):
             return None
         if kind.__name__ in ("Timestamp", "Timedelta"):
             return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
     return cell
+
+
+def _item(scalar: Any) -> Any:
+    """NumPy's own `item` gives nanoseconds as an `int`, and a long double as itself."""
+    kind, name = scalar.dtype.kind, scalar.dtype.name
+    if kind in "mM" and name.endswith("[ns]"):
+        scalar = scalar.astype(name.replace("[ns]", "[us]"))
+    return float(scalar) if kind == "f" else complex(scalar) if kind == "c" else scalar.item()
 
 
 def _fitted(value: Any, check: TypeCheck | None) -> Any:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import re
 import typing
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
+from enum import Enum
 from importlib import import_module
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
@@ -18,6 +21,7 @@ ERROR_COLUMN = "error"
 _PANDAS_DTYPES = {str: "string", int: "Int64", float: "Float64", bool: "boolean"}
 _POLARS_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", date: "Date"}
 _INT64 = range(-(2**63), 2**63)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _Column(NamedTuple):
@@ -61,7 +65,10 @@ def as_table(
         columns = {name: _column(list(results), declared)}
     if errors is not None:
         texts = {position: f"{error.cause_name}: {error.message}" for position, error in errors.items()}
-        columns[ERROR_COLUMN] = _Column([texts.get(position) for position in range(len(results))], str)
+        if ERROR_COLUMN in columns:
+            # A function's own name, or a field of a record that no annotation announced.
+            columns[f"{ERROR_COLUMN}_"] = columns.pop(ERROR_COLUMN)
+        columns[ERROR_COLUMN] = _column([texts.get(position) for position in range(len(results))], str)
     frame = _pandas_frame(columns, like.index) if library == "pandas" else _polars_frame(columns)
     return frame if is_record or errors is not None else frame[name]
 
@@ -83,8 +90,12 @@ def _column(values: list[Any], annotation: Any) -> _Column:
         return _Column(values, None)
     # A query's annotation is not enforced, and no cast may change a value that was paid for.
     check = TypeCheck(scalar)
-    fits = all(one is None or not (check.fault_in(one) or (type(one) is int and one not in _INT64)) for one in values)
+    fits = all(one is None or not (check.fault_in(one) or _is_beyond_arrow(one)) for one in values)
     return _Column(values, scalar if fits else None)
+
+
+def _is_beyond_arrow(value: object) -> bool:
+    return value not in _INT64 if type(value) is int else isinstance(value, str) and bool(_SURROGATE.search(value))
 
 
 def _pandas_frame(columns: Mapping[str, _Column], index: Any) -> Any:
@@ -105,12 +116,23 @@ def _polars_frame(columns: Mapping[str, _Column]) -> Any:
             return polars.Series(
                 name, column.values, dtype=getattr(polars, _POLARS_DTYPES[column.scalar]), strict=False
             )
-        try:
-            return polars.Series(name, [_nested(value) for value in column.values])
-        except (TypeError, OverflowError, polars.exceptions.PolarsError):
-            return polars.Series(name, column.values, dtype=polars.Object)
+        values = [_nested(value) for value in column.values]
+        with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+            # Polars goes by the first list that it sees, and silently cuts the others' numbers and keys to fit.
+            if _holds((inferred := polars.Series(name, values)).to_list(), values):
+                return inferred
+        return polars.Series(name, column.values, dtype=polars.Object)
 
     return polars.DataFrame([series(name, column) for name, column in columns.items()])
+
+
+def _holds(stored: Any, value: Any) -> bool:
+    """Whether nothing of `value` was lost on its way into a column."""
+    if isinstance(value, Mapping):
+        return isinstance(stored, Mapping) and all(key in stored and _holds(stored[key], value[key]) for key in value)
+    if isinstance(stored, list):
+        return len(stored) == len(value) and all(map(_holds, stored, value))
+    return bool(stored == (value.value if isinstance(value, Enum) else value) or (stored != stored and value != value))
 
 
 def _nested(value: Any) -> Any:

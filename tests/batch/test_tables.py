@@ -81,6 +81,38 @@ def test_a_number_too_large_for_its_column_is_kept_whole(get):
     assert get("big").map(pd.Series([1, 50])).tolist() == get("big").map(pl.Series([1, 50])).to_list() == [10, 10**50]
 
 
+def test_numpy_times_arrive_as_times_in_any_unit(get):
+    cells = [np.datetime64("2030-01-02T03:04", "ns"), np.timedelta64(10**9, "ns"), np.longdouble(1.5)]
+    seen = ["datetime.datetime(2030, 1, 2, 3, 4)", "datetime.timedelta(seconds=1)", "1.5"]
+    assert [get("kind").map(np.array([cell]))[0] for cell in cells] == seen
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(
+    ("kind", "results"),
+    [("list[float]", [[1], [2.5]]), ("list[dict]", [[{"a": 1}], [{"b": 2}]]), ("str", ["a", "half \ud83d"])],
+)
+def test_no_result_is_changed_to_fit_its_column(session, library, kind, results):
+    pick = session.execute(f"@pick(n: int) -> {kind}:\n  = `{results!r}[n]`\n= `pick`")
+    assert pick.map(library.Series([0, 1])).to_list() == results
+
+
+def test_the_error_column_replaces_no_result(session):
+    error = session.execute("@error(n: int) -> int:\n  = `n + 1`\n= `error`")
+    assert error.map(pl.Series([1]), errors="keep").to_dicts() == [{"error_": 2, "error": None}]
+
+
+def test_rows_fill_positional_only_and_keyword_only_parameters():
+    @kedi.query
+    def joined(first, /, second="-", *, third):
+        """kedi
+        = <first><second><third>
+        """
+
+    assert joined.map(["a"], third="c") == ["a-c"]
+    assert joined.map(pl.DataFrame({"third": ["c"], "second": ["b"], "first": ["a"]})).to_list() == ["abc"]
+
+
 def test_an_empty_table_gives_typed_empty_columns(get):
     assert str(get("leg").map(pd.DataFrame({"to": [], "km": []}))["km"].dtype) == "Int64"
 
