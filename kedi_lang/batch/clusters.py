@@ -72,13 +72,19 @@ def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], op
 
 
 def sampled(source: Any, sample: int) -> tuple[Any, int]:
-    """A few rows from evenly spaced partitions, and the number of rows in all of them."""
+    """Evenly spaced rows, and the number of all rows."""
     dask, parts = import_module("dask"), source.to_delayed()
-    chosen = spread(len(parts), sample)
-    each = -(-sample // len(chosen))
-    picks, counts = dask.compute(
-        [dask.delayed(_pick)(parts[number], each) for number in chosen], [dask.delayed(_count)(part) for part in parts]
-    )
+    # Counted first, because a filter may have left any partition empty.
+    counts = dask.compute(*map(dask.delayed(_count), parts))
+    chosen, start = spread(sum(counts), sample), 0
+    picks: list[Any] = []
+    for part, count in zip(parts, counts, strict=True):
+        positions = [position - start for position in chosen if start <= position < start + count]
+        # The first gives even an empty sample its columns.
+        if positions or not picks:
+            picks.append(dask.delayed(_pick)(part, positions))
+        start += count
+    picks = list(dask.compute(*picks))
     joined = [row for pick in picks for row in pick] if _is_bag(source) else import_module("pandas").concat(picks)
     return joined, sum(counts)
 
@@ -93,6 +99,7 @@ def _task(
         loop_iteration_limit=here.loop_iteration_limit,
         cassette=cassette.path if cassette else False,
         cassette_mode=cassette.mode if cassette else None,
+        subagents=here.subagents,
     )
     budgets = tuple(budget.remaining() for budget in here.budgets + run.budgets)
     return PartitionTask(dumps((function, constants, there, run.agent, run.overrides)), options, budgets, partitions)
@@ -106,11 +113,11 @@ def _is_bag(source: Any) -> bool:
     return type(source).__module__.startswith("dask.bag")
 
 
-def _pick(partition: Any, count: int) -> Any:
+def _pick(partition: Any, positions: list[int]) -> Any:
     if hasattr(partition, "iloc"):
-        return partition.iloc[spread(len(partition), count)]
+        return partition.iloc[positions]
     items = list(partition)
-    return [items[position] for position in spread(len(items), count)]
+    return [items[position] for position in positions]
 
 
 def _count(partition: Any) -> int:

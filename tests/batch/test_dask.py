@@ -81,6 +81,20 @@ def test_a_failed_row_comes_back_as_a_batch_error(visit, provider):
     assert caught.value.partial["days"].isna().all()
 
 
+def test_the_limits_on_subagents_reach_the_workers(cluster):
+    source = "```\nfrom kedi_lang.runtime import run\n```\n@depth(text) -> int:\n"
+    with kedi.interactive(subagent_max_depth=2) as session:
+        depth = session.execute(source + "  = `run.CURRENT.get().configured().subagents.max_depth`\n= `depth`")
+        assert depth.map(dask.bag.from_sequence(["a"])).compute() == [2]
+
+
+@pytest.mark.parametrize("kept", [0, 3])
+def test_an_estimate_finds_the_rows_that_a_filter_left(visit, kept):
+    frame = dd.from_pandas(PORTS.assign(other=range(24)), npartitions=6)
+    estimate = visit.estimate(frame[frame["other"] < kept], sample=2)
+    assert (estimate.rows, estimate.calls) == (kept, kept)
+
+
 def test_an_estimate_counts_every_partition(visit):
     estimate = visit.estimate(dd.from_pandas(PORTS, npartitions=4), sample=2)
     assert (estimate.rows, estimate.sampled, estimate.calls) == (24, 2, 24)
