@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kedi_lang.agents.skills import SKILL_FILE, installed_skills, skill_text
@@ -14,6 +15,8 @@ from kedi_lang.home import kedi_home
 from kedi_lang.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse_or_raise
+
+_IGNORED = shutil.ignore_patterns(".*", "__pycache__")
 
 
 def install_package(manifest: Source) -> Path:
@@ -28,11 +31,12 @@ def install_package(manifest: Source) -> Path:
     tree = (root / fields["source"]).resolve()
     if not (tree / "main.kedi").is_file():
         raise KediError(f"{manifest.name}: the source folder {fields['source']} has no main.kedi", hint="Add one.")
-    for path in (tree, *tree.rglob("*")):
+    for path in _copied_paths(tree):
         if not path.resolve().is_relative_to(root) or (path.is_symlink() and path.is_dir()):
             raise KediError(f"{path} is a link to a folder, or leaves the package", hint="Put a copy in its place.")
-    ignored = shutil.ignore_patterns(".*", "__pycache__")
-    return _replace(kedi_home() / "registry" / name, lambda copy: shutil.copytree(tree, copy, ignore=ignored))
+        if not path.exists():
+            raise KediError(f"{path} is a link to nothing", hint="Mend or delete it.")
+    return _replace(kedi_home() / "registry" / name, lambda copy: shutil.copytree(tree, copy, ignore=_IGNORED))
 
 
 def install_skill(folder: Path) -> Path:
@@ -49,6 +53,14 @@ def install_skill(folder: Path) -> Path:
         (copy / SKILL_FILE).write_text(text, encoding="utf-8")
 
     return _replace(installed_skills() / folder.name, write)
+
+
+def _copied_paths(tree: Path) -> Iterator[Path]:
+    yield tree
+    for folder, folders, files in os.walk(tree):
+        ignored = _IGNORED(folder, folders + files)
+        folders[:] = [name for name in folders if name not in ignored]
+        yield from (Path(folder, name) for name in folders + files if name not in ignored)
 
 
 def _check_python(name: str, wanted: str | None) -> None:

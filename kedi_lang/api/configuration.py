@@ -128,6 +128,9 @@ def load_dotenv() -> None:
             dotenv.load_dotenv(path, encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ConfigurationError(f"{path} is not UTF-8", hint="Save it with the UTF-8 encoding.") from None
+        except (OSError, ValueError) as error:
+            hint = "Make it a readable UTF-8 file, and use a UTF-8 locale if a value is not ASCII."
+            raise ConfigurationError(f"{path} cannot be loaded: {error}", hint=hint) from None
 
 
 load_dotenv_once = functools.cache(load_dotenv)

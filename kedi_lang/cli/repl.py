@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kedi_lang.api.sessions import open_session
 from kedi_lang.errors import KediError
+from kedi_lang.runtime.extensions import GenerationOptions
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.session import Session
@@ -31,10 +32,11 @@ help         List these commands
 _MULTILINE = ":multiline"
 
 
-def main(color: bool) -> int:
+def main(generation: GenerationOptions, *, color: bool) -> int:
     remember_environment_secrets()
     observer = partial(TerminalObserver, may_ask=True)
     with closing(open_session(directory=Path.cwd(), new_observer=observer)) as session:
+        session.generation = generation
         if sys.stdin.isatty() and sys.stdout.isatty():
             from kedi_lang.cli.line_editor import typed_fragments
 

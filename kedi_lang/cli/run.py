@@ -28,11 +28,12 @@ from kedi_lang.terminal import TerminalObserver
 def main(words: list[str]) -> int:
     load_dotenv()
     options = parse_arguments(words)
+    generation = GenerationOptions(options.codegen_model, options.codegen_retries, not options.no_cache)
     if options.idle:
         from kedi_lang.cli import repl
 
         _configure(options)
-        return repl.main(color=not (options.no_color or os.environ.get("NO_COLOR")))
+        return repl.main(generation, color=not (options.no_color or os.environ.get("NO_COLOR")))
     source = source_of(options.file, options.command)
     if options.parse:
         return check_syntax(source)
@@ -41,7 +42,7 @@ def main(words: list[str]) -> int:
     _configure(options)
     observer = partial(TerminalObserver, quiet=options.quiet, may_ask=True)
     with closing(open_session(new_observer=observer, arguments=ProgramArguments(options.rest))) as session:
-        session.generation = GenerationOptions(options.codegen_model, options.codegen_retries, not options.no_cache)
+        session.generation = generation
         if options.test or options.eval or options.optimize:
             run = Run(session)
             run.start_afresh()

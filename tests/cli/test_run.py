@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 import kedi
 from kedi_lang.cli import main
+from tests.support.programs import write
 
 
 @pytest.fixture
@@ -76,6 +78,34 @@ def test_a_dotenv_file_above_fills_in_unset_variables(kedi_command, tmp_path, mo
         kedi_command("-c", "```\nfrom os import environ\n```\n= `environ['SHIP'], environ['PORT']`")[1]
         == "('Skua', 'set')\n"
     )
+
+
+@pytest.mark.parametrize(("encoding", "mention"), [("utf-16", "is not UTF-8"), ("utf-16-le", "cannot be loaded")])
+def test_a_dotenv_file_that_cannot_be_loaded_is_named(tmp_path, encoding, mention):
+    (tmp_path / ".env").write_text("SHIP=Skua", encoding=encoding)
+    done = subprocess.run([sys.executable, "-m", "kedi", "-c", "= a"], cwd=tmp_path, env={}, capture_output=True)
+    assert (done.returncode, f".env {mention}" in done.stderr.decode()) == (1, True)
+
+
+def test_a_result_is_escaped_in_an_ascii_locale():
+    words = [sys.executable, "-X", "utf8=0", "-m", "kedi", "-c", "= `chr(0xE9)`"]
+    done = subprocess.run(words, env={"LC_ALL": "C", "PYTHON_DOTENV_DISABLED": "1"}, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"\\xe9\n", b"")
+
+
+def test_install_passes_over_hidden_links_and_names_a_broken_one(kedi_command, tmp_path):
+    write(tmp_path, {"package.kedi": "> package: knots:\n  source: .", "main.kedi": "", ".venv/pyvenv.cfg": ""})
+    (tmp_path / ".venv" / "python").symlink_to(sys.executable)
+    assert kedi_command("install")[0] == 0
+    (tmp_path / "old.kedi").symlink_to("gone.kedi")
+    assert "old.kedi is a link to nothing" in kedi_command("install")[2]
+
+
+def test_the_prompt_takes_the_options_for_generated_code(kedi_command, provider, monkeypatch):
+    provider.script = lambda request: "No."
+    monkeypatch.setattr("sys.stdin", io.StringIO("@f():\n  > auto:\n    Greet.\n"))
+    kedi_command("--idle", "--codegen-model", "openai-chat:coder", "--codegen-retries", "1")
+    assert [request.body["model"] for request in provider.requests] == ["coder"]
 
 
 def test_a_program_without_calls_imports_no_sdk():
