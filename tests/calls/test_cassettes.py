@@ -185,7 +185,7 @@ def call_with(members):
 
 DAMAGED_LINES = {
     "is not JSON, but a conflict mark": b"<<<<<<< HEAD",
-    "not a recorded call": b"[1]",
+    "not a recorded call: it has no version number": b"[1]",
     "format version 2": b'{"kedi_cassette": 2}',
     "has no id": b'{"kedi_cassette": 1}',
     "delimiter at column 84": call_with(b'"row": "a"b"'),

@@ -79,7 +79,7 @@ def _is_too_deep(value: object) -> bool:
 
 def _checked(entry: object) -> Entry:
     if not isinstance(entry, dict) or not _is_number(version := entry.get(VERSION_KEY, 0)) or version < 1:
-        raise UnreadableLine("is not a recorded call")
+        raise UnreadableLine(f"is not a recorded call: it has no version number in {VERSION_KEY}")
     if version > VERSION:
         raise UnreadableLine(f"has format version {version}, and this Kedi reads {VERSION}", "Upgrade kedi-kernel.")
     for name in ("id", "request", "failure" if "failure" in entry else "reply"):
