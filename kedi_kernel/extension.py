@@ -114,6 +114,8 @@ class Extension:
         self.notebook.begin_cell(is_numbered=info.store_history)
 
     def _end_cell(self, result: Any) -> None:
+        if result is not None and result.error_in_exec is not None:
+            self.notebook.point_to_last_map(result.error_in_exec)
         # IPython reports the end of a blank cell, but not its start.
         if result is None or result.info.raw_cell.strip():
             self.notebook.end_cell()

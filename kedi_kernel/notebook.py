@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from IPython.utils.capture import capture_output
@@ -18,6 +19,7 @@ from kedi_kernel.options import NO_OPTIONS, CellOptions
 from kedi_kernel.pieces import run_cell_text
 from kedi_kernel.tracebacks import show_error
 from kedi_kernel.traces import Traces
+from kedi_lang import latest
 from kedi_lang.api.configuration import load_dotenv_once
 from kedi_lang.api.sessions import open_session, use_as_default
 from kedi_lang.runtime.cell import Cell
@@ -26,12 +28,14 @@ from kedi_lang.secrets import remember_environment_secrets
 from kedi_lang.source import Source
 
 _NAMES_SWEPT_PER_CELL = 10
+_DEFINES = re.compile(r"^@\w+\(", re.MULTILINE)
 
 
 @dataclass(slots=True)
 class _OpenCell:
     cell: Cell
     observer: CellObserver
+    earlier_map: object = field(default_factory=lambda: id(latest.last_map))
     depth: int = 1
     """Magics such as `%%capture` run a cell within the cell."""
 
@@ -90,6 +94,8 @@ class Notebook:
                 self.session.top.declare(options.result_name, outcome.result)
                 if not outcome.has_result:
                     self.warn(f"The cell has no = line, so {options.result_name} is None.")
+            if options.overrides != NO_OPTIONS.overrides and not current.observer.has_calls and _DEFINES.search(text):
+                self.warn("--model and --adapter hold for this cell's calls only. To keep one, write > model: above.")
             if current.observer.is_silent:
                 return
             if not options.is_quiet:
@@ -105,6 +111,13 @@ class Notebook:
         else:
             cell.emit(LoggedWarning(text, is_warning=True))
             cell.serve()
+
+    def point_to_last_map(self, error: BaseException) -> None:
+        """The journal of a finished `.map` is gone, so running the cell again would pay for every row."""
+        current = self._running.cell
+        is_new = current is not None and current.observer.has_calls and current.earlier_map != id(latest.last_map)
+        if is_new and isinstance(error, Exception) and "kedi.last_map" not in str(getattr(error, "hint", "")):
+            self.warn("The result of this cell's .map is in kedi.last_map, so you need not run it again.")
 
     def show_error(self, error: BaseException) -> bool:
         """Show `error` if it is Kedi's, and say whether it was."""

@@ -29,6 +29,7 @@ class CellObserver(Observer):
         self._view = LiveView(self._publisher) if self.streaming else None
         self._usage = CellUsage()
         self._trace: CellTrace | None = None
+        self.has_calls = False
         self._shows_usage = False
         self._is_finished = False
 
@@ -39,6 +40,7 @@ class CellObserver(Observer):
 
     def notify(self, event: Event) -> None:
         if isinstance(event, CallStarted):
+            self.has_calls = True
             self._shows_usage |= not self._is_hidden
         elif isinstance(event, CallFinished):
             self._usage.add(event.call)
@@ -67,7 +69,7 @@ class CellObserver(Observer):
     def finish(self) -> None:
         self.clear()
         self._is_finished = True
-        if self._shows_usage and self._usage.answered:
+        if self._shows_usage and (self._usage.answered or self._usage.failed_after_reply):
             self._frontend.show(self._usage.bundle(), self._usage.metadata())
 
     def _show_report(self, report: Report) -> None:

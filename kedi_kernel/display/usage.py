@@ -7,6 +7,7 @@ from typing import Any
 
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle, counted, note, safe
+from kedi_lang.calls.errors import InvalidReplyError
 from kedi_lang.calls.events import CallRecord
 from kedi_lang.calls.ledger import UsageReport
 
@@ -21,6 +22,8 @@ class CellUsage:
     answered: int = 0
     replayed: int = 0
     failed: int = 0
+    failed_after_reply: int = 0
+    """Those that were paid for, which are also those that a cassette records."""
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = 0.0
@@ -36,6 +39,9 @@ class CellUsage:
             self.replayed += call.replayed
         else:
             self.failed += 1
+            if isinstance(call.error, InvalidReplyError):
+                self.models.add(call.model)
+                self.failed_after_reply += 1
         usage = call.usage
         if not call.replayed and (call.error is None or usage.input_tokens):
             self.input_tokens += usage.input_tokens
@@ -48,7 +54,8 @@ class CellUsage:
 
     def bundle(self) -> Bundle:
         """Only what a replay gives again, because nbval compares it."""
-        line = " · ".join(filter(None, (", ".join(self._model_names()), counted(self.answered, "call"))))
+        calls = counted(self.answered, "call") if self.answered else counted(self.failed_after_reply, "failed call")
+        line = " · ".join(filter(None, (", ".join(self._model_names()), calls)))
         return note(line) | {USAGE_TYPE: {"version": _VERSION}}
 
     def metadata(self) -> dict[str, Any]:

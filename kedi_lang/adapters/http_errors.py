@@ -80,7 +80,11 @@ def timed_out(model: str) -> TransientCallError:
     return TransientCallError(f"{model} did not answer in time", hint="Raise timeout under > settings:.")
 
 
-def malformed(model: str, cause: object) -> TransientCallError:
+def malformed(model: str, cause: object) -> ModelCallError:
+    if isinstance(cause, UnicodeEncodeError):
+        # SDKs raise a ValueError both for a reply that they cannot read and for a request that they cannot write.
+        hint = 'Text that was cut inside an emoji has such halves. Mend it with text.encode(errors="replace").decode().'
+        return ModelCallError(f"the request holds {cause.object[cause.start]!a}, which cannot be sent", hint=hint)
     hint = "Check that the endpoint's address is that of an API, often ending in /v1."
     return TransientCallError(f"{model} sent something that is no reply: {detail_of(cause)}", hint=hint)
 

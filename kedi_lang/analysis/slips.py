@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator, Sequence
 
 from kedi_lang.source import Diagnostic, Source, Span
 from kedi_lang.syntax import nodes
+from kedi_lang.syntax.embedded import python_tree
 from kedi_lang.syntax.landmarks import text_comment
 
 _HASHTAG = re.compile(r"(?<=\S)[ \t]+#[^\W\d]")
@@ -25,6 +27,8 @@ def slips(program: nodes.Program) -> list[Diagnostic]:
                     found.update(_cut_at_hashtags(node.span.shifted(offset), source))
                 elif isinstance(node, nodes.ProcedureDefinition):
                     found.update(_in_procedure(node, offset, source))
+                elif isinstance(node, nodes.Case):
+                    found.update(slip.shifted(offset) for slip in _idle_comparisons(node))
     return sorted(found, key=lambda slip: slip.span)
 
 
@@ -81,6 +85,12 @@ def _missing_result(
         message = f"{procedure.name.text} has no = line, so what the model gives is lost"
         last = next(node.name.text for node in reversed(own) if isinstance(node, nodes.Capture | nodes.RawInvoke))
         yield Diagnostic(procedure.name.span.shifted(offset), message, f"End it with = `{last}`")
+
+
+def _idle_comparisons(case: nodes.Case) -> Iterator[Diagnostic]:
+    for statement in case.body:
+        if isinstance(getattr(python_tree(statement.python.code, "eval"), "body", None), ast.Compare):
+            yield Diagnostic(statement.span, "this comparison fails no case", "Put assert in front of it.")
 
 
 def _own_nodes(statements: Sequence[nodes.Statement]) -> Iterator[nodes.Node]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from kedi_lang.agents.profile import Profile
+from kedi_lang.analysis.slips import rendered_results
 from kedi_lang.api.caches import parsed
 from kedi_lang.runtime.compiler import compile_program
 from kedi_lang.runtime.origin import ONWARD, Step
@@ -19,6 +21,8 @@ from kedi_lang.source import Source
 from kedi_lang.source_files import read_source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Mode
+
+_log = logging.getLogger("kedi")
 
 
 class Docstring:
@@ -41,6 +45,11 @@ class Docstring:
         scope.checks, scope.returns = dict.fromkeys(parameters, PARAMETER), None
         result = run.perform(body, scope, run)
         return None if result is ONWARD else result
+
+    def warn_of_rendered_results(self, declared: str) -> None:
+        """A query's annotation is not enforced, so `= <count>` would quietly give text."""
+        for slip in rendered_results([statement for _, statement in self._program.statements()], declared):
+            _log.warning("In %s, %s. %s", self._name, slip.message, slip.hint)
 
     def _compiled_for(self, session: Session, values: dict[str, Any]) -> tuple[TopScope, Step]:
         if self._compiled is None or self._compiled[0].session is not session:

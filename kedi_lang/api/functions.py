@@ -30,6 +30,7 @@ from kedi_lang.errors import ConfigurationError, KediExecutionError
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.types.names import type_text
 from kedi_lang.source_files import read_source
 
 P = ParamSpec("P")
@@ -130,6 +131,8 @@ class KediFunction(Mappable, Generic[P, R]):
                 produce,
             )
         except KediExecutionError as error:
+            if isinstance(error.original, NameError) and (missing := error.original.name) in self._globals:
+                error.hint = f'A query does not see its module. Pass env={{"{missing}": {missing}}} to its decorator.'
             raise error.with_traceback(None) from None
         finally:
             run.detach()
@@ -182,7 +185,10 @@ def query(function: Any = None, /, *, cache: bool = False, **options: Any) -> An
         if not callable(function) or not hasattr(function, "__name__"):
             hint = "Put @kedi.query above a def, and give options by keyword."
             raise ConfigurationError(f"{function!r} cannot be a query", hint=hint)
-        return KediFunction(function, Docstring(docstring_source(function), function.__name__), layer, cache)
+        body = Docstring(docstring_source(function), function.__name__)
+        made = KediFunction(function, body, layer, cache)
+        body.warn_of_rendered_results(type_text(made.__signature__.return_annotation))
+        return made
 
     return decorate if function is None else decorate(function)
 

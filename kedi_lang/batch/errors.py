@@ -3,7 +3,9 @@ from __future__ import annotations
 import functools
 from typing import Any, cast
 
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
+
+_EMPTY_CELL_HINT = 'The cell is empty. Drop or fill such rows first, or leave gaps for them with errors="keep".'
 
 
 class BatchError(KediExecutionError):
@@ -21,6 +23,14 @@ class BatchError(KediExecutionError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return blank_batch_error, (self.stopped_by, self.message), vars(self)
+
+
+def empty_cell(message: str) -> KediExecutionError:
+    return KediTypeExecutionError(message, hint=_EMPTY_CELL_HINT, original=TypeError(message))
+
+
+def is_empty_cell(error: KediExecutionError) -> bool:
+    return error.hint == _EMPTY_CELL_HINT
 
 
 def blank_batch_error(stopped_by: type[KediExecutionError] | None, message: str) -> BatchError:

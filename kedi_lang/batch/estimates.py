@@ -33,6 +33,8 @@ class Estimate:
     """US dollars, where the price is known."""
     seconds: float | None
     """`None` if every sampled call was replayed, so that none could be timed."""
+    is_recorded: bool = False
+    """With a cassette on, the text leaves out the time, so that a replay shows the same."""
 
     @property
     def tokens(self) -> int:
@@ -41,6 +43,7 @@ class Estimate:
     def __repr__(self) -> str:
         cost = "price not known" if self.cost is None else dollars(self.cost)
         time = "time not measured" if self.seconds is None else _duration(self.seconds)
+        time = "time in .seconds" if self.is_recorded else time
         failed = f", of which {self.failed} failed" if self.failed else ""
         return (
             f"{self.rows:,} rows: about {self.calls:,} calls, {self.tokens:,} tokens, {cost}, {time} "
@@ -81,7 +84,8 @@ def _estimate(run: Run, rows: Rows, total: int, sample: int, options: MapOptions
     if job.stopped_by is not None or (taken and len(job.errors) == len(taken)):
         raise batch_error(job, job.results)
     scale = total / max(len(taken), 1)
-    usage = sum(map(_priced, calls), Usage())
+    is_recorded = run.configured().cassette_choice() is not None
+    usage = sum((_as_recorded(call) if is_recorded or call.replayed else call.usage for call in calls), Usage())
     return Estimate(
         rows=total,
         sampled=len(taken),
@@ -91,13 +95,12 @@ def _estimate(run: Run, rows: Rows, total: int, sample: int, options: MapOptions
         output_tokens=round(usage.output_tokens * scale),
         cost=None if usage.cost is None else usage.cost * scale,
         seconds=_seconds(calls, len(calls) * scale, usage.total_tokens * scale, options),
+        is_recorded=is_recorded,
     )
 
 
-def _priced(call: CallRecord) -> Usage:
-    if not call.replayed:
-        return call.usage
-    price, recorded = look_up_price(call.model), call.recorded_usage
+def _as_recorded(call: CallRecord) -> Usage:
+    price, recorded = look_up_price(call.model), call.recorded_usage if call.replayed else call.usage
     # A cassette holds whatever a server reported, and a negative count has no price.
     usage = Usage(max(recorded.input_tokens, 0), max(recorded.output_tokens, 0))
     return replace(usage, cost=price and price(usage))

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, time
 from itertools import takewhile
 from typing import Any
 
+from kedi_lang.batch.errors import empty_cell
+from kedi_lang.batch.options import MapOptions
 from kedi_lang.errors import KediKeyExecutionError, KediTypeExecutionError
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.suggest import did_you_mean
 
+_log = logging.getLogger("kedi")
 _ROWS_A_CHUNK = 2048
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -57,7 +61,7 @@ class Caller:
                 raise TypeError("no parameter is left to take a row")
             signature.bind(*names[:positional], **dict.fromkeys(names[positional:]), **constants)
         except TypeError as error:
-            hint = f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
+            hint = _advice_on_keywords(parameters, constants)
             raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
         annotations = (parameters[key].annotation for key in names)
         checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
@@ -66,8 +70,8 @@ class Caller:
     def __call__(self, row: tuple[Any, ...]) -> Any:
         for name, check, value in zip(self.names, self.checks, row, strict=True):
             # A query checks no argument, and would send the model "None".
-            if value is None and check is not None:
-                check.require(value, f"the argument {name} of {self.function.__name__}")
+            if value is None and check is not None and (fault := check.fault_in(None)):
+                raise empty_cell(f"the argument {name} of {self.function.__name__} {check.explain(fault)}")
         if self.positional == len(row):
             return self.function.call_blocking(*row, **self.constants)
         keywords = dict(zip(self.names[self.positional :], row[self.positional :], strict=True))
@@ -147,6 +151,9 @@ def _check_columns(
 ) -> None:
     for name, parameter in parameters.items():
         if name in constants:
+            if isinstance(given := constants[name], str) and given in columns and given not in parameters:
+                text = "%s=%r gives every row the word itself, not that column. For the column, use %s"
+                _log.warning(text, name, given, _renaming(given, name))
             continue
         if columns.count(name) > 1:
             raise KediKeyExecutionError(f"the table has several columns named {name}", hint="Keep one of them.")
@@ -154,4 +161,18 @@ def _check_columns(
             near = {str(column).strip().lower(): repr(column) for column in columns}.get(name.lower())
             hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
             message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
-            raise KediKeyExecutionError(message, hint=hint or f"Rename a column, or pass {name}=... to map().")
+            spare = next((column for column in columns if column not in parameters), "...")
+            raise KediKeyExecutionError(message, hint=hint or f"Rename a column, as in {_renaming(spare, name)}")
+
+
+def _renaming(column: object, parameter: str) -> str:
+    return f"table.rename(columns={{{column!r}: {parameter!r}}})"
+
+
+def _advice_on_keywords(parameters: Collection[str], constants: Collection[str]) -> str:
+    unknown = next((name for name in constants if name not in parameters), "")
+    if unknown in ("model", "system", "effort", "settings"):
+        return f"Write .using({unknown}=...).map(...)."
+    return did_you_mean(unknown, [*parameters, *MapOptions.__dataclass_fields__]) or (
+        f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -56,20 +57,23 @@ def row_job(
         # A `.map` inside a row shares the limits of the outer one, which would otherwise be multiplied.
         run.throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm)
     label, prefix = rows.caller.function.__name__, f"{partition}." if partition else ""
-    return RowJob(run, rows.caller, taken, count, label=label, key_prefix=prefix)
+    # A sorted or joined table often starts with gaps, which cost nothing and foretell nothing.
+    has_whole_row = any(all(cell is not None for cell in row) for row in taken)
+    return RowJob(run, rows.caller, taken, count, label=label, key_prefix=prefix, overlooks_gaps=has_whole_row)
 
 
 @contextmanager
 def journalled(run: Run, name: str, options: MapOptions, partition: int | None = None) -> Iterator[bool]:
-    """Gives the run a journal, and says so, unless a cassette or an outer job's journal keeps its answers."""
-    if run.journal is not None or run.configured().cassette_choice() is not None:
+    """Gives the run a journal, and says so, unless it has an outer job's. Beside a cassette, one is only read."""
+    journal = open_journal(name, resume=options.resume, partition=partition) if run.journal is None else None
+    if journal is None or (run.configured().cassette_choice() is not None and not os.path.exists(journal.path)):
         yield False
         return
-    run.journal = open_journal(name, resume=options.resume, partition=partition)
+    run.journal = journal
     try:
         yield True
     finally:
-        run.journal.close()
+        journal.close()
 
 
 def batch_error(job: RowJob, partial: Any) -> BatchError:

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from kedi_lang.agents.history import ConversationState
+from kedi_lang.batch.errors import is_empty_cell
 from kedi_lang.calls.cassette import Samples
 from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.events import Progress
@@ -49,6 +50,7 @@ class RowJob:
         label: str,
         key_prefix: str = "",
         stops_on_alike_failures: bool = True,
+        overlooks_gaps: bool = False,
     ) -> None:
         self.count = count
         self.results: list[Any] = [None] * count
@@ -60,6 +62,8 @@ class RowJob:
         self._run, self._work, self._label, self._rows = run, work, label, enumerate(rows)
         self._prefix = (f"{run.samples.row}/" if run.samples and run.samples.row else "") + key_prefix
         self._stops_on_alike_failures = stops_on_alike_failures and count > ROWS_THAT_MAY_FAIL_ALIKE
+        self._first_failures: list[object] = []
+        self._failed_up_to, self._overlooks_gaps = 0, overlooks_gaps
         self._ranks: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._over: Future[None] = Future()
@@ -92,7 +96,7 @@ class RowJob:
     def covers(self, row_key: str) -> bool:
         """Whether a journal entry made for `row_key` belongs to one of this job's rows."""
         digest, _, rank = row_key.removeprefix(self._prefix).partition("/")[0].partition(":")
-        return rank.isdigit() and int(rank) < self._ranks[digest]
+        return re.fullmatch(r"[0-9]{1,18}", rank) is not None and int(rank) < self._ranks[digest]
 
     def _take_rows(self) -> None:
         try:
@@ -146,9 +150,12 @@ class RowJob:
 
     def _first_rows_fail_alike(self) -> bool:
         # By position, not by arrival: rows that fail before any call are always the first to arrive.
-        first = [self.errors.get(position) for position in range(ROWS_THAT_MAY_FAIL_ALIKE)]
-        kinds = {error and (error.cause_name, *error.frames[-1:]) for error in first}
-        return self._stops_on_alike_failures and len(kinds) == 1 and None not in kinds
+        kinds = self._first_failures
+        while len(kinds) < ROWS_THAT_MAY_FAIL_ALIKE and (error := self.errors.get(self._failed_up_to)):
+            self._failed_up_to += 1
+            if not (self._overlooks_gaps and is_empty_cell(error)):
+                kinds.append((error.cause_name, *error.frames[-1:]))
+        return self._stops_on_alike_failures and len(kinds) == ROWS_THAT_MAY_FAIL_ALIKE and len(set(kinds)) == 1
 
     def _report(self, *, finished: bool = False) -> None:
         self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from kedi_lang.backends import BACKENDS
 from kedi_lang.runtime.configuration import CASSETTE_MODES
+from kedi_lang.suggest import did_you_mean
 from kedi_lang.version import __version__
 
 _USAGE = """kedi FILE [options] [--NAME VALUE ...]
@@ -20,6 +21,11 @@ _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi a2a serve FILE --entry PROFILE"""
 _UPSTREAM_FLAGS = ("--state-dir", "--record", "--load", "--forms")
 _UPSTREAM_COMMANDS = ("add", "explain", "notebook")
+_MAGIC_FLAGS = {
+    "--model": "Did you mean --adapter-model?",
+    "--replay": "Did you mean --cassette-mode replay?",
+    "--refresh": "Did you mean --cassette-mode refresh?",
+}
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -49,6 +55,19 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         options.file = rest.pop(0)
     options.rest = rest
     return options
+
+
+def unread_options(words: list[str], program: str) -> list[str]:
+    """A warning for each option that Kedi does not know, if the program cannot be reading it either."""
+    if re.search(r"\bargs\b|>\s*import\b", program):
+        return []
+    known = re.findall(r"--[a-z-]+", _parser().format_help())
+    flags = (word.partition("=")[0] for word in words if re.match(r"--\w", word))
+    return [
+        f"Nothing reads the option {flag}. "
+        + (_MAGIC_FLAGS.get(flag) or did_you_mean(flag, known) or "See kedi --help.")
+        for flag in flags
+    ]
 
 
 def _with_values_attached(words: list[str]) -> list[str]:

@@ -29,6 +29,7 @@ Type Kedi statements. An empty line ends a block, and Tab completes.
 :multiline   Edit one fragment, until two Enters or Alt+Enter
 help         List these commands
 :exit        Leave, as Ctrl+C and Ctrl+D do at the prompt"""
+_FAREWELLS = (":exit", "exit()", "quit()")
 _MULTILINE = ":multiline"
 
 
@@ -44,7 +45,7 @@ def main(generation: GenerationOptions, *, color: bool) -> int:
         else:
             fragments = _redirected_fragments()
         for number, text in enumerate(filter(str.strip, fragments), 1):
-            if text.strip() == ":exit":
+            if text.strip() in _FAREWELLS:
                 break
             try:
                 _answer(text, session, f"<interactive:{number}>")
@@ -59,7 +60,7 @@ def main(generation: GenerationOptions, *, color: bool) -> int:
 
 
 def is_command(text: str) -> bool:
-    return text.lstrip().startswith(":") or text.strip() == "help"
+    return text.lstrip().startswith(":") or text.strip() in ("help", *_FAREWELLS)
 
 
 def _redirected_fragments() -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from argparse import Namespace
 from contextlib import closing
 from functools import partial
@@ -12,9 +13,9 @@ from kedi_lang.api.configuration import configure, load_dotenv
 from kedi_lang.api.options import RunOptions
 from kedi_lang.api.sessions import open_session
 from kedi_lang.backends import BACKENDS, HARNESS
-from kedi_lang.cli.arguments import parse_arguments
+from kedi_lang.cli.arguments import parse_arguments, unread_options
 from kedi_lang.cli.parse import check_syntax, source_of
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.errors import ConfigurationError, KediExecutionError
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.extensions import GenerationOptions
 from kedi_lang.runtime.failures import as_execution_error
@@ -23,6 +24,7 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
 from kedi_lang.terminal import TerminalObserver
+from kedi_lang.trace import printable
 
 
 def main(words: list[str]) -> int:
@@ -39,6 +41,11 @@ def main(words: list[str]) -> int:
         return check_syntax(source)
     program = parse_or_raise(source)
 
+    for warning in unread_options(options.rest, source.text):
+        print(printable(warning), file=sys.stderr)
+    has_cassette = options.cassette or os.environ.get("KEDI_CASSETTE") or "cassette" in source.text
+    if options.cassette_mode == "replay" and not has_cassette:
+        raise ConfigurationError("there is no cassette to replay", hint="Name one with --cassette PATH.")
     _configure(options)
     observer = partial(TerminalObserver, quiet=options.quiet, may_ask=True)
     with closing(open_session(new_observer=observer, arguments=ProgramArguments(options.rest))) as session:

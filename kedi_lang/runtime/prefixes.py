@@ -28,7 +28,7 @@ def read_by_span(path: Path, kinds: tuple[type, ...] = (str,)) -> dict[str, dict
         found = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise KediError(f"{path} cannot be read: {error}", hint=hint) from None
     if not isinstance(found, dict) or not all(
         isinstance(spans, dict) and all(isinstance(value, kinds) for value in spans.values())

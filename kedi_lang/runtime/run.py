@@ -59,7 +59,7 @@ class Run:
     samples: Samples | None = None
     """In place of the cell's."""
     journal: Cassette | None = None
-    """Records the calls when there is no cassette."""
+    """Records the calls when there is no cassette, and lends a cassette the answers that it holds."""
     tallies: tuple[Callable[[CallRecord], None], ...] = ()
     """Each is told of every call that ends, on whatever thread that happens."""
     configuration: Configuration | None = None

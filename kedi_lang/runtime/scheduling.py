@@ -185,7 +185,9 @@ def _context_for(
         adapter_for=engine.adapters.adapter_for,
         throttle=run.throttle or _own_throttle(run, scheduling.workers),
         budgets=configuration.budgets + run.budgets,
-        take=None if cassette is None else (run.samples or cell.samples).reserve(cassette, sketch),
+        take=None
+        if cassette is None
+        else (run.samples or cell.samples).reserve(cassette, sketch, choice and run.journal),
     )
 
 

@@ -21,6 +21,7 @@ def slips_in(text):
         ("> system:\n  Leave out #tags", "2: #tags starts a comment"),
         ("@f(a):\n  >> <a> is [m].\n  return m", "3: this return is sent to the model as text. Write = `m`"),
         ("@f(a):\n  >> <a> is [m].", "1: f has no = line, so what the model gives is lost. End it with = `m`"),
+        ("@test: f:\n  > case: a:\n    `f(1) == 2`", "3: this comparison fails no case"),
         ("@f(a):\n  [m] << <a>\n  = m", "3: the result is the word m itself"),
         ("@f(a) -> int:\n  >> <a> has [n: int].\n  = <n>", "3: <n> gives text, and the result is declared as int"),
         ("@f(a) -> list[str]:\n  > if: `a`:\n    = <a>\n  = `[]`", "3: <a> gives text"),

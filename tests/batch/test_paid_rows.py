@@ -166,7 +166,10 @@ def test_each_row_starts_with_empty_history(session, provider):
     session.execute(
         "> history: enabled\n[r] << before\n@chat(t):\n  [a] << one <t>\n  [b] << two\n`chat.map(['xy', 'xy'])`"
     )
-    assert sorted(request.prompts for request in provider.requests[1:]) == [["one xy"]] * 2 + [["one xy", "two"]] * 2
+    assert (
+        sorted(request.prompts for request in provider.requests)
+        == [["before"]] + [["one xy"]] * 2 + [["one xy", "two"]] * 2
+    )
 
 
 def test_a_map_inside_a_row_writes_to_the_outer_journal(session, double, provider):
@@ -190,3 +193,75 @@ def test_an_estimate_projects_from_spread_rows_whose_answers_the_map_reuses(doub
     assert json.loads(journal.read_text().splitlines()[0])["kedi_cassette"] == 1
     priced.map(range(100))
     assert len(asked(provider)) == 96
+
+
+@pytest.fixture
+def use_cassette(monkeypatch, tmp_path):
+    def use(mode):
+        monkeypatch.setenv("KEDI_CASSETTE", str(tmp_path / "calls.jsonl"))
+        monkeypatch.setenv("KEDI_CASSETTE_MODE", mode)
+
+    return use
+
+
+def test_a_cassette_takes_over_the_answers_of_a_stopped_job(double, provider, journal, use_cassette):
+    provider.script = failing_at(2)
+    double.map(range(4), errors="keep")
+    provider.script = doubling
+    asked(provider)
+    for mode, paid_for in (("auto", [2]), ("replay", [])):
+        use_cassette(mode)
+        assert double.map(range(4)) == [0, 2, 4, 6]
+        assert asked(provider) == paid_for
+        assert not journal.exists()
+
+
+def test_a_refreshed_cassette_takes_nothing_from_the_journal(double, provider, use_cassette):
+    double.estimate(range(2))
+    asked(provider)
+    use_cassette("refresh")
+    double.map(range(2))
+    assert asked(provider) == [0, 1]
+
+
+def test_an_estimate_reads_the_same_in_a_replay(double, use_cassette):
+    use_cassette("auto")
+    made = double.estimate(range(50))
+    use_cassette("replay")
+    assert repr(double.estimate(range(50))) == repr(made)
+    assert made.seconds > 0
+
+
+def test_gaps_at_the_top_of_a_table_stop_nothing(double):
+    found = double.map(pd.Series([None] * 25 + [1, 2]), errors="keep")
+    assert found["double"].dropna().tolist() == [2, 4]
+
+
+def test_gaps_do_not_hide_that_every_other_row_fails_alike(double, provider):
+    provider.script = failing_at(*range(200))
+    with pytest.raises(kedi.BatchError, match="first 20 rows failed alike"):
+        double.map(pd.Series([None, *range(200)]), concurrency=1)
+    assert len(provider.requests) == 20
+
+
+@pytest.mark.parametrize(
+    ("attempt", "hint"),
+    [
+        (lambda double: double.map(pd.Series([None])), "The cell is empty. Drop or fill such rows"),
+        (lambda double: double.map(pd.DataFrame({"amount": [1]})), "table.rename(columns={'amount': 'n'})"),
+        (lambda double: double.map([1], concurency=2), "Did you mean concurrency?"),
+        (lambda double: double.map([1], model="openai:big"), ".using(model=...)"),
+        (lambda double: double(pd.Series([1])), "use its .map()"),
+    ],
+)
+def test_a_common_mistake_costs_nothing_and_its_hint_leads_the_right_way(double, provider, attempt, hint):
+    with pytest.raises(kedi.errors.KediExecutionError) as caught:
+        attempt(double)
+    assert hint in caught.value.hint
+    assert provider.requests == []
+
+
+def test_a_constant_that_names_a_column_is_warned_of(session, caplog):
+    pair = session.execute("@pair(text, product):\n  = <text> <product>\n= `pair`")
+    pair.map(pd.DataFrame({"review": ["good"], "product": ["kettle"]}), text="review")
+    assert "text='review' gives every row the word itself" in caplog.text

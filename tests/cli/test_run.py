@@ -34,7 +34,7 @@ def test_a_file_runs_with_its_options(kedi_command, tmp_path):
 
 @pytest.mark.parametrize(("source", "output"), [("[a] = b", ""), ("= `None`", "None\n"), ("= `args.name`", "Mo\n")])
 def test_inline_source_prints_a_result_only_if_it_has_one(kedi_command, source, output):
-    assert kedi_command("-c", source, "--name", "Mo") == (0, output, "")
+    assert kedi_command("-c", source, *["--name", "Mo"] * ("args" in source)) == (0, output, "")
 
 
 @pytest.mark.parametrize("words", [("parse", "a.kedi"), ("a.kedi", "-p"), ("--parse", "a.kedi")])
@@ -135,3 +135,18 @@ def test_a_reader_that_leaves_early_causes_no_traceback():
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"),
+    [("--casette=x", "--cassette?"), ("--replay", "--cassette-mode replay?"), ("--tests", "--test?")],
+)
+def test_an_option_that_nothing_reads_is_warned_of(kedi_command, option, advice):
+    warning = f"Nothing reads the option {option.partition('=')[0]}. Did you mean {advice}\n"
+    assert kedi_command("-c", "= a", option) == (0, "a\n", warning)
+
+
+def test_a_replay_without_a_cassette_makes_no_call(kedi_command, provider):
+    status, _, error = kedi_command("-c", ">> Hello", "--cassette-mode", "replay")
+    assert (status, provider.requests) == (1, [])
+    assert "there is no cassette to replay" in error

@@ -203,6 +203,24 @@ def test_a_failed_call_is_a_short_located_error(provider, tmp_path, variables, s
         assert (place, source.strip()) == (f"  {cell.name}, line 3, in <main>", ">> Oban is [miles: int] miles off.")
         assert (carets.strip()[0], hint[:6]) == ("^", "Hint: ")
         assert complaint in cause + hint
-        assert len(cell.outputs) == 1
+        was_paid_for = complaint == "does not fit"
+        assert [output.output_type for output in cell.outputs] == ["error", *["display_data"] * was_paid_for]
         assert KEY not in json.dumps([cell.outputs, cell.reply])
         assert kernel.kedi("= <miles>").text == "unknown"
+
+
+def test_a_cell_that_fails_after_its_map_says_where_the_result_is(kernel):
+    kernel.kedi(MOOD)
+    assert "kedi.last_map" in kernel.python("a, b = mood.map(['sun'])").stream("stderr")
+    assert kernel.python("mood('sun') / 2").stream("stderr") == ""
+
+
+def test_calls_that_were_paid_for_and_failed_leave_a_usage_line(kernel, provider):
+    provider.script = lambda request: "no JSON"
+    usage = kernel.kedi(">> Count [n: int]").usage
+    assert (usage["failed"], usage["input_tokens"]) == (1, 3 * INPUT_TOKENS)
+
+
+def test_a_model_flag_on_a_cell_that_only_defines_is_warned_of(kernel):
+    assert "this cell's calls only" in kernel.kedi(MOOD, "--model openai-chat:other").stream("stderr")
+    assert kernel.kedi(f"{MOOD}\n= <mood(sun)>", "--model openai-chat:other").stream("stderr") == ""

@@ -80,7 +80,10 @@ def _can_stream(model: Model) -> bool:
 def _translated(error: Exception, model: Model, name: str) -> ModelCallError:
     if isinstance(error, exceptions.ModelHTTPError):
         variable = next(iter(key_variables(model_id(name))), None)
-        return http_errors.refused(error.status_code, error.body, error.headers, name, variable)
+        refusal = http_errors.refused(error.status_code, error.body, error.headers, name, variable)
+        if error.status_code == 404 and type(model).__name__ == "OpenAIResponsesModel":
+            refusal.hint = f"{refusal.hint} A server with Chat Completions only takes openai-chat:{model.model_name}"
+        return refusal
     if isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect":
         return http_errors.lost_connection(error, name, model.base_url or name)
     if isinstance(error, exceptions.ModelTimeoutError | exceptions.ModelRequestTimeout):

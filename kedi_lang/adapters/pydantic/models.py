@@ -13,8 +13,10 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.calls.errors import MissingExtraError, SharedCallError
 from kedi_lang.calls.request import ChatEndpoint
 from kedi_lang.secrets import remember_environment_secrets
+from kedi_lang.suggest import did_you_mean
 
 _EXTRAS = ("anthropic", "bedrock", "cohere", "google", "groq", "huggingface", "mistral", "openrouter", "xai")
+_PROVIDERS = ("openai", "openai-chat", "local", "ollama", *_EXTRAS)
 _VARIABLE = re.compile(r"`([A-Z][A-Z0-9_]+)`")
 _NAMING_HINT = "Write provider:name, as in openai:gpt-4o-mini, or local:NAME for the embedded model."
 
@@ -44,6 +46,9 @@ def build_model(name: str) -> Model:
         variable = _VARIABLE.search(str(error))
         if variable and variable[1].endswith(("KEY", "TOKEN")):
             raise http_errors.missing_key(name, variable[1]) from None
+        is_unknown = str(error).startswith("Unknown ") and provider not in _PROVIDERS
+        if is_unknown and (near := did_you_mean(provider, _PROVIDERS)):
+            raise SharedCallError(f"there is no provider named {provider}", hint=near) from None
         raise SharedCallError(str(error), hint=_NAMING_HINT if not variable else f"Set {variable[1]}.") from None
     return _without_retries(model)
 

@@ -28,7 +28,10 @@ def miss(cassette: Cassette, wanted: Entry, sample: int) -> CassetteMissError:
         return CassetteMissError(f"{cassette.title} {state}, so nothing can be replayed", hint=_RECORD_HINT)
     lines = [_difference(name, nearest.get(name), wanted.get(name)) for name in _differing(nearest, wanted)]
     if not lines:
-        detail = f"It has the same request, but not as sample {sample} (counting from 0) of this cell or row."
+        detail = (
+            f"It has the same request, but not as sample {sample} (counting from 0) of this cell or row. "
+            "Each repeat of a call is recorded apart, and so are a single call and a row of .map."
+        )
     else:
         detail = "\n".join(["The nearest one differs:", *lines])
     return CassetteMissError(f"this call is not in {cassette.title}. {detail}", hint=_RECORD_HINT)

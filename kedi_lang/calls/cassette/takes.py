@@ -41,9 +41,9 @@ class Samples:
             self._for_tools = self._for_tools or Samples(f"{self.row or ''}/tools")
             return self._for_tools
 
-    def reserve(self, cassette: Cassette, sketch: Sketch) -> Take:
-        """Called as the statement is reached."""
-        take = Take(self, cassette, sketch)
+    def reserve(self, cassette: Cassette, sketch: Sketch, journal: Cassette | None = None) -> Take:
+        """Called as the statement is reached. An answer that only `journal` has is copied, not paid for again."""
+        take = Take(self, cassette, sketch, journal)
         with self._lock:
             self._unnumbered[take] = None
         return take
@@ -81,14 +81,14 @@ class Samples:
 
 
 class Take:
-    def __init__(self, samples: Samples, cassette: Cassette, sketch: Sketch) -> None:
+    def __init__(self, samples: Samples, cassette: Cassette, sketch: Sketch, journal: Cassette | None) -> None:
         self.thread = threading.get_ident()
         self.followers: list[Future[None]] = []
         texts = [f"[{part.name}]" if isinstance(part, Hole) else part for part in sketch]
         gaps = [index for index, text in enumerate(texts) if text is None]
         self.start = "".join(filter(None, texts[: gaps[0]] if gaps else texts))
         self.end = "".join(filter(None, texts[gaps[-1] :])) if gaps else ""
-        self._samples, self._cassette = samples, cassette
+        self._samples, self._cassette, self._journal = samples, cassette, journal
         self._head: Entry | None = None
 
     def release(self) -> None:
@@ -109,7 +109,7 @@ class Take:
         asked = identity(request, channel.call.model)
         sample = await self._samples.number(self, request.text, request_id := digest(asked))
         call_id = digest([request_id, row, sample])
-        found = cassette.find(call_id)
+        found = cassette.find(call_id) or self._adopted(call_id)
         if found is not None and (cassette.mode != "refresh" or call_id in cassette.made_here):
             try:
                 return _replayed(found, request, channel.call)
@@ -131,6 +131,14 @@ class Take:
     def record_failure(self, error: ModelCallError, call: CallRecord) -> None:
         if type(error) in _RECORDED_FAILURES.values():
             self._append({"failure": {"kind": type(error).__name__, "message": error.message}}, call)
+
+    def _adopted(self, call_id: str) -> Entry | None:
+        if self._journal is None or not self._cassette.mode == self._journal.mode == "auto":
+            return None
+        if (entry := self._journal.find(call_id)) is None or "reply" not in entry:
+            return None
+        self._cassette.append(entry)
+        return entry
 
     def _append(self, outcome: Entry, call: CallRecord) -> None:
         if self._head is not None:
@@ -161,7 +169,5 @@ def _replayed(entry: Entry, request: Request, call: CallRecord) -> Answer:
         call.recorded_usage = Usage(**entry.get("usage", {}))
     except InvalidReplyError as error:
         raise InvalidReplyError(f"the recorded reply does not fit: {error.message}", hint=hint) from None
-    except (KeyError, TypeError, AttributeError):
-        raise InvalidReplyError(f"the line with the id {entry['id']} is damaged", hint=hint) from None
     call.replayed, call.exchange = True, turns
     return answer

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.scope import Scope
 
 ResolveType = Callable[["Scope", "Run"], TypeCheck]
+_SPELLED_OUT = {"integer": "int", "string": "str", "text": "str", "boolean": "bool", "number": "float", "array": "list"}
 _NEEDS_ARGUMENTS = ("Literal", "Union", "Optional", "Annotated")
 
 
@@ -48,7 +49,7 @@ def compile_annotation(annotation: nodes.Annotation, origin: Origin) -> ResolveT
 
 def unknown_type(name: str, known: Iterator[str] | list[str]) -> KediNameError:
     message = f"there is no type named {name}"
-    hint = did_you_mean(name, [*ANNOTATION_NAMES, *known])
+    hint = did_you_mean(_SPELLED_OUT.get(name.lower(), name), [*ANNOTATION_NAMES, *known])
     advice = f'Define it above, as in ~{name}(field: str). In a Literal, put text in quotes: "{name}".'
     return KediNameError(message, hint=hint or advice, original=NameError(message))
 
@@ -115,6 +116,8 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
         choices = [choice for item in given for choice in (item if isinstance(item, list | tuple) else [item])]
         if not choices:
             raise _not_a_type("this Literal has no choices", "Give it at least one value.")
+        if any(map(_is_missing, choices)):
+            raise _not_a_type("a choice of this Literal is a missing value", "Take the choices from column.dropna().")
         return choices
     if base is Annotated:
         annotated = _as_type(arguments[0], values)
@@ -125,6 +128,10 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
         message = f"{base.__name__} takes {expected} type argument{'s' * (expected > 1)}, not {len(arguments)}"
         raise _not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
     return [... if _is_ellipsis(argument) else _as_type(argument, values) for argument in arguments]
+
+
+def _is_missing(choice: object) -> bool:
+    return type(choice).__name__ in ("NAType", "NaTType") or (isinstance(choice, float) and choice != choice)
 
 
 def _is_ellipsis(annotation: nodes.Annotation) -> bool:

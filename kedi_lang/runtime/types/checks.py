@@ -72,6 +72,10 @@ class TypeCheck:
     def _hint(self, fault: Fault) -> str:
         if fault.value is None and not fault.path:
             return f"If the value may be missing, write the type as {self!r} | None."
+        if type(fault.value).__name__ in ("Series", "DataFrame") and not fault.path:
+            return "To call a procedure once for each row, use its .map()."
+        if self.exact in (date, datetime) and isinstance(fault.value, str):
+            return "Parse the text first, with date.fromisoformat() or, for a column, pd.to_datetime()."
         if self.exact is str:
             return "Without an annotation, a parameter or result is str. Annotate it, or convert the value with str()."
         if fault.reason or get_origin(self.annotation) is Literal:
