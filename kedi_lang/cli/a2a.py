@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import re
 import socket
@@ -18,11 +19,20 @@ from kedi_lang.calls.errors import MissingExtraError
 from kedi_lang.cli.parse import source_of
 from kedi_lang.endpoints import endpoint_problem, is_loopback
 from kedi_lang.errors import ConfigurationError
+from kedi_lang.secrets import redact
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.profile import ServedProfile
+from kedi_lang.trace import printable
 
 _SECRET_VARIABLE = "KEDI_A2A_SECRET"
 _SCHEMES = ("basic", "bearer", "api-key")
+
+
+class _SafeFormatter(logging.Formatter):
+    """The log quotes callers, whose control characters must not reach the terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(redact(super().format(record)))
 
 
 def main(words: list[str]) -> int:
@@ -44,6 +54,9 @@ def main(words: list[str]) -> int:
             url = options.public_url or f"http://{host}:{listener.getsockname()[1]}"
             server = server_for(profile, url, options.rpc_path, access, limits)
             print(f"Serving {profile.name} at {url}", file=sys.stderr, flush=True)
+            log = logging.StreamHandler()
+            log.setFormatter(_SafeFormatter())
+            logging.basicConfig(handlers=[log])
             server.run([listener])
     return 0
 

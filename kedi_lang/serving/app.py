@@ -8,19 +8,22 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.routes import create_agent_card_routes
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, SecurityRequirement, StringList
 from a2a.utils.constants import PROTOCOL_VERSION_CURRENT
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.authentication import AuthenticationMiddleware
+from starlette.routing import Route
 
 from kedi_lang.adapters.a2a import structured
 from kedi_lang.serving.access import Access
+from kedi_lang.serving.dispatch import Dispatcher
 from kedi_lang.serving.executor import NewTasksOnly, ProfileExecutor
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.memory import BoundedTaskStore
 from kedi_lang.serving.profile import ServedProfile
+from kedi_lang.serving.schemas import SchemaChecker
 from kedi_lang.version import __version__
 
 _SECONDS_TO_FINISH = 2
@@ -30,7 +33,8 @@ def server_for(profile: ServedProfile, url: str, rpc_path: str, access: Access, 
     """`url` is the base that callers use. The server closes `profile` when it stops."""
     card = _card(profile, url.rstrip("/") + rpc_path, access)
     tasks = BoundedTaskStore(limits.max_tasks_per_principal)
-    executor = ProfileExecutor(profile, limits, tasks)
+    checker = SchemaChecker()
+    executor = ProfileExecutor(profile, limits, tasks, checker)
     handler = DefaultRequestHandler(executor, tasks, card, request_context_builder=NewTasksOnly())
 
     @asynccontextmanager
@@ -39,9 +43,13 @@ def server_for(profile: ServedProfile, url: str, rpc_path: str, access: Access, 
         await handler.aclose()
         # Here, because uvicorn ends the process by the signal that stopped it.
         await asyncio.to_thread(profile.close)
+        await asyncio.to_thread(checker.close)
 
     application = Starlette(
-        routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, rpc_path)],
+        routes=[
+            *create_agent_card_routes(card),
+            Route(rpc_path, Dispatcher(handler).handle_requests, methods=["POST"]),
+        ],
         middleware=[Middleware(AuthenticationMiddleware, backend=access, on_error=access.refusal)],
         lifespan=lifespan,
         max_body_size=limits.max_request_bytes,

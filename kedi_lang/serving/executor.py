@@ -16,13 +16,15 @@ from a2a.utils.errors import UnsupportedOperationError
 
 from kedi_lang.adapters.a2a import structured
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.calls.json_schemas import GivenSchema
 from kedi_lang.calls.request import Answer
 from kedi_lang.calls.schema import WHOLE
 from kedi_lang.errors import KediError
+from kedi_lang.secrets import redact
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.memory import Conversations, Refusal
 from kedi_lang.serving.profile import ServedProfile
+from kedi_lang.serving.schemas import CallerSchema, SchemaChecker
+from kedi_lang.trace import printable
 
 _log = logging.getLogger("kedi")
 _REPLY = "reply"
@@ -45,8 +47,8 @@ class NewTasksOnly(SimpleRequestContextBuilder):
 
 
 class ProfileExecutor(AgentExecutor):
-    def __init__(self, profile: ServedProfile, limits: Limits, tasks: TaskStore) -> None:
-        self._profile, self._limits, self._tasks = profile, limits, tasks
+    def __init__(self, profile: ServedProfile, limits: Limits, tasks: TaskStore, checker: SchemaChecker) -> None:
+        self._profile, self._limits, self._tasks, self._checker = profile, limits, tasks, checker
         self._conversations = Conversations(limits.max_sessions)
         self._slots = asyncio.Semaphore(limits.max_concurrency)
         self._pending: Counter[str] = Counter()
@@ -61,7 +63,8 @@ class ProfileExecutor(AgentExecutor):
         except (KediError, ValueError) as error:
             # The trace quotes the served program, so it stays on this side.
             _log.warning("Task %s failed:\n%s", task.task_id, error)
-            await task.failed(task.new_agent_message([Part(text=getattr(error, "message", None) or str(error))]))
+            cause = printable(redact(getattr(error, "message", None) or str(error)))
+            await task.failed(task.new_agent_message([Part(text=cause)]))
         else:
             await task.complete()
 
@@ -71,7 +74,7 @@ class ProfileExecutor(AgentExecutor):
 
     async def _carry_out(self, context: RequestContext, task: TaskUpdater) -> None:
         principal, text = context.call_context.user.user_name, self._text_of(context)
-        schema, encoding = self._schema_of(context)
+        asked = self._asked_for(context)
         await self._check_context(context, principal, task.context_id)
         limits = self._limits
         if (
@@ -83,16 +86,19 @@ class ProfileExecutor(AgentExecutor):
         try:
             async with self._conversations.turn(principal, task.context_id) as conversation, self._slots:
                 await task.start_work()
-                if schema is None:
+                if asked is None:
                     answer = await self._streamed(task, text, conversation)
                 else:
+                    schema = await asyncio.to_thread(CallerSchema, asked.schema, self._checker)
                     answer = await self._profile.answer(text, schema, conversation)
         finally:
             self._pending[principal] -= 1
-        part = Part(text=answer.text) if schema is None else structured.result_part(answer.values[WHOLE], encoding)
+        part = (
+            _text_part(answer.text) if asked is None else structured.result_part(answer.values[WHOLE], asked.encoding)
+        )
         if (size := len(part.text.encode() or part.raw) or part.data.ByteSize()) > limits.max_response_bytes:
             raise ValueError(f"the answer is {size:,} bytes, past the limit of {limits.max_response_bytes:,}")
-        if schema is None:
+        if asked is None:
             await task.add_artifact([part], _REPLY, _REPLY, last_chunk=True)
         else:
             await task.add_artifact([part], name=structured.ARTIFACT_NAME, extensions=[structured.URI], last_chunk=True)
@@ -103,9 +109,9 @@ class ProfileExecutor(AgentExecutor):
 
         async def relay() -> None:
             sent = 0
-            while sent + len((piece := await pieces.get()).encode()) <= self._limits.max_response_bytes:
-                await task.add_artifact([Part(text=piece)], _REPLY, _REPLY, append=sent > 0)
-                sent += len(piece.encode())
+            while sent + len((part := _text_part(await pieces.get())).text.encode()) <= self._limits.max_response_bytes:
+                await task.add_artifact([part], _REPLY, _REPLY, append=sent > 0)
+                sent += len(part.text.encode())
 
         def show(piece: str) -> None:
             loop.call_soon_threadsafe(pieces.put_nowait, piece)
@@ -124,14 +130,13 @@ class ProfileExecutor(AgentExecutor):
             raise Refusal(f"the task is {len(text):,} characters, past the limit of {most:,}")
         return text
 
-    def _schema_of(self, context: RequestContext) -> tuple[GivenSchema | None, str]:
+    def _asked_for(self, context: RequestContext) -> structured.Asked | None:
         asked = context.metadata.get(structured.METADATA_KEY)
         if asked is None and not (context.message and structured.URI in context.message.extensions):
-            return None, ""
+            return None
         if not self._profile.gives_json:
             raise Refusal("this agent answers in text only")
-        schema, encoding = structured.asked_for(asked)
-        return GivenSchema(schema), encoding
+        return structured.asked_for(asked)
 
     async def _check_context(self, context: RequestContext, principal: str, context_id: str) -> None:
         """A follow-up whose conversation is gone must not pass for one that was understood."""
@@ -141,6 +146,11 @@ class ProfileExecutor(AgentExecutor):
             earlier = await self._tasks.get(task_id, context.call_context)
             if earlier is None or earlier.context_id == context_id:
                 raise Refusal("the server no longer has this conversation; start a new one")
+
+
+def _text_part(text: str) -> Part:
+    """A model can write half of a surrogate pair, which protobuf refuses."""
+    return Part(text=text.encode(errors="replace").decode())
 
 
 def _updater(context: RequestContext, queue: EventQueue) -> TaskUpdater:

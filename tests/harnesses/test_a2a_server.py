@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import random
 import signal
+import socket
 import subprocess
 import sys
 from base64 import b64decode
@@ -16,9 +18,10 @@ from kedi.agent_profile import A2AAuthConfig, A2AConnection
 from kedi_lang.adapters.a2a import structured
 from kedi_lang.cli import main
 from kedi_lang.serving.access import Access
+from tests.support.a2a_mutations import Mutator
 from tests.support.a2a_servers import SECRETS, eventually, served
 from tests.support.fake_provider import KEY, HttpError, Said, UseTools
-from tests.support.programs import failure, run
+from tests.support.programs import failure, in_turn, run
 
 ANN, BOB = SECRETS
 CARD = "/.well-known/agent-card.json"
@@ -34,6 +37,7 @@ CLERK = """
     clerk
 """
 NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+DOUBLING = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)} | {"60": {}}
 
 
 @pytest.fixture
@@ -75,6 +79,10 @@ def outcome(task):
     return f"{status['state'].removeprefix('TASK_STATE_').lower()} {remark}".strip()
 
 
+def tracebacks(caplog):
+    return [record.exc_info[1] for record in caplog.records if record.exc_info]
+
+
 def calling(url, monkeypatch, body, secret=ANN):
     monkeypatch.setenv("HARBOUR", secret)
     return f"> agent: a2a:\n    endpoint: {url}\n    auth:\n        scheme: bearer\n        token_env: HARBOUR\n{body}"
@@ -101,6 +109,19 @@ def test_the_command_serves_typed_captures_and_stops_on_a_signal(provider, tmp_p
         finally:
             server.kill()
     assert (provider.requests[0].body["model"], provider.requests[0].system) == ("other", "Be exact.")
+
+
+def test_the_commands_log_spells_out_a_callers_control_characters(provider, tmp_path, http):
+    (tmp_path / "clerk.kedi").write_text(CLERK)
+    words = "a2a serve clerk.kedi --entry clerk --port 0 --allow-unauthenticated"
+    command, env = [sys.executable, "-m", "kedi", *words.split()], {"HOME": str(tmp_path), **provider.env}
+    with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stderr.readline().removeprefix("Serving clerk at ").strip()
+            http.post(address + "/a2a", json={"jsonrpc": "2.0", "id": "\x1b[2J", "method": "Nothing"})
+            assert "\\x1b[2J" in server.stderr.readline()
+        finally:
+            server.kill()
 
 
 def test_records_and_dates_cross_the_wire(url, provider, monkeypatch):
@@ -195,6 +216,88 @@ def test_a_bad_schema_fails_the_task_before_the_model_runs(url, provider, send):
         result = outcome(send(url, "count", asked=asked))
         assert result.startswith("failed") and words in result
     assert not provider.requests
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"pattern": "^(a+)+$"}, "not checked within 1 s"),
+        ({"$ref": "#/$defs/0", "$defs": DOUBLING}, "not checked within 1 s"),
+        ({"pattern": "a{99999999999}"}, "cannot be applied"),
+        ({"$ref": "#/required", "required": []}, "cannot be applied"),
+        ({"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#/$defs/a"}}}, "cannot be checked"),
+    ],
+)
+def test_a_schema_that_cannot_be_applied_fails_only_its_own_task(url, provider, send, monkeypatch, schema, words):
+    monkeypatch.setattr("kedi_lang.serving.schemas._SECONDS_TO_CHECK", 1)
+    provider.script = lambda request: {"n": 1} if request.prompt == "count" else {"output": "a" * 60 + "!"}
+    result = outcome(send(url, "spell", asked={"schemaJson": json.dumps(schema)}))
+    assert result.startswith("failed") and words in result
+    assert outcome(send(url, "count", asked={"schema": NUMBER})) == "completed"
+
+
+def test_a_reply_that_misses_a_callers_pattern_is_repaired(url, provider, send):
+    provider.script = in_turn({"output": "quay"}, {"output": "quay4"})
+    (artifact,) = send(url, "name it", asked={"schema": {"pattern": r"(?=.*\d)"}})["artifacts"]
+    assert artifact["parts"][0]["data"] == "quay4"
+    assert "'quay' does not match" in provider.requests[1].prompt
+
+
+def test_half_a_surrogate_pair_from_the_model_is_replaced(url, provider, send, caplog):
+    provider.script = lambda request: Said(pieces=["a\ud800", "b", "c"], pause=0.2)
+    assert send(url, "talk")["artifacts"][0]["parts"] == [{"text": "a?bc"}]
+    provider.script = lambda request: {"\ud800": "x"}
+    schema = {"type": "object", "additionalProperties": {"type": "integer"}}
+    assert "is not of type 'integer'" in outcome(send(url, "count", asked={"schema": schema}))
+    assert not tracebacks(caplog)
+
+
+@pytest.mark.parametrize(
+    ("body", "version", "code"),
+    [
+        (rb'{"jsonrpc": "2.0", "id": "\ud800", "method": "ListTasks"}', "1.0", -32700),
+        (b"9" * 5000, "1.0", -32700),
+        (b"[" * 50_000, "1.0", -32700),
+        (b"\xff", "1.0", -32700),
+        (b"{}", "1.0", -32600),
+        (b'{"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": 0}}', "1.0", -32602),
+        (b'{"jsonrpc": "2.0", "id": 1, "method": "ListTasks"}', "1." + "9" * 5000, -32009),
+    ],
+    ids=["surrogate", "long number", "deep", "not UTF-8", "no method", "wrong type", "long version"],
+)
+def test_a_malformed_request_is_the_callers_fault(url, http, caplog, body, version, code):
+    response = http.post(url + "/a2a", content=body, headers={"Authorization": f"Bearer {ANN}", "A2A-Version": version})
+    assert response.json()["error"]["code"] == code
+    assert not tracebacks(caplog)
+
+
+def test_a_caller_may_leave_in_mid_request(provider, send, caplog):
+    with served(CLERK) as url:
+        with socket.create_connection(("127.0.0.1", httpx2.URL(url).port)) as caller:
+            head = f"POST /a2a HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {ANN}\r\nContent-Length: 9\r\n"
+            caller.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+            assert b"100 Continue" in caller.recv(100)
+        assert outcome(send(url, "hello")) == "completed"
+    assert not tracebacks(caplog)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning:google.protobuf")
+def test_no_damaged_request_breaks_the_server_or_makes_it_fetch(provider, http, send, caplog):
+    provider.script = lambda request: {"n": 1, "output": KEY} if request.schema else KEY
+    with socket.create_server(("127.0.0.1", 0)) as elsewhere, served(CLERK) as url:
+        mutator = Mutator(random.Random(7), f"http://127.0.0.1:{elsewhere.getsockname()[1]}/")
+        mutator.task_ids.append(send(url, "hello")["id"])
+        for _ in range(120):
+            headers, body = mutator.request()
+            closing = {"Authorization": f"Bearer {ANN}", "Connection": "close"}
+            response = http.post(url + "/a2a", content=body, headers=headers | closing)
+            assert response.status_code == 200 and "-32603" not in response.text, body
+            assert KEY not in response.text and not tracebacks(caplog), body
+        assert outcome(send(url, "hello")) == "completed"
+        elsewhere.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            elsewhere.accept()
+    assert KEY not in caplog.text and ANN not in caplog.text
 
 
 def test_a_number_goes_as_data_only_if_it_stays_the_same(url, provider, send):

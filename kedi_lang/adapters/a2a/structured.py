@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from a2a.helpers import new_data_part
 from a2a.types import AgentCard, AgentExtension, Artifact, Part
@@ -21,6 +21,12 @@ _MOST_SCHEMA_BYTES = 32_768
 _EXACT_DOUBLES = 2**53
 # Each level of JSON is up to three of protobuf, whose parsers stop at 100.
 _DEEPEST_VALUE = 28
+
+
+class Asked(NamedTuple):
+    schema: object
+    encoding: str
+    """That of the result."""
 
 
 def declaration() -> AgentExtension:
@@ -57,17 +63,17 @@ def ask_for(schema: Mapping[str, Any], offer: Mapping[str, Any]) -> dict[str, An
     return {METADATA_KEY: asked}
 
 
-def asked_for(asked: object) -> tuple[object, str]:
-    """The schema and the result's encoding, from a request's metadata. Raises `ValueError`."""
+def asked_for(asked: object) -> Asked:
+    """From a request's metadata. Raises `ValueError`."""
     if not isinstance(asked, dict) or asked.get("version") != 1:
         raise ValueError(f"{METADATA_KEY} must be an object with version 1")
     if (encoding := asked.get("resultEncoding", AS_VALUE)) not in (AS_TEXT, AS_VALUE):
         raise ValueError(f"resultEncoding must be {AS_TEXT} or {AS_VALUE}")
     if "schemaJson" not in asked:
-        return _with_integers(asked.get("schema")), encoding
+        return Asked(_with_integers(asked.get("schema")), encoding)
     if not isinstance(text := asked["schemaJson"], str) or len(text.encode()) > _MOST_SCHEMA_BYTES:
         raise ValueError(f"schemaJson must be text of at most {_MOST_SCHEMA_BYTES:,} bytes")
-    return _parsed(text, "schemaJson"), encoding
+    return Asked(_parsed(text, "schemaJson"), encoding)
 
 
 def result_part(value: object, encoding: str) -> Part:
