@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from kedi_lang.adapters.http_errors import variable_prefix
 from kedi_lang.secrets import remember_environment_secrets
 
 Client = TypeVar("Client")
@@ -22,7 +23,7 @@ class Clients(Generic[Client]):
 
     async def get(self, model: str, options: object, build: Callable[[], Client]) -> Client:
         """`build` runs on a thread, since it may import an SDK. A key or address that has changed gets a new client."""
-        family = model.replace("/", ":").partition(":")[0].partition("-")[0].upper()
+        family = variable_prefix(model)
         variables = (f"{family}_API_KEY", f"{family}_BASE_URL", "GEMINI_API_KEY", "CO_API_KEY", "HF_TOKEN")
         key = model, options, *map(os.environ.get, variables)
         async with self._building:

@@ -59,11 +59,17 @@ def broken_off(model: str, cause: object) -> TransientCallError:
     return TransientCallError(f"the reply of {model} broke off: {detail_of(cause)}", hint="Try again later.")
 
 
-def lost_connection(error: BaseException, model: str, url: str) -> TransientCallError:
-    """For SDKs that have one class for a connection that was never made and one that broke."""
+def causes_of(error: BaseException) -> list[BaseException]:
+    """`error` and what led to it, outermost first."""
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) is not None and cause not in causes:
         causes.append(cause)
+    return causes
+
+
+def lost_connection(error: BaseException, model: str, url: str) -> TransientCallError:
+    """For SDKs that have one class for a connection that was never made and one that broke."""
+    causes = causes_of(error)
     text = next((str(cause) for cause in reversed(causes) if str(cause)), type(error).__name__)
     was_never_made = any(
         type(cause).__name__.startswith("Connect") and not isinstance(cause, OSError) for cause in causes
@@ -72,8 +78,13 @@ def lost_connection(error: BaseException, model: str, url: str) -> TransientCall
     return unreachable(url, text) if was_never_made or is_refused else broken_off(model, text)
 
 
+def variable_prefix(model: str) -> str:
+    """How the variables of a model's provider usually start: `OPENAI` for `openai-chat:NAME`."""
+    return re.split(r"[:/-]", model)[0].upper()
+
+
 def usual_key_variable(model: str) -> str:
-    return re.split(r"[:/-]", model)[0].upper() + "_API_KEY"
+    return f"{variable_prefix(model)}_API_KEY"
 
 
 def timed_out(model: str) -> TransientCallError:

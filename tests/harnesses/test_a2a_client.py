@@ -4,6 +4,7 @@ import _thread
 import asyncio
 import socket
 
+import httpx2
 import pytest
 from a2a.helpers import new_data_part, new_text_message
 from a2a.types import AgentInterface, Part, SecurityRequirement, StringList, TaskState
@@ -199,6 +200,23 @@ def test_an_agent_that_dies_gives_a_located_error_and_the_next_call_works(agent,
     assert lines_of(caught.value) == [5]
     agent.script = None
     assert session.execute(ASK) == "heard: hello"
+
+
+def test_a_server_that_is_gone_is_given_up_after_two_polls(monkeypatch):
+    agent, refusals, send = PlainAgent(streaming=False).__enter__(), [], httpx2.AsyncClient.send
+
+    async def stopping_it_at_the_first_poll(client, request, **options):
+        if b"GetTask" in request.content:
+            if not refusals:
+                await asyncio.to_thread(agent.__exit__, None, None, None)
+            refusals.append(request)
+        return await send(client, request, **options)
+
+    agent.script = hang
+    monkeypatch.setattr(httpx2.AsyncClient, "send", stopping_it_at_the_first_poll)
+    error = failure(at(agent), kind=A2ATaskError)
+    assert "lost track" in error.message and error.task_id == agent.received[0].task_id
+    assert len(refusals) == 2
 
 
 def test_a_timeout_leaves_the_task_running_until_it_is_cancelled(agent, session):

@@ -22,13 +22,15 @@ from kedi_lang.adapters.a2a_connection import (
     A2ATaskError,
     A2ATaskTimeoutError,
 )
-from kedi_lang.adapters.http_errors import detail_of
+from kedi_lang.adapters.http_errors import causes_of, detail_of
 from kedi_lang.calls.errors import ModelCallError, SharedCallError
 from kedi_lang.endpoints import is_loopback
 from kedi_lang.errors import ConfigurationError
 
 _FAULTS = (A2AError, ParseError, ValueError, httpx2.HTTPError)
 _FAILED_POLLS = 5
+# A network may come back, but a closed port means that the agent's process is gone.
+_FAILED_POLLS_AT_CLOSED_PORT = 2
 _SECONDS_TO_CANCEL = 5
 
 
@@ -133,7 +135,8 @@ class Peer:
                 failures = 0
             except _FAULTS as error:
                 failures += 1
-                if failures == _FAILED_POLLS or _was_refused(error):
+                is_closed = any(isinstance(cause, ConnectionRefusedError) for cause in causes_of(error))
+                if failures >= (_FAILED_POLLS_AT_CLOSED_PORT if is_closed else _FAILED_POLLS) or _was_refused(error):
                     failure = self._failure(f"lost track of task {progress.task.id}", error)
                     raise A2ATaskError(failure.message, hint=failure.hint, **ids_of(progress.task)) from None
 
