@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError
+from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, SharedCallError
 from kedi_lang.calls.loop import in_thread
 from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.request import Reply, Request
+from kedi_lang.calls.request import Reply, Request, ToolSpec
 from kedi_lang.calls.tool_turns import result_text
 
 
@@ -42,15 +43,32 @@ class CustomAdapter(Adapter):
             if profile != AgentProfile():
                 scopes.enter_context(self._optional("profile_override", "profile_override")(profile))
             if request.tools:
-                scopes.enter_context(self._optional("tool_scope", "tool_registration")(tools=request.tools))
+                self._offer(request.tools, scopes)
             extras: dict[str, Any] = {"instructions": request.instructions}
             if request.history is not None:
                 extras["history"] = request.history
             prompt = "\n\n".join(message.text for message in request.messages[len(request.history or ()) :])
             if request.output is None:
-                return Reply(self._checked(self._custom.invoke_sync(prompt=prompt, **extras), str))
-            values = self._custom.produce_sync(template=prompt, output_schema=dict(request.output.fields), **extras)
+                return Reply(self._checked(self._call("invoke", prompt=prompt, **extras), str))
+            values = self._call("produce", template=prompt, output_schema=dict(request.output.fields), **extras)
             return Reply(result_text(dict(self._checked(values, Mapping))))
+
+    def _offer(self, tools: tuple[ToolSpec, ...], scopes: ExitStack) -> None:
+        if hasattr(self._custom, "tool_scope") or not hasattr(self._custom, "register_tool"):
+            scopes.enter_context(self._optional("tool_scope", "tool_registration")(tools=tools))
+            return
+        for tool in tools:
+            if isinstance(scope := self._custom.register_tool(tool), AbstractContextManager):
+                scopes.enter_context(scope)
+
+    def _call(self, method: str, **keywords: Any) -> Any:
+        if blocking := getattr(self._custom, f"{method}_sync", None):
+            return blocking(**keywords)
+        if not hasattr(self._custom, method):
+            message = f"the {self._custom.shortname} adapter has no {method} method"
+            raise SharedCallError(message, hint=f"Give it {method}_sync, or an async {method}.")
+        # Not on the background loop, which a tool's blocking `fn` would stop.
+        return asyncio.run(getattr(self._custom, method)(**keywords))
 
     def _optional(self, member: str, capability: str) -> Any:
         if not hasattr(self._custom, member):
