@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,7 @@ from tests.support.harnesses import descendants, eventually
 from tests.support.programs import Watcher, dedented, failure, in_turn, lines_of, run
 
 OWN_TOOLS = {"claude": ["Bash", "Write"], "codex": ["shell", "apply_patch"]}
+MCP_SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 # Codex's sandbox needs user namespaces, which containers often lack.
 UNSANDBOXED = "> settings:\n    sandbox: danger-full-access\n"
 
@@ -208,6 +211,30 @@ def test_claude_reaches_mcp_servers_and_names_one_that_fails(api, tmp_path):
     assert "Bergen" in api.requests[-1].tool_results[0]
     error = failure("> agent: claude\n> mcp:\n    name: tides\n    command: no-such-server\n[said] << Where?")
     assert "MCP server tides" in error.message
+    assert len(api.requests) == 2
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_claude_reaches_an_mcp_server_over_the_network(api, transport):
+    answers, command_lines = in_turn(Use("header", {"name": "X-Station"}), "Done."), []
+
+    def script(heard):
+        command_lines.extend(" ".join(process.cmdline()) for process in descendants() if process.name() == "claude")
+        return answers(heard)
+
+    api.script = script
+    command, env = [sys.executable, MCP_SERVER, transport], {**os.environ, "TELLS_HEADERS": "1"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            spec = kedi.McpServerSpec(transport, name="tides", url=url, headers={"X-Station": "Bergen"})
+            kedi.configure(approval="allow", mcp_servers=[spec])
+            run("> agent: claude\n[said] << Where?")
+        finally:
+            server.kill()
+    assert "Bergen" in api.requests[-1].tool_results[0]
+    assert command_lines and not any("Bergen" in line or url in line for line in command_lines)
+    assert "cannot reach the MCP server tides" in failure("> agent: claude\n[said] << Where?").message
     assert len(api.requests) == 2
 
 

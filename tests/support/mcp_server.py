@@ -5,7 +5,7 @@ import socket
 import sys
 
 import uvicorn
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 
 server = MCPServer("tides")
 
@@ -19,6 +19,13 @@ def tide(port: str) -> str:
 @server.tool()
 def process_id() -> int:
     return os.getpid()
+
+
+if "TELLS_HEADERS" in os.environ:
+
+    @server.tool()
+    def header(name: str, context: Context) -> str:
+        return context.request_context.request.headers[name]
 
 
 @server.tool()

@@ -128,7 +128,9 @@ def _server(server: McpServerSpec, env: dict[str, str]) -> dict[str, Any]:
         return references
 
     if server.transport != "stdio":
-        return {"type": server.transport, "url": server.url, "headers": by_reference(server.headers)}
+        # A URL can hold a token too.
+        address = by_reference({"url": server.url or ""})
+        return {"type": server.transport, **address, "headers": by_reference(server.headers)}
     in_folder = [sys.executable, "-I", "-c", _RUN_IN_FOLDER, str(server.cwd)] if server.cwd else []
     words = [*in_folder, server.command, *server.args]
     return {"type": "stdio", "command": words[0], "args": words[1:], "env": by_reference(server.env)}
