@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kedi_lang.adapters.harness.settings import SANDBOXES, Settings, sandbox
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.state import AgentState
 from kedi_lang.errors import ConfigurationError, KediExecutionError
 
 MOST_AGENTS = 100
 MOST_TURNS = 8
-_SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 
 
 def _check_range(owner: object, name: str, cap: float, *, optional: bool = False) -> None:
@@ -74,29 +74,26 @@ class Ancestry:
     def policies_for(self, state: AgentState) -> list[ApprovalPolicy | None]:
         """A child with no policy of its own follows those above it."""
         own = [state.approval or None] if state.approval or not self.policies else []
-        return [
-            policy
-            for index, policy in enumerate([*own, *self.policies])
-            if policy not in [*own, *self.policies][:index]
-        ]
+        policies = [*own, *self.policies]
+        return [policy for index, policy in enumerate(policies) if policy not in policies[:index]]
 
 
 def confinement(parent: AgentState, child: AgentState, name: str) -> dict[str, Any]:
     """The settings that `child` takes over from `parent`. Raises if it asks for more than the parent has."""
     outer, inner = parent.settings, child.settings
-    if (
-        "cwd" in outer
-        and "cwd" in inner
-        and not Path(inner["cwd"]).resolve().is_relative_to(Path(outer["cwd"]).resolve())
-    ):
+    if "cwd" in outer and "cwd" in inner and not _folder(inner).is_relative_to(_folder(outer)):
         raise KediExecutionError(
             f"the subagent {name} has a cwd outside its parent's", hint=f"Keep it under {outer['cwd']}."
         )
-    widest = outer.get("sandbox", "workspace-write")
-    if inner.get("sandbox") in _SANDBOXES and inner["sandbox"] not in _SANDBOXES[: _SANDBOXES.index(widest) + 1]:
+    if "sandbox" in inner and SANDBOXES.index(sandbox(inner)) > SANDBOXES.index(widest := sandbox(outer)):
         raise KediExecutionError(f"the subagent {name} has a wider sandbox than its parent", hint=f"Use {widest}.")
     if inner.get("approval_policy", "untrusted") not in ("untrusted", outer.get("approval_policy")):
         raise KediExecutionError(
             f"the subagent {name} asks for fewer approvals than its parent", hint="Remove its approval_policy."
         )
     return {key: outer[key] for key in ("cwd", "sandbox") if key in outer}
+
+
+def _folder(settings: Settings) -> Path:
+    """Where a harness would work, whether or not the folder exists yet."""
+    return Path(str(settings["cwd"] or ".")).expanduser().resolve()

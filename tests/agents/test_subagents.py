@@ -85,6 +85,22 @@ def test_a_child_cannot_widen_its_parents_sandbox(provider):
     assert "wider sandbox" in failure(program).message
 
 
+@pytest.mark.parametrize(
+    ("parent", "child", "words"),
+    [
+        ("cwd: .", "cwd: `'~'`", "cwd outside"),
+        ("cwd: work", "cwd: `None`", "cwd outside"),
+        ("sandbox: read-only", "sandbox: `None`", "wider sandbox"),
+        ("sandbox: open", "sandbox: read-only", "sandbox cannot be 'open'"),
+    ],
+)
+def test_a_childs_settings_are_read_as_a_harness_reads_them(provider, tmp_path, monkeypatch, parent, child, words):
+    monkeypatch.chdir(tmp_path)
+    program = team(f"  > settings:\n    {child}\n", f"  > settings:\n    {parent}\n")
+    assert words in failure(program + "> task [t]: scout:\n  >> look\n> await: t").message
+    assert provider.requests == []
+
+
 def test_a_task_gives_captures_or_its_output_type(provider):
     provider.script = lambda request: {"n": 3}
     task = "> task [t]: scout:\n  >> Count {}\n> await [a]: t\n> await [b]: t\n= `a.output.n + b.output.n, a.subagent`"

@@ -11,7 +11,6 @@ from kedi_lang.calls.request import Request
 
 Json = dict[str, Any]
 
-_SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 _APPROVAL_POLICIES = ("untrusted", "on-request", "never")
 
 
@@ -26,7 +25,7 @@ def thread_params(request: Request, model: str | None) -> Json:
         modelProvider=given.get("model_provider"),
         developerInstructions=request.instructions,
         cwd=settings.folder(given),
-        sandbox=settings.choice(given, "sandbox", _SANDBOXES, "workspace-write"),
+        sandbox=settings.sandbox(given),
         # Under the other policies Codex changes its workspace without asking.
         approvalPolicy=settings.choice(given, "approval_policy", _APPROVAL_POLICIES, "untrusted"),
         approvalsReviewer="user",

@@ -12,12 +12,19 @@ from kedi_lang.calls.errors import SharedCallError
 
 Settings = Mapping[str, Any]
 
+SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
+"""From the narrowest to the widest."""
+
 
 def folder(settings: Settings) -> str:
     given = settings.get("cwd") or "."
     if not isinstance(given, str | os.PathLike) or not (path := Path(given).expanduser()).is_dir():
         raise _bad(settings, "cwd", f"a folder that exists; a relative path starts at {Path.cwd()}")
     return str(path.resolve())
+
+
+def sandbox(settings: Settings) -> str:
+    return str(choice(settings, "sandbox", SANDBOXES, "workspace-write"))
 
 
 def variables(settings: Settings) -> dict[str, str]:
