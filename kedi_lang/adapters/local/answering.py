@@ -13,9 +13,10 @@ from kedi_lang.calls.request import CallKind, Message, Request
 
 
 def answer(request: Request, writer: Writer) -> str:
-    if request.output is None:
+    if request.output is None or not request.output.json_schema.get("properties"):
         system = [("system", request.instructions)] if request.instructions else []
-        return write_text([*system, *_turns(request.messages)], writer)
+        whole = [*system, *_turns(request.messages)]
+        return write_json(whole, request.output.json_schema, writer) if request.output else write_text(whole, writer)
     blanks = blanks_of(request.parts, request.output.json_schema)
     text = claim_question(request.text) if request.kind is CallKind.CLAIM else request.text
     asked = ("user", question(text, blanks, request.instructions))

@@ -67,8 +67,14 @@ def words_rule(words: list[str]) -> str:
     return " | ".join(json.dumps(word, ensure_ascii=False) for word in words)
 
 
-def resolve(schema: Schema, root: Schema) -> Schema:
-    if target := root.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2]):
+def keywords(schema: Schema | bool) -> Schema:
+    """`true` and `false` are schemas too, and have none."""
+    return {} if isinstance(schema, bool) else schema
+
+
+def resolve(given: Schema | bool, root: Schema) -> Schema:
+    schema = keywords(given)
+    if target := keywords(root.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], {})):
         return {**target, **{key: value for key, value in schema.items() if key != "$ref"}}
     return schema
 
@@ -86,7 +92,7 @@ def _decodable(schema: Schema | bool) -> Any:
     if "properties" in schema:
         kept["properties"] = {name: _decodable(part) for name, part in schema["properties"].items()}
         kept.setdefault("additionalProperties", not schema["properties"])
-    if keys := schema.get("propertyNames", {}).get("enum"):
+    if keys := [key for key in keywords(schema.get("propertyNames", {})).get("enum", ()) if isinstance(key, str)]:
         kept["properties"] = dict.fromkeys(keys, kept.get("additionalProperties", True))
         kept["additionalProperties"] = False
     if schema.get("type") == "integer" and isinstance(schema.get("multipleOf"), int):

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from kedi_lang.adapters.local.grammar import (
     Schema,
     json_rule,
+    keywords,
     line_grammar,
     number_rule,
     resolve,
@@ -107,7 +108,7 @@ def claim_question(claim: str) -> str:
 
 def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
     label, notes = name.replace("_", " "), list(_descriptions(name, field, root, set()))
-    others = [option for option in field.get("anyOf", ()) if option.get("type") != "null"]
+    others = [option for option in field.get("anyOf", ()) if keywords(option).get("type") != "null"]
     is_optional = len(others) == 1 and len(field["anyOf"]) == 2
     if is_optional:
         field = resolve(others[0], root)
@@ -130,8 +131,9 @@ def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
     return Blank(name, lead or f"{label}:", grammar, words, kind == "string", "\n".join(notes), is_bounded)
 
 
-def _descriptions(name: str, field: Schema, root: Schema, seen: set[str]) -> Iterator[str]:
+def _descriptions(name: str, given: Schema | bool, root: Schema, seen: set[str]) -> Iterator[str]:
     """What the author said about a value and its parts. The grammar shows the model everything else."""
+    field = keywords(given)
     if field.get("$ref") in seen:
         return
     if "$ref" in field:

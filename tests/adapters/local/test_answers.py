@@ -11,7 +11,8 @@ from tokenizers import Tokenizer
 from kedi_lang.adapters.local.writer import before_loop
 from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
 from kedi_lang.calls.events import Notice, TextArrived
-from kedi_lang.calls.request import CallKind, Message
+from kedi_lang.calls.json_schemas import GivenSchema
+from kedi_lang.calls.request import CallKind, Message, Request
 from tests.support.embedded import CACHE, SMALL_MODEL
 
 END_OF_TURN = 2
@@ -62,6 +63,22 @@ def test_constraints_hold_even_against_the_prompt(small):
     values = small.fill("It got 90 stars. It got [stars] stars. [code] [pair] [wait] [odd] [anything]", fields)
     assert 1 <= values["stars"] <= 5
     assert values.keys() == fields.keys()
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "object"},
+        {"type": "object", "properties": {"legs": True}},
+        {"type": "object", "properties": {"legs": {"$ref": "#/$defs/any"}}, "$defs": {"any": True}},
+        {"type": "object", "properties": {"dog": {"type": "object", "properties": {"legs": True}}}},
+        {"type": "object", "properties": {"legs": {"anyOf": [{"type": "integer"}, False], "propertyNames": True}}},
+    ],
+)
+def test_a_given_schema_may_have_no_properties_or_hold_booleans(small, schema):
+    output = GivenSchema(schema)
+    request = Request(CallKind.QUESTION, ("How many legs has a dog?",), output, model=small.model)
+    assert isinstance(output.decode(small.start(request).result().text)["output"], dict)
 
 
 def test_claims_and_questions(small):

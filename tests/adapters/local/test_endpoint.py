@@ -8,6 +8,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from kedi_lang.secrets import redact
+from tests.support.programs import run
 
 HELLO = [{"role": "user", "content": "Say hello."}]
 
@@ -71,3 +72,23 @@ def test_an_agent_calls_a_tool_and_uses_its_result(small, output_type):
 
     assert "731" in str(small.submit(run()).result().output)
     assert asked in (["lamp"], ["lamps"])
+
+
+@pytest.mark.parametrize("adapter", ["langchain", "dspy"])
+def test_another_framework_fills_a_capture_from_a_tool(small, adapter):
+    program = f"""
+        @stock_of(product: str) -> int:
+            ###
+            Look up how many of a product are in stock.
+            ###
+            > tool:
+                risk: read_only
+            = `731`
+        > adapter: {adapter}
+        > model: {small.model}
+        >> We have 14 chairs. The number of chairs is [chairs: int].
+        > use: stock_of
+        [lamps: int] << How many lamps are in stock?
+        = `chairs, lamps`
+    """
+    assert run(program) == (14, 731)
