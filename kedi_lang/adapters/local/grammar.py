@@ -14,9 +14,11 @@ from typing import Any
 Schema = Mapping[str, Any]
 
 _PLAIN_KEYWORDS = frozenset(
-    {"$ref", "type", "const", "enum", "required", "minItems", "maxItems", "minLength", "maxLength"}
+    {"$ref", "type", "const", "enum", "required", "minLength", "maxLength"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 )
+# llguidance sets memory aside for each item, and aborts the process when it gets none.
+_MOST_ITEMS = 10_000
 _FORMATS = frozenset({"date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])?"
 _URL_PART = r"[A-Za-z0-9._~:/?#@!$&()*+,;=%-]"
@@ -83,6 +85,7 @@ def _decodable(schema: Schema | bool) -> Any:
     if isinstance(schema, bool):
         return schema
     kept = {key: value for key, value in schema.items() if key in _PLAIN_KEYWORDS}
+    kept |= {key: schema[key] for key in ("minItems", "maxItems") if key in schema and schema[key] <= _MOST_ITEMS}
     for key in ("items", "additionalProperties"):
         if key in schema:
             kept[key] = _decodable(schema[key])

@@ -8,6 +8,7 @@ from huggingface_hub import hf_hub_download
 from pydantic import BaseModel, EmailStr, Field, HttpUrl
 from tokenizers import Tokenizer
 
+from kedi_lang.adapters.local.grammar import json_rule
 from kedi_lang.adapters.local.writer import before_loop
 from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
 from kedi_lang.calls.events import Notice, TextArrived
@@ -79,6 +80,12 @@ def test_a_given_schema_may_have_no_properties_or_hold_booleans(small, schema):
     output = GivenSchema(schema)
     request = Request(CallKind.QUESTION, ("How many legs has a dog?",), output, model=small.model)
     assert isinstance(output.decode(small.start(request).result().text)["output"], dict)
+
+
+@pytest.mark.parametrize("keyword", ["minItems", "maxItems"])
+def test_a_vast_number_of_items_is_left_to_validation(keyword):
+    assert keyword in json_rule({"type": "array", keyword: 3}, {})
+    assert keyword not in json_rule({"type": "array", keyword: 10**9}, {})
 
 
 def test_claims_and_questions(small):
