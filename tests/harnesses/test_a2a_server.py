@@ -206,6 +206,7 @@ def test_a_bad_schema_fails_the_task_before_the_model_runs(url, provider, send):
     for asked, words in [
         ({"schemaJson": "{", "schema": NUMBER}, "not JSON"),
         ({"schemaJson": '{"maximum": Infinity}'}, "finite"),
+        ({"schemaJson": r'{"title": "\ud800"}'}, "whole characters"),
         ({"schema": {"type": "nothing"}}, "not valid"),
         ({"schema": {"$ref": url + "/schema"}}, "remote $ref"),
         ({"schema": {"$id": url + "/schema"}}, "remote $id"),

@@ -108,9 +108,9 @@ def _compact(value: object) -> str:
 
 def _parsed(text: str, subject: str) -> object:
     try:
-        _compact(value := json.loads(text))
+        json.dumps(value := json.loads(text), ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{subject} is not JSON with finite numbers: {error}") from None
+        raise ValueError(f"{subject} is not JSON with finite numbers and whole characters: {error}") from None
     return value
 
 
