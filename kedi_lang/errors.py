@@ -78,6 +78,11 @@ class KediExecutionError(KediError):
         """The name of the class that the trace ends with."""
         return type(self.original or self).__name__
 
+    @property
+    def is_runaway(self) -> bool:
+        """Such a failure is never put off: going on with its siblings would double the work at every level."""
+        return isinstance(self.original, RecursionError)
+
     def render(self, use_color: bool = False) -> str:
         palette = Palette(use_color)
         lines = render_frames(self.frames, palette) + _conclusion(self.cause_name, self.message, self.hint, palette)

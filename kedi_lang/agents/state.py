@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 
-from kedi_lang.backends import BACKENDS, FRAMEWORK, BackendKind
+from kedi_lang.backends import FRAMEWORK, BackendKind
 from kedi_lang.calls.request import Backend
 
 if TYPE_CHECKING:
@@ -74,7 +74,4 @@ def _merged(earlier: Any, later: Any) -> Any:
 
 
 def kind_of(backend: Backend | Unset) -> BackendKind:
-    if backend is UNSET:
-        return FRAMEWORK
-    kind: BackendKind = getattr(backend.instance, "kind", None) or BACKENDS[backend.name].kind
-    return kind
+    return FRAMEWORK if backend is UNSET else backend.kind

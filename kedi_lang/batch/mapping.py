@@ -45,6 +45,9 @@ def map_here(run: Run, rows: Rows, options: MapOptions, partition: int | None = 
                 latest.last_map = result
         if owns_journal and run.journal and not job.errors and partition is None:
             clear_finished(run.journal, job)
+    if job.stopped_by is not None and job.stopped_by.is_runaway and run.row is not None:
+        # As it is, so that each job that it passes on its way out stops too.
+        raise job.stopped_by
     if job.stopped_by is not None or (job.errors and options.errors == "raise"):
         raise batch_error(job, result)
     return result

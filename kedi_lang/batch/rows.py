@@ -8,8 +8,9 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 from kedi_lang.agents.history import ConversationState
@@ -29,6 +30,7 @@ ROWS_THAT_MAY_FAIL_ALIKE = 20
 _SECONDS_BETWEEN_REPORTS = 0.1
 # About twice what a row holds while its call is out.
 _OBJECTS_A_ROW = 300
+_spare_threads = threading.Semaphore(256)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -74,15 +76,17 @@ class RowJob:
     def perform(self, concurrency: int) -> None:
         """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
         cell = self._run.cell
-        self._workers = min(concurrency, self.count)
-        if not self._workers:
+        if not self.count:
             return
         try:
             self._report()
-            with collecting_seldom(_OBJECTS_A_ROW * self._workers):
-                for _ in range(self._workers):
+            with self._threads(min(concurrency, self.count)) as threads:
+                self._workers = threads or 1
+                for _ in range(threads):
                     context = contextvars.copy_context()
                     threading.Thread(target=context.run, args=(self._take_rows,), name="kedi-row", daemon=True).start()
+                if not threads:
+                    self._take_rows()
                 cell.wait(self._over)
             self._over.result()
         except BaseException:
@@ -97,6 +101,20 @@ class RowJob:
         """Whether a journal entry made for `row_key` belongs to one of this job's rows."""
         digest, _, rank = row_key.removeprefix(self._prefix).partition("/")[0].partition(":")
         return re.fullmatch(r"[0-9]{1,18}", rank) is not None and int(rank) < self._ranks[digest]
+
+    @contextmanager
+    def _threads(self, wanted: int) -> Iterator[int]:
+        """Jobs inside rows share a stock, or a procedure that maps itself would start threads without end."""
+        if self._run.row is None:
+            with collecting_seldom(_OBJECTS_A_ROW * wanted):
+                yield wanted
+            return
+        taken = sum(_spare_threads.acquire(blocking=False) for _ in range(wanted))
+        try:
+            yield taken
+        finally:
+            if taken:
+                _spare_threads.release(taken)
 
     def _take_rows(self) -> None:
         try:
@@ -142,10 +160,12 @@ class RowJob:
     def _note_failure(self, position: int, error: KediExecutionError) -> None:
         with self._lock:
             self.errors[position] = error
-            if self.stopped_by is not None or not (isinstance(error, SharedCallError) or self._first_rows_fail_alike()):
+            is_runaway = self._run.row is not None and error.is_runaway
+            is_shared = is_runaway or isinstance(error, SharedCallError)
+            if self.stopped_by is not None or not (is_shared or self._first_rows_fail_alike()):
                 return
             self.stopped_by = error
-        if isinstance(error, SharedCallError) and error.cancels_sent_calls:
+        if is_runaway or (isinstance(error, SharedCallError) and error.cancels_sent_calls):
             self._run.cancel()
 
     def _first_rows_fail_alike(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kedi_lang.backends import BACKENDS, CAPABILITY_NAMES, HARNESS, BackendFacts
@@ -23,7 +23,7 @@ def facts_of(backend: Backend) -> BackendFacts:
 
 
 def is_harness(backend: Backend) -> bool:
-    return (getattr(backend.instance, "kind", None) or BACKENDS[backend.name].kind) == HARNESS
+    return backend.kind == HARNESS
 
 
 def changes_things(request: Request) -> bool:
@@ -61,7 +61,7 @@ def admit(request: Request, budgets: Sequence[Budget]) -> Request:
             raise _lacking(capability, reason, request.backend.name)
     if request.backend.name == "dspy" and any(server.transport != "stdio" for server in request.mcp_servers):
         raise MissingAdapterCapabilityError("mcp", "dspy", hint="It reaches MCP servers over stdio only.")
-    _check_size(request)
+    check_size(request.instructions, request.parts)
     return request
 
 
@@ -92,11 +92,12 @@ def _lacking(capability: str, reason: str, backend: str) -> MissingAdapterCapabi
     return MissingAdapterCapabilityError(capability, backend, hint=f"It is needed by {reason.rstrip(':')}. {advice}")
 
 
-def _check_size(request: Request) -> None:
-    texts = [request.instructions or "", *(part for part in request.parts if isinstance(part, str))]
-    # No character takes more than four bytes, so most prompts need no encoding to be measured.
-    if 4 * sum(map(len, texts)) > MAX_PROMPT_BYTES:
-        size = sum(len(text.encode(errors="replace")) for text in texts)
+def check_size(instructions: str | None, parts: Iterable[object]) -> None:
+    texts = [instructions or "", *[part for part in parts if isinstance(part, str)]]
+    # A character takes one to four bytes, so only a prompt near the limit is encoded to be measured.
+    if 4 * (size := sum(map(len, texts))) > MAX_PROMPT_BYTES:
+        if size <= MAX_PROMPT_BYTES:
+            size = sum(len(text.encode(errors="replace")) for text in texts)
         if size > MAX_PROMPT_BYTES:
             raise ModelCallError(
                 f"the prompt is {size / 1e6:.1f} MB, past the limit of {MAX_PROMPT_BYTES // 1_000_000} MB",

@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from kedi_lang.backends import BACKENDS, BackendKind
 from kedi_lang.calls.usage import Usage
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ class Backend:
     """The body of `> agent: acp:` or `> agent: a2a:`, or keywords for the adapter's constructor."""
     instance: object | None = None
     """An adapter that the caller built and still owns."""
+
+    @property
+    def kind(self) -> BackendKind:
+        kind: BackendKind = getattr(self.instance, "kind", None) or BACKENDS[self.name].kind
+        return kind
 
 
 class ChatEndpoint(Protocol):

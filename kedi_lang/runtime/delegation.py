@@ -139,11 +139,7 @@ class Delegator:
             raise MissingAdapterCapabilityError(
                 "background_subagents", backend.name, hint="Delegate in the foreground."
             )
-        schema = None
-        if final_schema is not None:
-            from kedi_lang.calls.json_schemas import GivenSchema
-
-            schema = GivenSchema(final_schema)
+        schema = None if final_schema is None else self._run.session.engine.given_schema(final_schema)
         child = self.start(name, [task], schema, earlier)
         if earlier is not None:
             earlier.was_continued = True

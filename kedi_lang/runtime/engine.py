@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from typing import TYPE_CHECKING
 
 from kedi_lang.adapters.pool import AdapterPool
 from kedi_lang.agents.mcp import McpConnections
 from kedi_lang.calls.cassette import Cassette
+from kedi_lang.calls.errors import ModelCallError
 from kedi_lang.calls.ledger import Ledger
 from kedi_lang.calls.loop import BackgroundLoop
 from kedi_lang.runtime.configuration import CassetteChoice
+
+if TYPE_CHECKING:
+    from kedi_lang.calls.schema import OutputSchema
+    from kedi_lang.calls.schema_checker import SchemaChecker
 
 LEDGER = Ledger()
 """Every call of this process."""
@@ -22,6 +28,7 @@ class Engine:
         self.adapters = AdapterPool()
         self.mcp = McpConnections()
         self._cassettes: dict[CassetteChoice, Cassette] = {}
+        self._checker: SchemaChecker | None = None
         self._lock = threading.Lock()
 
     def cassette(self, choice: CassetteChoice) -> Cassette:
@@ -30,12 +37,25 @@ class Engine:
                 self._cassettes[choice] = Cassette(choice.path, choice.mode)
             return self._cassettes[choice]
 
+    def given_schema(self, schema: object) -> OutputSchema:
+        """One that a model wrote. Raises `ValueError` if it cannot be used."""
+        from kedi_lang.calls.schema_checker import CallerSchema, SchemaChecker
+
+        with self._lock:
+            self._checker = self._checker or SchemaChecker()
+        try:
+            return CallerSchema(schema, self._checker)
+        except ModelCallError as error:
+            raise ValueError(error.message) from None
+
     def close(self) -> None:
         try:
             self.loop.close(self._release)
         finally:
             for cassette in self._cassettes.values():
                 cassette.close()
+            if self._checker is not None:
+                self._checker.close()
 
     async def _release(self) -> None:
         await asyncio.gather(self.adapters.aclose(), self.mcp.aclose(), return_exceptions=True)

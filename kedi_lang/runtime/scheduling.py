@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from kedi_lang.agents.requests import request_for
 from kedi_lang.agents.selection import settle
 from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.admission import changes_things
+from kedi_lang.calls.admission import changes_things, check_size
 from kedi_lang.calls.context import CallContext
 from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.events import CallFinished, CallRecord, CallStarted
@@ -156,6 +156,8 @@ def start_call(
     scheduling = configuration.scheduling()
     state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
     known = [part for part in parts if not isinstance(part, PendingCapture)]
+    # Before a cassette joins the parts, which may be one large value many times over.
+    check_size(None, known)
     request = request_for(state, kind, tuple(known) if len(known) == len(parts) else (), output)
     host = CallHost(run, place, state, start_call) if needs_host(state, request) else None
     request = host.equip(request) if host else request

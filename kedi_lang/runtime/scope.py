@@ -26,6 +26,10 @@ NOTHING: Final[Mapping[str, Any]] = {}
 _PYTHON_BUILTINS = vars(builtins)
 
 
+class _OwnChecks(dict[str, TypeCheck | None]):
+    """A scope's copy of the checks that it shared."""
+
+
 class Scope(dict[str, Any]):
     """A branch or a loop iteration. `scope[name]` looks outward, waits for a pending capture and raises `NameError`.
 
@@ -55,7 +59,8 @@ class Scope(dict[str, Any]):
 
     def declare(self, name: str, value: Any, check: TypeCheck | None = None) -> None:
         if self.checks.get(name) is not check:
-            self.checks = {**self.checks, name: check}
+            own = self.checks = self.checks if type(self.checks) is _OwnChecks else _OwnChecks(self.checks)
+            own[name] = check
         if name in self.pending:
             self.pending = {other: capture for other, capture in self.pending.items() if other != name}
         self[name] = value

@@ -17,13 +17,13 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from starlette.routing import Route
 
 from kedi_lang.adapters.a2a import structured
+from kedi_lang.calls.schema_checker import SchemaChecker
 from kedi_lang.serving.access import Access
 from kedi_lang.serving.dispatch import Dispatcher
 from kedi_lang.serving.executor import NewTasksOnly, ProfileExecutor
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.memory import BoundedTaskStore
 from kedi_lang.serving.profile import ServedProfile
-from kedi_lang.serving.schemas import SchemaChecker
 from kedi_lang.version import __version__
 
 _SECONDS_TO_FINISH = 2

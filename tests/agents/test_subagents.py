@@ -37,6 +37,13 @@ def test_a_child_gets_its_profile_and_the_parents_model_and_nothing_else(provide
     assert (child.body["model"], child.prompts, child.tools) == ("boss", ["look"], {})
 
 
+def test_a_schema_that_would_take_years_to_apply_is_given_up(provider, monkeypatch):
+    monkeypatch.setattr("kedi_lang.calls.schema_checker._SECONDS_TO_CHECK", 1)
+    schema = {"type": "object", "properties": {"n": {"type": "string", "pattern": "^(a+)+$"}}}
+    scripted(provider, lambda request: {"n": "a" * 80 + "b"}, delegate(final_schema=schema))
+    assert "the schema was not checked within 1 s" in failure(team() + ASK).message
+
+
 def test_only_the_latest_run_of_a_conversation_continues(provider):
     again = "continue_subagent", {"run_id": "scout-1", "task": "more"}
     scripted(provider, lambda request: "+".join(request.prompts), delegate(), again, again)

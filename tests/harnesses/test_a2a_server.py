@@ -230,7 +230,7 @@ def test_a_bad_schema_fails_the_task_before_the_model_runs(url, provider, send):
     ],
 )
 def test_a_schema_that_cannot_be_applied_fails_only_its_own_task(url, provider, send, monkeypatch, schema, words):
-    monkeypatch.setattr("kedi_lang.serving.schemas._SECONDS_TO_CHECK", 1)
+    monkeypatch.setattr("kedi_lang.calls.schema_checker._SECONDS_TO_CHECK", 1)
     provider.script = lambda request: {"n": 1} if request.prompt == "count" else {"output": "a" * 60 + "!"}
     result = outcome(send(url, "spell", asked={"schemaJson": json.dumps(schema)}))
     assert result.startswith("failed") and words in result

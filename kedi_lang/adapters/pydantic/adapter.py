@@ -16,6 +16,7 @@ from kedi_lang.calls.adapter import Channel
 from kedi_lang.calls.errors import ModelCallError, SharedCallError
 from kedi_lang.calls.request import EMBEDDED_MODEL, Reply, Request
 from kedi_lang.calls.usage import Usage
+from kedi_lang.secrets import remember_environment_secrets
 
 
 class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
@@ -23,6 +24,7 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections = model, retries
         if isinstance(model, str) and not model.startswith("local:") and not defer_model_check:
+            remember_environment_secrets()
             build_model(model_id(model))
         self.start_afresh()
 

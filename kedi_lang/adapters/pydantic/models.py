@@ -12,7 +12,6 @@ from pydantic_ai.providers import infer_provider_class
 from kedi_lang.adapters import http_errors
 from kedi_lang.calls.errors import MissingExtraError, SharedCallError
 from kedi_lang.calls.request import ChatEndpoint
-from kedi_lang.secrets import remember_environment_secrets
 from kedi_lang.suggest import did_you_mean
 
 _EXTRAS = ("anthropic", "bedrock", "cohere", "google", "groq", "huggingface", "mistral", "openrouter", "xai")
@@ -29,7 +28,6 @@ def model_id(name: str) -> str:
 
 def build_model(name: str) -> Model:
     """Imports the provider's SDK, so it belongs on a worker thread."""
-    remember_environment_secrets()
     provider, colon, _ = name.partition(":")
     if not colon:
         # This also keeps out Pydantic AI's "test" model, which makes answers up.

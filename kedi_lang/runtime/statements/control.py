@@ -110,6 +110,8 @@ def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
             try:
                 body(scope, run)
             except Exception as error:
+                if getattr(error, "is_runaway", False):
+                    raise
                 run.started.append(error)
     finally:
         run.agent, run.budgets = agent, budgets

@@ -1,4 +1,4 @@
-"""Applies callers' schemas in a process of its own.
+"""Applies the schemas of remote callers and delegating models in a process of its own.
 
 A few bytes of `pattern` or `$ref` can take years to check, and nothing stops a thread that is matching a pattern.
 """
@@ -68,6 +68,6 @@ class CallerSchema(OutputSchema):
 
 
 def _started() -> subprocess.Popen[bytes]:
-    # -P keeps the working directory's files from shadowing a package. Ctrl-C is for the server, which ends the worker.
+    # -P keeps the working directory's files from shadowing a package. Ctrl-C is for the parent, which ends the worker.
     command, pipe = [sys.executable, "-P", "-m", _WORKER, str(_SECONDS_TO_CHECK)], subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)

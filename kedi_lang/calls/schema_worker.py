@@ -18,7 +18,7 @@ def main(seconds: float) -> None:
     warnings.simplefilter("ignore")
     with open(os.devnull, "w") as nowhere:
         for line in sys.stdin.buffer:
-            # This watchdog needs no interpreter lock, and also works once the server is gone.
+            # This watchdog needs no interpreter lock, and also works once the parent is gone.
             faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
             outcome = _outcome(line)
             faulthandler.cancel_dump_traceback_later()
