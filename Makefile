@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST_PYTHON ?= 3.13
+KERNEL_TEST_TOOLS := hypothesis jupyter-kernel-test nbval papermill psutil pytest pytest-timeout pytest-xdist
 
-.PHONY: tour test lab bench record check-extension lock
+.PHONY: tour test test-oldest test-newest lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -15,6 +17,23 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+## Run the kernel's tests on the lowest versions that pyproject.toml allows, which include ipykernel 6.
+test-oldest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/oldest
+	$(call test-kernel-in,$(VENV)/oldest,--resolution lowest-direct)
+
+## Run the kernel's tests on Python 3.13, or on NEWEST_PYTHON.
+test-newest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/newest
+	$(call test-kernel-in,$(VENV)/newest,--constraint requirements.lock)
+
+# The tools go in second, and uv leaves alone what is installed and fits.
+define test-kernel-in
+	$(BIN)/uv pip install --quiet --python $(1) --compile-bytecode $(2) --editable .
+	$(BIN)/uv pip install --quiet --python $(1) --compile-bytecode $(KERNEL_TEST_TOOLS)
+	$(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile tests/kernel
+endef
 
 ## Open the example notebooks in JupyterLab.
 lab: $(VENV)/installed-lab
