@@ -16,6 +16,7 @@ import pytest
 from kedi_lang.backends import BACKENDS
 from kedi_lang.cli import main
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
+from tests.support.kernels import Kernel
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -92,6 +93,26 @@ def test_the_examples_run_and_print_what_the_page_says(name, provider, capsys, m
             ran += 1
             assert example.output in (None, capsys.readouterr().out), example.code
     assert ran
+
+
+def outputs_of(page, kernel_name, folder, **variables):
+    cells = [one.code for one in examples_of(DOCS / page) if one.language in ("kedi", "python")]
+    with Kernel(kernel_name, folder, **variables) as kernel:
+        ran = [kernel.run(cell) for cell in cells]
+    assert [cell.reply["status"] for cell in ran] == ["ok"] * len(cells), [cell.outputs for cell in ran]
+    assert [cell.stream("stderr") for cell in ran] == [""] * len(cells)
+    return [output.get("data", output) for cell in ran for output in cell.outputs]
+
+
+def test_getting_started_runs_in_a_notebook_and_replays_with_no_key(provider, tmp_path):
+    made = outputs_of("getting-started.md", "python3", tmp_path, **provider.env)
+    assert "urgency" in made[-2]["text/plain"]
+    assert len(provider.requests) == 4
+    assert outputs_of("getting-started.md", "python3", tmp_path, KEDI_CASSETTE_MODE="replay") == made
+
+
+def test_the_cells_of_the_notebooks_page_run_in_the_kedi_kernel(provider, tmp_path):
+    assert outputs_of("notebooks.md", "kedi", tmp_path, **provider.env)[0]["text/plain"].isdigit()
 
 
 def test_every_example_parses():
