@@ -1,7 +1,7 @@
 """Kedi: a sentence with typed holes is a model call. In a notebook, `%load_ext kedi` adds `%%kedi`."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kedi import errors
 from kedi_lang import latest
@@ -10,11 +10,7 @@ from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.subagents import SubagentUsageLimits
 from kedi_lang.agents.tools import tool
-from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
 from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
-from kedi_lang.api.functions import bind, query
-from kedi_lang.api.functions import kedi_type as type
-from kedi_lang.api.sessions import InteractiveSession, interactive, usage
 from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded
 from kedi_lang.calls.mcp_spec import McpServerSpec
@@ -22,6 +18,12 @@ from kedi_lang.errors import KediPromiseLeak, LoopIterationLimitError
 from kedi_lang.runtime.promise import KediPromise, force
 from kedi_lang.runtime.types.metadata import Constraints
 from kedi_lang.version import __version__
+
+if TYPE_CHECKING:
+    from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
+    from kedi_lang.api.functions import bind, query
+    from kedi_lang.api.functions import kedi_type as type
+    from kedi_lang.api.sessions import InteractiveSession, interactive, usage
 
 __all__ = [
     "ApprovalDecision",
@@ -59,6 +61,12 @@ __all__ = [
     "usage",
 ]
 
+# These bring the parser and the interpreter, so they are imported at their first use.
+_HOMES = {
+    **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "caches"),
+    **dict.fromkeys(("bind", "query", "type"), "functions"),
+    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "sessions"),
+}
 _UPSTREAM_ONLY = (
     "on",
     "Capability",
@@ -72,6 +80,8 @@ _UPSTREAM_ONLY = (
 
 
 def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"kedi_lang.api.{_HOMES[name]}"), "kedi_type" if name == "type" else name)
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
     if name in ("agent_adapter", "agent_profile", "lang"):
@@ -79,6 +89,10 @@ def __getattr__(name: str) -> Any:
     if name in _UPSTREAM_ONLY:
         raise AttributeError(f"kedi.{name} is an upstream feature that is not supported")
     raise AttributeError(f"module 'kedi' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "last_map", "last_eval"})
 
 
 def load_ipython_extension(shell: Any) -> None:

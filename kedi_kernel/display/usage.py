@@ -22,14 +22,14 @@ class CellUsage:
     answered: int = 0
     replayed: int = 0
     failed: int = 0
-    failed_after_reply: int = 0
-    """Those that were paid for, which are also those that a cassette records."""
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = 0.0
     began: float = float("inf")
     ended: float = 0.0
     warnings: list[str] = field(default_factory=list)
+    failed_after_reply: int = 0
+    """The failed calls that were paid for. A cassette records them, so a replay counts the same."""
 
     def add(self, call: CallRecord) -> None:
         self.began, self.ended = min(self.began, call.reached_at), max(self.ended, call.finished_at or 0.0)

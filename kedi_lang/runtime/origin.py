@@ -38,6 +38,8 @@ class Origin:
     is_prelude: bool = False
     backend_selected: bool = False
     """An `> adapter:` or `> agent:` stands above in the same scope, and outranks any profile."""
+    only_local: str | None = None
+    """The one name in the innermost scope, where it is known that there can be no other."""
 
     def place(self, span: Span, kind: FrameKind | None = None) -> Place:
         kind = kind or (FrameKind.PROCEDURE if self.procedure else FrameKind.PROGRAM)
@@ -48,4 +50,5 @@ class Origin:
         return self.compiler(body, self.nested(procedure))
 
     def nested(self, procedure: str | None = None) -> Origin:
-        return replace(self, procedure=procedure or self.procedure, is_top_level=False, backend_selected=False)
+        procedure = procedure or self.procedure
+        return replace(self, procedure=procedure, is_top_level=False, backend_selected=False, only_local=None)

@@ -90,7 +90,12 @@ class Procedure(Mappable):
             if run is not None and run.session is self.session and run.thread == get_ident():
                 return self._invoke(run, arguments, keywords)
             run = Run(self.session) if run is None else Run.within_current(self.session)
-            return run.perform(self._invoke, run, arguments, keywords)
+            # `_invoke` waits for its own calls, which is most of what `Run.perform` would add.
+            token = CURRENT.set(run)
+            try:
+                return self._invoke(run, arguments, keywords)
+            finally:
+                run.end(token)
         except KediExecutionError as error:
             # The error has frames of its own; the interpreter's would only bury them in a Python traceback.
             raise error.with_traceback(None) from None
@@ -108,7 +113,8 @@ class Procedure(Mappable):
                 if type(value) is not exact:
                     self.checks[name].require(value, f"the argument {name} of {self.__name__}")
 
-        depth, agent, lender, overrides, budgets = run.depth, run.agent, run.lender, run.overrides, run.budgets
+        depth, agent, lender = run.depth, run.agent, run.lender
+        overrides, budgets = run.overrides, run.budgets
         if depth >= _DEPTH_THAT_NEEDS_ROOM:
             _make_room(depth)
         run.depth, run.agent, mark = depth + 1, self.agent, len(run.started)
@@ -123,7 +129,8 @@ class Procedure(Mappable):
         except BaseException as error:
             raise run.unwind(mark, error) from None
         finally:
-            run.depth, run.agent, run.lender, run.overrides, run.budgets = depth, agent, lender, overrides, budgets
+            run.depth, run.agent, run.lender = depth, agent, lender
+            run.overrides, run.budgets = overrides, budgets
         if len(run.started) > mark:
             run.join(mark)
         return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import cached_property
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -181,12 +181,16 @@ class Run:
                 self.join(0)
             return result
         finally:
-            CURRENT.reset(token)
-            self.thread = None
-            if self._parent is not None:
-                self.detach()
-            if self._owns_cell:
-                self.cell.close()
+            self.end(token)
+
+    def end(self, token: Token[Run | None]) -> None:
+        """`token` is from making this run the current one."""
+        CURRENT.reset(token)
+        self.thread = None
+        if self._parent is not None:
+            self.detach()
+        if self._owns_cell:
+            self.cell.close()
 
     def detach(self) -> None:
         if self._parent is not None and self._parent._children is not None:

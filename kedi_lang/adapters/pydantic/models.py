@@ -46,7 +46,7 @@ def build_model(name: str) -> Model:
             raise http_errors.missing_key(name, variable[1]) from None
         is_unknown = str(error).startswith("Unknown ") and provider not in _PROVIDERS
         if is_unknown and (near := did_you_mean(provider, _PROVIDERS)):
-            raise SharedCallError(f"there is no provider named {provider}", hint=near) from None
+            raise SharedCallError(f"there is no provider named {provider}", hint=f"{near} {_NAMING_HINT}") from None
         raise SharedCallError(str(error), hint=_NAMING_HINT if not variable else f"Set {variable[1]}.") from None
     return _without_retries(model)
 

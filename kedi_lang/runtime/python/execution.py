@@ -109,13 +109,15 @@ def _quick_expression(
 def _quick_assignment(code: CodeType, name: str, snippet: Snippet, place: Place, origin: Origin) -> Step:
     top, shielded = origin.top, _shielded(origin)
     function, mentioned, pending = FunctionType(code, top.namespace), snippet.mentioned, top.pending
+    is_outer = origin.only_local not in (None, name)
 
     def assign(scope: Scope, run: Run) -> object:
         try:
             if pending:
                 settle_reachable(mentioned, scope, top)
             value = function(scope)
-            if shielded is None and run.row is None and scope.rebind_if_plain(name, value):
+            nearest = scope.parent if is_outer else scope
+            if shielded is None and run.row is None and nearest.rebind_if_plain(name, value):
                 return ONWARD
             if (owner := accepting_owner(name, value, scope, run.row, shielded)) is not None:
                 owner.rebind(name, value)

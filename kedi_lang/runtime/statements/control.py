@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.agents.state import AgentState
@@ -63,9 +64,9 @@ def compile_conditional_loop(statement: nodes.ConditionalLoop, origin: Origin) -
 
 def compile_binder_loop(statement: nodes.BinderLoop, origin: Origin) -> Step:
     binder, evaluate = statement.binder.text, compile_expression(statement.iterable, origin)
-    body = origin.compile_body(statement.body)
+    shares_one_scope = not statement.map_body and all(_leaves_scope_alone(line, origin) for line in statement.body)
+    body = origin.compiler(statement.body, replace(origin.nested(), only_local=binder if shares_one_scope else None))
     map_body = origin.compile_body(statement.map_body) if statement.map_body else None
-    shares_one_scope = map_body is None and all(_leaves_scope_alone(line, origin) for line in statement.body)
 
     def visit(scope: Scope, run: Run) -> Any:
         items = _iterator(evaluate(scope, run))
