@@ -49,6 +49,14 @@ def main() -> None:
         report(
             f"Complete in backticks, {matches:,} matches / IPython", times["python"], times["ipython"], "ms", at_most=1
         )
+    # Here Kedi hands the question to IPython, so the ratio shows what that costs.
+    times = medians(
+        {
+            "ipython": completion(python, "x = reading_120.bit_", 2),
+            "python": completion(kedi, "%%kedi\n= `reading_120.bit_", 2),
+        }
+    )
+    print(f"Completing an attribute in backticks takes {times['python']:.1f} ms, and {times['ipython']:.1f} in IPython")
 
 
 if __name__ == "__main__":

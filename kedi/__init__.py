@@ -10,6 +10,7 @@ from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.subagents import SubagentUsageLimits
 from kedi_lang.agents.tools import tool
+from kedi_lang.api import shutdown as _shutdown  # noqa: F401 - registers its exit handler before the user's
 from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
 from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded

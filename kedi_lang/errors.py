@@ -62,6 +62,9 @@ class KediParseError(KediError):
 class KediExecutionError(KediError):
     """A failure while running. It gathers frames on its way out of procedures and imports."""
 
+    is_runaway = False
+    """Calls are nested past the limit. That is never put off: going on would double the work at every level."""
+
     def __init__(self, message: str, *, hint: str | None = None, original: BaseException | None = None) -> None:
         super().__init__(message, hint=hint)
         self.original = original
@@ -77,11 +80,6 @@ class KediExecutionError(KediError):
     def cause_name(self) -> str:
         """The name of the class that the trace ends with."""
         return type(self.original or self).__name__
-
-    @property
-    def is_runaway(self) -> bool:
-        """Such a failure is never put off: going on with its siblings would double the work at every level."""
-        return isinstance(self.original, RecursionError)
 
     def render(self, use_color: bool = False) -> str:
         palette = Palette(use_color)

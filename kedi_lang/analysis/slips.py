@@ -34,7 +34,7 @@ def slips(program: nodes.Program) -> list[Diagnostic]:
 
 def rendered_results(statements: Sequence[nodes.Statement], declared: str) -> Iterator[Diagnostic]:
     """Each `= <name>` of a body whose result is to be of the type `declared`, if no text is of that type."""
-    if declared.partition("[")[0] in _NEVER_TEXT:
+    if declared.partition("[")[0] in _NEVER_TEXT and "|" not in declared:
         for node in _own_nodes(statements):
             match node:
                 case nodes.Return(value=nodes.Text(parts=(nodes.Read(name=name),))):
@@ -47,7 +47,7 @@ def _cut_at_hashtags(text: Span, source: Source) -> Iterator[Diagnostic]:
         line = source.line(number)
         at = text_comment(line, len(line) - len(line.lstrip()))
         if line[at + 1 : at + 2].isidentifier() and not line.lstrip().startswith("#"):
-            message = f"{line[at:].split()[0][:40]} starts a comment, so the text ends before it"
+            message = f"the # in column {at + 1} starts a comment, so the text ends before it"
             hint = "Write \\# to keep it. If it is a comment, put a space after the #."
             yield Diagnostic(Span(number, at, number, len(line)), message, hint)
 
@@ -59,11 +59,11 @@ def _in_procedure(procedure: nodes.ProcedureDefinition, offset: int, source: Sou
     results = [node for node in own if isinstance(node, nodes.Return)]
     if isinstance(returns := getattr(procedure.returns, "base", procedure.returns), nodes.TypeName):
         yield from (slip.shifted(offset) for slip in rendered_results(procedure.body, returns.name))
-    for result in results:
-        match result.value:
-            case nodes.Text(parts=(str(word),)) if word in answers:
-                hint = f"For what the model gave, write = `{word}`"
-                yield Diagnostic(result.span.shifted(offset), f"the result is the word {word} itself", hint)
+    # Among several results, such a word may be a label: `= spam` or `= ham`.
+    match results:
+        case [nodes.Return(value=nodes.Text(parts=(str(word),))) as result] if word in answers:
+            hint = f"For what the model gave, write = `{word}`"
+            yield Diagnostic(result.span.shifted(offset), f"the result is the word {word} itself", hint)
     if answers and not results:
         yield from _missing_result(procedure, own, answers, offset, source)
 
@@ -77,14 +77,17 @@ def _missing_result(
             span = Span(number, row.end(1), number, row.end())
             yield Diagnostic(span, "this return is sent to the model as text", f"Write = `{row[2]}`")
             return
-    # Any other statement may put an answer to use.
-    if all(
-        isinstance(one, nodes.Template | nodes.RawInvoke | nodes.Directive | nodes.Instructions)
-        for one in procedure.body
-    ):
+    if all(map(_only_asks, procedure.body)):
         message = f"{procedure.name.text} has no = line, so what the model gives is lost"
         last = next(node.name.text for node in reversed(own) if isinstance(node, nodes.Capture | nodes.RawInvoke))
         yield Diagnostic(procedure.name.span.shifted(offset), message, f"End it with = `{last}`")
+
+
+def _only_asks(statement: nodes.Statement) -> bool:
+    """Any other statement may put an answer to use, or give the model tools that are the point of the call."""
+    if isinstance(statement, nodes.Directive):
+        return statement.name not in ("use", "mcp", "agent")
+    return isinstance(statement, nodes.Template | nodes.RawInvoke | nodes.Instructions)
 
 
 def _idle_comparisons(case: nodes.Case) -> Iterator[Diagnostic]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 from kedi_lang.api.configuration import current_configuration, load_dotenv_once
 from kedi_lang.api.options import RunOptions, layer_of
+from kedi_lang.api.shutdown import OPEN_SESSIONS
 from kedi_lang.calls.ledger import UsageReport
 from kedi_lang.errors import ConfigurationError
 from kedi_lang.runtime.arguments import ProgramArguments
@@ -31,7 +30,6 @@ _EXTENSIONS = Extensions(
     generate_body=Deferred("kedi_lang.suites.generation", "generate_body"),
 )
 
-_open_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 _default: Session | None = None
 _default_lock = threading.Lock()
 
@@ -53,7 +51,7 @@ def open_session(
         new_observer=new_observer,
         arguments=arguments,
     )
-    _open_sessions.add(session)
+    OPEN_SESSIONS.add(session)
     return session
 
 
@@ -69,12 +67,6 @@ def default_session() -> Session:
 def use_as_default(session: Session) -> None:
     global _default
     _default = session
-
-
-@atexit.register
-def _close_sessions() -> None:
-    for session in list(_open_sessions):
-        session.close()
 
 
 def usage() -> UsageReport:

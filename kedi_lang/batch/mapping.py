@@ -67,9 +67,10 @@ def row_job(
 
 @contextmanager
 def journalled(run: Run, name: str, options: MapOptions, partition: int | None = None) -> Iterator[bool]:
-    """Gives the run a journal, and says so, unless it has an outer job's. Beside a cassette, one is only read."""
+    """Gives the run a journal, and says so, unless it has an outer job's. A cassette gets one only to copy from."""
     journal = open_journal(name, resume=options.resume, partition=partition) if run.journal is None else None
-    if journal is None or (run.configured().cassette_choice() is not None and not os.path.exists(journal.path)):
+    cassette = run.configured().cassette_choice()
+    if journal is None or (cassette and not (cassette.mode == journal.mode == "auto" and os.path.exists(journal.path))):
         yield False
         return
     run.journal = journal

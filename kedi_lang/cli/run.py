@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from argparse import Namespace
 from contextlib import closing
@@ -43,7 +44,8 @@ def main(words: list[str]) -> int:
 
     for warning in unread_options(options.rest, source.text):
         print(printable(warning), file=sys.stderr)
-    has_cassette = options.cassette or os.environ.get("KEDI_CASSETTE") or "cassette" in source.text
+    # The program, or something that it imports, may set one itself.
+    has_cassette = options.cassette or os.environ.get("KEDI_CASSETTE") or re.search("cassette|import", source.text)
     if options.cassette_mode == "replay" and not has_cassette:
         raise ConfigurationError("there is no cassette to replay", hint="Name one with --cassette PATH.")
     _configure(options)

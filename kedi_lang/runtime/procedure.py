@@ -90,12 +90,15 @@ class Procedure(Mappable):
             if run is not None and run.session is self.session and run.thread == get_ident():
                 return self._invoke(run, arguments, keywords)
             run = Run(self.session) if run is None else Run.within_current(self.session)
-            # `_invoke` waits for its own calls, which is most of what `Run.perform` would add.
+            # `Run.perform`, without the cost of passing the arguments through it. `_invoke` joins its own calls.
             token = CURRENT.set(run)
             try:
                 return self._invoke(run, arguments, keywords)
+            except BaseException as error:
+                raise run.unwind(0, error) from None
             finally:
-                run.end(token)
+                CURRENT.reset(token)
+                run.end()
         except KediExecutionError as error:
             # The error has frames of its own; the interpreter's would only bury them in a Python traceback.
             raise error.with_traceback(None) from None
@@ -163,6 +166,8 @@ def _make_room(depth: int) -> None:
     if depth >= MAX_CALL_DEPTH:
         message = f"procedure calls are nested deeper than the limit of {MAX_CALL_DEPTH}"
         hint = "Check that the recursion ends, or use a loop."
-        raise KediExecutionError(message, hint=hint, original=RecursionError(message))
+        error = KediExecutionError(message, hint=hint, original=RecursionError(message))
+        error.is_runaway = True
+        raise error
     if sys.getrecursionlimit() < _PYTHON_FRAMES:
         sys.setrecursionlimit(_PYTHON_FRAMES)

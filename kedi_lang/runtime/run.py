@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from functools import cached_property
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -181,11 +181,10 @@ class Run:
                 self.join(0)
             return result
         finally:
-            self.end(token)
+            CURRENT.reset(token)
+            self.end()
 
-    def end(self, token: Token[Run | None]) -> None:
-        """`token` is from making this run the current one."""
-        CURRENT.reset(token)
+    def end(self) -> None:
         self.thread = None
         if self._parent is not None:
             self.detach()

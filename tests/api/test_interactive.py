@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -77,3 +79,10 @@ def test_misuse_of_a_session_is_refused(provider):
     with pytest.raises(RuntimeError, match="closed"):
         session.execute("= a")
     assert {thread for thread in threading.enumerate() if "kedi" in thread.name} <= before
+
+
+def test_an_exit_handler_registered_after_the_import_finds_its_session_open():
+    script = (
+        "import atexit, kedi\natexit.register(lambda: print(session.execute('= late')))\nsession = kedi.interactive()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "late\n"

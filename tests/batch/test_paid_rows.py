@@ -216,6 +216,31 @@ def test_a_cassette_takes_over_the_answers_of_a_stopped_job(double, provider, jo
         assert not journal.exists()
 
 
+def test_a_replay_leaves_another_jobs_journal_alone(double, provider, monkeypatch, use_cassette):
+    use_cassette("auto")
+    double.map(range(2))
+    monkeypatch.delenv("KEDI_CASSETTE")
+    double.estimate(range(2))
+    use_cassette("replay")
+    double.map(range(2))
+    monkeypatch.delenv("KEDI_CASSETTE")
+    asked(provider)
+    assert double.map(range(3)) == [0, 2, 4]
+    assert asked(provider) == [2]
+
+
+def test_a_journals_answer_outranks_a_cassettes_failure(double, provider, monkeypatch, use_cassette):
+    use_cassette("auto")
+    provider.script = failing_at(0)
+    double.map([0], errors="keep")
+    monkeypatch.delenv("KEDI_CASSETTE")
+    provider.script = doubling
+    double.estimate([0])
+    use_cassette("auto")
+    asked(provider)
+    assert (double.map([0]), asked(provider)) == ([0], [])
+
+
 def test_a_refreshed_cassette_takes_nothing_from_the_journal(double, provider, use_cassette):
     double.estimate(range(2))
     asked(provider)

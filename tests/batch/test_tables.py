@@ -160,3 +160,10 @@ def test_a_row_cannot_rebind_a_shared_name(session, statement):
     session.execute(f"[total] = `0`\n@add(n: int):\n  [own] = `0`\n  `own += n`\n  {statement}")
     with pytest.raises(kedi.BatchError, match="a row cannot rebind total"):
         session.execute("= `add.map([1])`")
+
+
+def test_a_recursion_in_python_fails_only_its_own_row_of_a_nested_job(session):
+    session.execute("```\ndef dive(n):\n  return dive(n) if n else 0\n```\n@inner(n: int) -> int:\n  = `dive(n)`")
+    outer = session.execute('@outer(x) -> list:\n  = `inner.map([0, 1, 0], errors="keep")`\n= `outer`')
+    ((first, failed, last),) = outer.map(["a"])
+    assert (first, failed.cause_name, last) == (0, "RecursionError", 0)

@@ -109,7 +109,8 @@ class Take:
         asked = identity(request, channel.call.model)
         sample = await self._samples.number(self, request.text, request_id := digest(asked))
         call_id = digest([request_id, row, sample])
-        found = cassette.find(call_id) or self._adopted(call_id)
+        if (found := cassette.find(call_id)) is None or "reply" not in found:
+            found = self._adopted(call_id) or found
         if found is not None and (cassette.mode != "refresh" or call_id in cassette.made_here):
             try:
                 return _replayed(found, request, channel.call)
@@ -133,7 +134,7 @@ class Take:
             self._append({"failure": {"kind": type(error).__name__, "message": error.message}}, call)
 
     def _adopted(self, call_id: str) -> Entry | None:
-        if self._journal is None or not self._cassette.mode == self._journal.mode == "auto":
+        if self._journal is None or self._cassette.mode != "auto" or self._journal.mode != "auto":
             return None
         if (entry := self._journal.find(call_id)) is None or "reply" not in entry:
             return None
