@@ -276,3 +276,8 @@ def test_the_kernel_starts_beside_files_that_shadow_its_imports(tmp_path):
             "import sys\n{'pydantic', 'pydantic_ai', 'openai', 'pandas', 'aiohttp'} & {*sys.modules}"
         )
         assert loaded.text == "set()"
+
+
+def test_a_pasted_cell_may_be_indented_as_a_whole_and_have_windows_line_ends(kernel):
+    heading = "%%kedi\r\n" if kernel.name == "python3" else ""
+    assert kernel.run(f"{heading}    @grüße(x):\r\n    \t= Hallo <x>\r\n    = <grüße(Zoë)>").text == "Hallo Zoë"
