@@ -49,7 +49,7 @@ def main() -> None:
         report(
             f"Complete in backticks, {matches:,} matches / IPython", times["python"], times["ipython"], "ms", at_most=1
         )
-    # Here Kedi hands the question to IPython, so the ratio shows what that costs.
+    # Here Kedi hands the question to IPython, so the difference is what that costs.
     times = medians(
         {
             "ipython": completion(python, "x = reading_120.bit_", 2),

@@ -22,6 +22,7 @@ from kedi_kernel.traces import Traces
 from kedi_lang import latest
 from kedi_lang.api.configuration import load_dotenv_once
 from kedi_lang.api.sessions import open_session, use_as_default
+from kedi_lang.batch.errors import BatchError
 from kedi_lang.runtime.cell import Cell
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.secrets import remember_environment_secrets
@@ -35,7 +36,7 @@ _DEFINES = re.compile(r"^@\w+\(", re.MULTILINE)
 class _OpenCell:
     cell: Cell
     observer: CellObserver
-    earlier_map: object = field(default_factory=lambda: id(latest.last_map))
+    earlier_map: int = field(default_factory=lambda: id(latest.last_map))
     depth: int = 1
     """Magics such as `%%capture` run a cell within the cell."""
 
@@ -116,7 +117,7 @@ class Notebook:
         """The journal of a finished `.map` is gone, so running the cell again would pay for every row."""
         current = self._running.cell
         is_new = current is not None and current.observer.has_calls and current.earlier_map != id(latest.last_map)
-        if is_new and isinstance(error, Exception) and "kedi.last_map" not in str(getattr(error, "hint", "")):
+        if is_new and isinstance(error, Exception) and not isinstance(error, BatchError):
             self.warn("The result of this cell's .map is in kedi.last_map, so you need not run it again.")
 
     def show_error(self, error: BaseException) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from kedi_lang.analysis.definitions import Definitions
-from kedi_lang.analysis.library import Library
 from kedi_lang.backends import BACKENDS
 from kedi_lang.source import Diagnostic, Source, Span
 from kedi_lang.syntax import nodes
@@ -36,10 +35,10 @@ class _State:
 
 
 def unmet_needs(
-    program: nodes.Program, is_profile: Mapping[str, bool], library: Library
+    program: nodes.Program, is_profile: Mapping[str, bool], definitions: Definitions
 ) -> Iterator[tuple[Diagnostic, bool]]:
     """Each with whether it is an error. `is_profile` tells the kind of the top-level names."""
-    tracker = _Tracker(program.source, is_profile, Definitions(program, library))
+    tracker = _Tracker(program.source, is_profile, definitions)
     tracker.run(program.statements(), _State())
     for need, backend in tracker.unmet:
         able = ", ".join(name for name, facts in BACKENDS.items() if need.capability in facts.capabilities)

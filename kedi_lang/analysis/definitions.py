@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kedi_lang.analysis.library import Library
+from kedi_lang.analysis.outline import Outline
 from kedi_lang.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse
@@ -13,9 +14,8 @@ Definition = nodes.TypeDefinition | nodes.ProfileDefinition
 
 
 class Definitions:
-    def __init__(self, program: nodes.Program, library: Library) -> None:
-        self._library, self._start = library, program.source
-        self._outline = library.outline(program.source)
+    def __init__(self, program: nodes.Program, outline: Outline, library: Library) -> None:
+        self._outline, self._library, self._start = outline, library, program.source
         self._by_source = {program.source: _definitions_in(program)}
 
     def find(self, name: str, source: Source) -> tuple[Definition | None, Source]:

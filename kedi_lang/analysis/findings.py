@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kedi_lang.analysis.capabilities import unmet_needs
+from kedi_lang.analysis.definitions import Definitions
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.module_paths import candidate_files, find_module
 from kedi_lang.analysis.outline import Outline
@@ -49,7 +50,7 @@ def findings(program: nodes.Program, library: Library) -> list[Finding]:
         found.append(Finding(Diagnostic(span, f"there is no type named {name}", hint)))
     is_profile = {name: bound[-1][1].kind is SymbolKind.PROFILE for name, bound in outline.top.bindings.items()}
     is_profile |= {one.name: False for one in outline.declared if one.kind is SymbolKind.PROCEDURE}
-    found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile, library))
+    found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile, Definitions(program, outline, library)))
     found += (Finding(fault, is_error=False) for fault in (*_redefinitions(outline), *slips(program)))
     if not outline.binds_unseen_names:
         found += _unknown_names(program, outline)

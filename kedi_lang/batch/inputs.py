@@ -15,7 +15,7 @@ from kedi_lang.batch.errors import empty_cell
 from kedi_lang.batch.options import MapOptions
 from kedi_lang.errors import KediKeyExecutionError, KediTypeExecutionError
 from kedi_lang.runtime.mappable import Mappable
-from kedi_lang.runtime.types.checks import TypeCheck, describe
+from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.suggest import did_you_mean
 
@@ -105,16 +105,13 @@ class Rows:
 
 def plain(cell: Any) -> Any:
     """A table's cell as a Python value. Every kind of missing one is `None`."""
+    if is_missing(cell):
+        return None
     kind = type(cell)
-    if kind is float:
-        return None if cell != cell else cell
     if kind.__module__ == "numpy":
         return [plain(item) for item in cell] if cell.shape else plain(_item(cell))
-    if kind.__module__.startswith("pandas"):
-        if kind.__name__ in ("NAType", "NaTType"):
-            return None
-        if kind.__name__ in ("Timestamp", "Timedelta"):
-            return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
+    if kind.__module__.startswith("pandas") and kind.__name__ in ("Timestamp", "Timedelta"):
+        return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
     return cell
 
 

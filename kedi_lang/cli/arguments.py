@@ -59,10 +59,10 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 
 def unread_options(words: list[str], program: str) -> list[str]:
     """A warning for each option that Kedi does not know, if the program cannot be reading it either."""
-    if re.search(r"\bargs\b|>\s*import\b", program):
+    flags = [word.partition("=")[0] for word in words if re.match(r"--\w", word)]
+    if not flags or re.search(r"\bargs\b|>\s*import\b", program):
         return []
     known = re.findall(r"--[a-z-]+", _parser().format_help())
-    flags = (word.partition("=")[0] for word in words if re.match(r"--\w", word))
     return [
         f"Nothing reads the option {flag}. "
         + (_MAGIC_FLAGS.get(flag) or did_you_mean(flag, known) or "See kedi --help.")

@@ -180,16 +180,14 @@ def _context_for(
 ) -> CallContext:
     engine, cell = run.session.engine, run.cell
     choice = configuration.cassette_choice()
-    cassette = engine.cassette(choice) if choice else run.journal
+    cassette, lender = (engine.cassette(choice), run.journal) if choice else (run.journal, None)
     sketch = tuple(None if isinstance(part, PendingCapture) else part for part in parts)
     return CallContext(
         channel=Channel(call.record, cell.emit, streaming=cell.observer.streaming and run.row is None),
         adapter_for=engine.adapters.adapter_for,
         throttle=run.throttle or _own_throttle(run, scheduling.workers),
         budgets=configuration.budgets + run.budgets,
-        take=None
-        if cassette is None
-        else (run.samples or cell.samples).reserve(cassette, sketch, choice and run.journal),
+        take=None if cassette is None else (run.samples or cell.samples).reserve(cassette, sketch, lender),
     )
 
 

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scope import TopScope
 from kedi_lang.runtime.types.annotations import unknown_type
 from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
-from kedi_lang.source import Diagnostic, Source
+from kedi_lang.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse_or_raise
 from kedi_lang.trace import FrameKind
@@ -159,11 +159,12 @@ class Session:
         for name, span in unbindable_types(program, self.directory_of(program.source), is_known):
             known = [known for known, value in top.visible().items() if is_type(value)] + defined_types(program)
             raise Place(program.source, span, FrameKind.TYPE_EXPRESSION, None).blame(unknown_type(name, known), depth)
-        self.caution(program.source, slips(program))
+        self._warn_of_slips(program)
 
-    def caution(self, source: Source, found: Iterable[Diagnostic]) -> None:
+    def _warn_of_slips(self, program: nodes.Program) -> None:
         """A file is compiled anew for each call of a bound function, and is warned of once."""
-        for slip in found:
+        source = program.source
+        for slip in slips(program):
             # A cell's number would differ in the next run, and fail nbval.
             where = "Line" if source.is_cell else f"{source.name}, line"
             text = f"{where} {slip.span.line}: {slip.message}. {slip.hint}"

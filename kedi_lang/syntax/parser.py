@@ -22,7 +22,7 @@ __all__ = ["Document", "Mode", "clear_cache", "parse", "parse_or_raise"]
 _CACHE = BlockCache()
 _OFFSET = attrgetter("offset")
 _START = Span(1, 0, 1, 0)
-# Fewer than a line's tree has, so a source of any length is collected the same few times.
+# The threshold grows with the source, so that a long one's tree is not walked again and again.
 _OBJECTS_A_LINE = 5
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from kedi_lang.errors import KediNameError, KediTypeExecutionError
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
-from kedi_lang.runtime.types.checks import TypeCheck, describe
+from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES, is_type
 from kedi_lang.suggest import did_you_mean
@@ -116,7 +116,7 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
         choices = [choice for item in given for choice in (item if isinstance(item, list | tuple) else [item])]
         if not choices:
             raise _not_a_type("this Literal has no choices", "Give it at least one value.")
-        if any(map(_is_missing, choices)):
+        if any(map(is_missing, choices)):
             raise _not_a_type("a choice of this Literal is a missing value", "Take the choices from column.dropna().")
         return choices
     if base is Annotated:
@@ -128,10 +128,6 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
         message = f"{base.__name__} takes {expected} type argument{'s' * (expected > 1)}, not {len(arguments)}"
         raise _not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
     return [... if _is_ellipsis(argument) else _as_type(argument, values) for argument in arguments]
-
-
-def _is_missing(choice: object) -> bool:
-    return type(choice).__name__ in ("NAType", "NaTType") or (isinstance(choice, float) and choice != choice)
 
 
 def _is_ellipsis(annotation: nodes.Annotation) -> bool:

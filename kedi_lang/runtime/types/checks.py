@@ -87,6 +87,11 @@ class TypeCheck:
         return "Kedi converts nothing: convert the value in Python, or change the type."
 
 
+def is_missing(value: object) -> bool:
+    """Whether `value` is one of the ways in which a table marks a gap: `NaN`, `NA` or `NaT`."""
+    return value != value if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
+
+
 def describe(value: object) -> str:
     return "None" if value is None else f"the {type(value).__name__} {_BRIEF.repr(value)}"
 
