@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kedi_lang import latest
+from kedi_lang.batch.blocking import waits_for_models_alone
 from kedi_lang.batch.errors import BatchError, blank_batch_error
 from kedi_lang.batch.inputs import Rows
 from kedi_lang.batch.journals import clear_finished, open_journal
@@ -62,7 +63,18 @@ def row_job(
     label, prefix = rows.caller.function.__name__, f"{partition}." if partition else ""
     # A sorted or joined table often starts with gaps, which cost nothing and foretell nothing.
     has_whole_row = any(all(cell is not None for cell in row) for row in taken)
-    return RowJob(run, rows.caller, taken, count, label=label, key_prefix=prefix, overlooks_gaps=has_whole_row)
+    # The check is worth its time once for a table, but not once for each of its rows.
+    in_fibers = run.row is None and waits_for_models_alone(rows.caller)
+    return RowJob(
+        run,
+        rows.caller,
+        taken,
+        count,
+        label=label,
+        key_prefix=prefix,
+        overlooks_gaps=has_whole_row,
+        in_fibers=in_fibers,
+    )
 
 
 @contextmanager

@@ -1,26 +1,25 @@
-"""Runs independent rows on worker threads while the caller's thread waits and draws."""
+"""Runs independent rows, keeps their results and errors, and stops when going on would be in vain."""
 
 from __future__ import annotations
 
-import contextvars
 import hashlib
 import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.batch.errors import is_empty_cell
+from kedi_lang.batch.workers import work_in_parallel
 from kedi_lang.calls.cassette import Samples
 from kedi_lang.calls.errors import SharedCallError
 from kedi_lang.calls.events import Progress
+from kedi_lang.calls.fibers import give_way
 from kedi_lang.calls.ledger import Ledger
 from kedi_lang.calls.usage import dollars
-from kedi_lang.collector import collecting_seldom
 from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.rendering import render
@@ -28,9 +27,6 @@ from kedi_lang.runtime.run import Run, RunCancelled
 
 ROWS_THAT_MAY_FAIL_ALIKE = 20
 _SECONDS_BETWEEN_REPORTS = 0.1
-# About twice what a row holds while its call is out.
-_OBJECTS_A_ROW = 300
-_spare_threads = threading.Semaphore(256)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -53,6 +49,7 @@ class RowJob:
         key_prefix: str = "",
         stops_on_alike_failures: bool = True,
         overlooks_gaps: bool = False,
+        in_fibers: bool = False,
     ) -> None:
         self.count = count
         self.results: list[Any] = [None] * count
@@ -68,27 +65,17 @@ class RowJob:
         self._failed_up_to, self._overlooks_gaps = 0, overlooks_gaps
         self._ranks: Counter[str] = Counter()
         self._lock = threading.Lock()
-        self._over: Future[None] = Future()
-        self._workers = self._done = 0
+        self._done, self._in_fibers = 0, in_fibers
         self._next_report = 0.0
         run.tallies += (self.ledger.add,)
 
     def perform(self, concurrency: int) -> None:
         """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
-        cell = self._run.cell
         if not self.count:
             return
         try:
             self._report()
-            with self._threads(min(concurrency, self.count)) as threads:
-                self._workers = threads or 1
-                for _ in range(threads):
-                    context = contextvars.copy_context()
-                    threading.Thread(target=context.run, args=(self._take_rows,), name="kedi-row", daemon=True).start()
-                if not threads:
-                    self._take_rows()
-                cell.wait(self._over)
-            self._over.result()
+            work_in_parallel(self._run, self._take_rows, min(concurrency, self.count), in_fibers=self._in_fibers)
         except BaseException:
             self._run.cancel()
             raise
@@ -96,41 +83,19 @@ class RowJob:
             self._report(finished=True)
         if self._run.stopped is not None and self.stopped_by is None:
             raise self._run.stopped
+        if self._done < self.count and self.stopped_by is None:
+            message = f"the session was closed with {self._done:,} of {self.count:,} rows done"
+            raise KediExecutionError(message, hint="Run the job again in an open one; it pays only for the others.")
 
     def covers(self, row_key: str) -> bool:
         """Whether a journal entry made for `row_key` belongs to one of this job's rows."""
         digest, _, rank = row_key.removeprefix(self._prefix).partition("/")[0].partition(":")
         return re.fullmatch(r"[0-9]{1,18}", rank) is not None and int(rank) < self._ranks[digest]
 
-    @contextmanager
-    def _threads(self, wanted: int) -> Iterator[int]:
-        """Jobs inside rows share a stock, or a procedure that maps itself would start threads without end."""
-        if self._run.row is None:
-            with collecting_seldom(_OBJECTS_A_ROW * wanted):
-                yield wanted
-            return
-        taken = sum(_spare_threads.acquire(blocking=False) for _ in range(wanted))
-        try:
-            yield taken
-        finally:
-            if taken:
-                _spare_threads.release(taken)
-
     def _take_rows(self) -> None:
-        try:
+        with suppress(RunCancelled):
             while (taken := self._next_row()) is not None:
                 self._run_row(*taken)
-        except RunCancelled:
-            pass
-        except BaseException as error:
-            with self._lock:
-                if not self._over.done():
-                    self._over.set_exception(error)
-        finally:
-            with self._lock:
-                self._workers -= 1
-                if not self._workers and not self._over.done():
-                    self._over.set_result(None)
 
     def _next_row(self) -> tuple[int, Any, str] | None:
         with self._lock:
@@ -156,6 +121,8 @@ class RowJob:
             self._done += 1
             if time.monotonic() >= self._next_report:
                 self._report()
+        if not run.calls_reached:
+            give_way()
 
     def _note_failure(self, position: int, error: KediExecutionError) -> None:
         with self._lock:

@@ -48,7 +48,10 @@ class BackgroundLoop:
     def start(self, coroutine: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[T]], None]) -> Errand:
         """Like `submit`, without the cost of a future between the threads. `when_done` is called on the loop."""
         errand = Errand(self._loop)
-        self._loop.call_soon_threadsafe(errand.begin, coroutine, when_done)
+        if threading.get_ident() == self._thread.ident:
+            errand.begin(coroutine, when_done)
+        else:
+            self._loop.call_soon_threadsafe(errand.begin, coroutine, when_done)
         return errand
 
     def close(self, release: Callable[[], Awaitable[None]] | None = None) -> None:

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 from kedi_lang.calls.cassette import Samples
 from kedi_lang.calls.events import CallFinished, CallStarted, Event, Waiting
+from kedi_lang.calls.fibers import wait_for
 
 _TICK_SECONDS = 0.1
 
@@ -98,7 +99,7 @@ class Cell:
     def wait(self, future: Future[Any]) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""
         if threading.get_ident() != self.thread:
-            future.exception()
+            wait_for(future)
             return
         if not future.done():
             future.add_done_callback(lambda _: self._bell.put(None))

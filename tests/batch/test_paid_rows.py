@@ -41,10 +41,10 @@ def asked(provider):
     return numbers
 
 
-@pytest.fixture
-def double(session, provider):
+@pytest.fixture(params=["in fibers", "in threads"])
+def double(request, session, provider):
     provider.script = doubling
-    return session.execute(DOUBLE)
+    return session.execute(DOUBLE if request.param == "in fibers" else DOUBLE.replace("  >>", "  `pass`\n  >>"))
 
 
 @pytest.fixture
