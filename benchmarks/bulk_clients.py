@@ -26,7 +26,8 @@ class Mood(pydantic.BaseModel):
 def with_kedi(adapter: str) -> Work:
     import kedi
 
-    session = kedi.interactive(adapter=adapter, model="openai-chat:fake")
+    # A name with a known price, so that working out each call's cost is counted.
+    session = kedi.interactive(adapter=adapter, model="openai-chat:gpt-4o-mini")
     mood_of = session.execute(
         '@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = <mood>\n= `mood_of`'
     )

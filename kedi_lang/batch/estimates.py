@@ -101,7 +101,7 @@ def _estimate(run: Run, rows: Rows, total: int, sample: int, options: MapOptions
 
 def _as_recorded(call: CallRecord) -> Usage:
     price, recorded = look_up_price(call.model), call.recorded_usage if call.replayed else call.usage
-    # A cassette holds whatever a server reported, and a negative count has no price.
+    # A cassette holds whatever a server reported, negative counts too.
     usage = Usage(max(recorded.input_tokens, 0), max(recorded.output_tokens, 0))
     return replace(usage, cost=price and price(usage))
 
