@@ -73,7 +73,7 @@ def _running_lines(error: BaseException) -> Iterator[KediTraceFrame]:
             if isinstance(call := frame.f_locals.get("self"), StartedCall):
                 yield call.record.place
             elif isinstance(place := frame.f_locals.get("place"), Place):
-                yield place.frame()
+                yield place.frame
 
 
 def _stack(error: BaseException) -> Iterator[tuple[FrameType, traceback.FrameSummary]]:

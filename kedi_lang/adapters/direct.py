@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
+import re
 from dataclasses import replace
 from typing import Any
 from urllib.request import getproxies
@@ -20,7 +22,7 @@ from kedi_lang.secrets import remember_secret
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _KEY_VARIABLE = "OPENAI_API_KEY"
-_PREFIXES = ("openai-chat:", "openai:", "openai/")
+_PREFIX = re.compile("openai-chat:|openai[:/]")
 _PASSED_AS_THEY_ARE = frozenset(
     {
         "max_tokens",
@@ -34,6 +36,7 @@ _PASSED_AS_THEY_ARE = frozenset(
     }
 )
 _SECONDS_TO_ANSWER, _SECONDS_TO_CONNECT = 600, 5
+_as_json = json.JSONEncoder(check_circular=False).encode
 
 
 class DirectAdapter(BuiltInAdapter, shortname="direct"):
@@ -56,13 +59,12 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
         body = _body(request, is_openai=base_url == _OPENAI_URL)
         if channel.streaming:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        seconds = request.settings.get("timeout") or _SECONDS_TO_ANSWER
         try:
             async with self._connected().post(
                 base_url.rstrip("/") + "/chat/completions",
-                data=json.dumps(body).encode(),
+                data=_as_json(body).encode(),
                 headers=headers,
-                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_SECONDS_TO_CONNECT),
+                timeout=_timeout(request.settings.get("timeout") or _SECONDS_TO_ANSWER),
                 allow_redirects=False,
             ) as response:
                 if response.status != 200:
@@ -70,7 +72,7 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
                     raise http_errors.refused(response.status, refusal, response.headers, model, _KEY_VARIABLE)
                 if response.content_type == "text/event-stream":
                     return _reply(await _gathered(response, channel, model), request)
-                return _reply(_parsed(await response.text("utf-8", errors="replace")), request)
+                return _reply(_parsed((await response.read()).decode(errors="replace")), request)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise http_errors.unreachable(base_url, error.strerror or "timed out") from None
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
@@ -98,15 +100,19 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
         return self._client
 
 
+@functools.lru_cache(maxsize=8)
+def _timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, sock_connect=_SECONDS_TO_CONNECT)
+
+
 def _body(request: Request, *, is_openai: bool) -> dict[str, Any]:
     model, settings = request.model or "", request.settings
-    prefix = next((prefix for prefix in _PREFIXES if model.startswith(prefix)), None)
-    if prefix is None:
+    if (prefix := _PREFIX.match(model)) is None:
         hint = "Write openai-chat:NAME and point OPENAI_BASE_URL at the server, or use > adapter: pydantic."
         raise SharedCallError(f"the direct adapter cannot reach {model}", hint=hint)
     messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
     messages += [{"role": turn.role, "content": turn.text} for turn in request.messages]
-    body: dict[str, Any] = {"model": model.removeprefix(prefix), "messages": messages}
+    body: dict[str, Any] = {"model": model[prefix.end() :], "messages": messages}
     body |= {name: value for name, value in settings.items() if name in _PASSED_AS_THEY_ARE and value is not None}
     if is_openai and "max_tokens" in body:
         # OpenAI's reasoning models refuse the older name, and many other servers know no other.

@@ -77,8 +77,10 @@ class AdapterPool:
             await _local().release_endpoints(self)
 
     async def _adapter(self, backend: Backend) -> Adapter:
-        entry = next((entry for entry in self._built if entry[0] is backend or entry[0] == backend), None)
-        if entry is None:
+        for entry in self._built:
+            if entry[0] is backend or entry[0] == backend:
+                break
+        else:
             # On a thread, because importing an SDK takes seconds that the other calls should not wait.
             self._built.append(entry := (backend, asyncio.ensure_future(asyncio.to_thread(_build, backend))))
         try:

@@ -6,7 +6,6 @@ import hashlib
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -27,11 +26,12 @@ from kedi_lang.runtime.run import Run, RunCancelled
 
 ROWS_THAT_MAY_FAIL_ALIKE = 20
 _SECONDS_BETWEEN_REPORTS = 0.1
+_PLAIN_CELLS = frozenset({str, int, float})
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def _described(row: Any) -> str:
-    is_plain = type(row) is tuple and all(type(value) in (str, int, float) for value in row)
+    is_plain = type(row) is tuple and _PLAIN_CELLS.issuperset(map(type, row))
     return repr([row]) if is_plain else render([row])
 
 
@@ -63,7 +63,7 @@ class RowJob:
         self._stops_on_alike_failures = stops_on_alike_failures and count > ROWS_THAT_MAY_FAIL_ALIKE
         self._first_failures: list[object] = []
         self._failed_up_to, self._overlooks_gaps = 0, overlooks_gaps
-        self._ranks: Counter[str] = Counter()
+        self._ranks: dict[str, int] = {}
         self._lock = threading.Lock()
         self._done, self._in_fibers = 0, in_fibers
         self._next_report = 0.0
@@ -90,7 +90,7 @@ class RowJob:
     def covers(self, row_key: str) -> bool:
         """Whether a journal entry made for `row_key` belongs to one of this job's rows."""
         digest, _, rank = row_key.removeprefix(self._prefix).partition("/")[0].partition(":")
-        return re.fullmatch(r"[0-9]{1,18}", rank) is not None and int(rank) < self._ranks[digest]
+        return re.fullmatch(r"[0-9]{1,18}", rank) is not None and int(rank) < self._ranks.get(digest, 0)
 
     def _take_rows(self) -> None:
         with suppress(RunCancelled):
@@ -104,8 +104,8 @@ class RowJob:
             # A row is known by its values, so its answers are found again after filtering and sorting.
             text = _ADDRESS.sub("", _described(found[1]))
             digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-            rank = self._ranks[digest]
-            self._ranks[digest] += 1
+            rank = self._ranks.get(digest, 0)
+            self._ranks[digest] = rank + 1
             return *found, f"{self._prefix}{digest}:{rank}"
 
     def _run_row(self, position: int, row: Any, key: str) -> None:

@@ -11,7 +11,7 @@ from kedi_lang.calls.request import Reply, Request
 from kedi_lang.secrets import redact, split_before_secret
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Channel:
     """An adapter's way back to the user during one call. Safe to use from any thread."""
 

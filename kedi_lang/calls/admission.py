@@ -27,8 +27,9 @@ def is_harness(backend: Backend) -> bool:
 
 
 def changes_things(request: Request) -> bool:
-    has_effects = bool(request.mcp_servers) or any(tool.risk != "read_only" for tool in request.tools)
-    return has_effects or is_harness(request.backend)
+    if request.mcp_servers or is_harness(request.backend):
+        return True
+    return bool(request.tools) and any(tool.risk != "read_only" for tool in request.tools)
 
 
 def model_name(request: Request) -> str:
@@ -66,7 +67,8 @@ def admit(request: Request, budgets: Sequence[Budget]) -> Request:
 
 
 def _needs(request: Request, budgets: Sequence[Budget]) -> Iterator[tuple[str, str]]:
-    yield from ((capability, "> requires:") for capability in sorted(request.requires))
+    for capability in sorted(request.requires):
+        yield capability, "> requires:"
     if request.output is not None:
         yield "structured_output", "a capture or claim"
     if request.tools:
@@ -79,7 +81,8 @@ def _needs(request: Request, budgets: Sequence[Budget]) -> Iterator[tuple[str, s
         yield "effort", "> effort:"
     if request.history is not None:
         yield "stateful_history", "> history:"
-    for limits in (budget.limits for budget in budgets):
+    for budget in budgets:
+        limits = budget.limits
         if (limits.request_limit, limits.token_limit, limits.cost_limit) != (None, None, None):
             yield "request_budget", "a budget"
         if limits.tool_attempt_limit is not None:

@@ -20,7 +20,7 @@ async def _no_mcp(request: Request) -> Sequence[ToolSpec]:
     raise SharedCallError("MCP servers cannot be reached from here", hint="Make the call from a Kedi program.")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallContext:
     channel: Channel
     adapter_for: Callable[[Request], Awaitable[Adapter]]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from kedi_lang.calls.request import Message, Request
-from kedi_lang.calls.usage import Usage
+from kedi_lang.calls.usage import NO_USAGE, Usage
 from kedi_lang.trace import KediTraceFrame
 
 
@@ -24,11 +24,11 @@ class CallRecord:
     finished_at: float | None = None
     requests: int = 0
     """Generations sent, with retries, repairs and tool turns."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     exchange: tuple[Message, ...] = ()
     """Everything after the prompt: tool turns, rejected replies, corrections and the last reply."""
     replayed: bool = False
-    recorded_usage: Usage = field(default_factory=Usage)
+    recorded_usage: Usage = NO_USAGE
     """For a replayed call, the tokens that it took when it was made."""
     error: BaseException | None = None
 

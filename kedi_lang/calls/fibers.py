@@ -7,6 +7,7 @@ import contextvars
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from threading import get_ident
 from typing import Any
 
@@ -33,10 +34,10 @@ async def in_fiber(work: Callable[[], object]) -> None:
 
 def wait_for(future: Future[Any]) -> None:
     """Block this fiber, or else this thread, until `future` is done."""
-    if type(fiber := getcurrent()) is not _Fiber:
-        future.exception()
-    elif not future.done():
+    if type(fiber := getcurrent()) is _Fiber:
         fiber.parent.switch(future)  # type: ignore[union-attr]
+    else:
+        future.exception()
 
 
 def give_way() -> None:
@@ -47,16 +48,15 @@ def give_way() -> None:
 
 def _end_of(future: Future[Any]) -> asyncio.Future[None]:
     """Unlike `asyncio.wrap_future`, this makes no system call when the loop's own thread finishes `future`."""
-    loop, home = asyncio.get_running_loop(), get_ident()
-    ended: asyncio.Future[None] = loop.create_future()
-
-    def announce(_: object) -> None:
-        if get_ident() != home:
-            # A loop that has closed has cancelled the fiber.
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(announce, None)
-        elif not ended.done():
-            ended.set_result(None)
-
-    future.add_done_callback(announce)
+    ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    future.add_done_callback(partial(_announce, ended, get_ident()))
     return ended
+
+
+def _announce(ended: asyncio.Future[None], loop_thread: int, _: object) -> None:
+    if get_ident() != loop_thread:
+        # A loop that has closed has cancelled the fiber.
+        with suppress(RuntimeError):
+            ended.get_loop().call_soon_threadsafe(_announce, ended, loop_thread, None)
+    elif not ended.done():
+        ended.set_result(None)

@@ -15,7 +15,7 @@ from kedi_lang.calls.context import CallContext
 from kedi_lang.calls.errors import InvalidReplyError, SharedCallError, TransientCallError, UnreachableError
 from kedi_lang.calls.pricing import Price, price_of
 from kedi_lang.calls.request import Reply, Request
-from kedi_lang.calls.usage import Usage
+from kedi_lang.calls.usage import NO_USAGE, Usage
 from kedi_lang.secrets import redact
 
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_RETRY_AFTER = 0.25, 20.0, 300.0
@@ -28,7 +28,7 @@ _jitter = random.Random()
 async def generate(adapter: Adapter, request: Request, context: CallContext) -> Reply:
     throttle, model = context.throttle, context.channel.call.model
     price = None if is_harness(request.backend) else await price_of(model)
-    if price is None and any(budget.limits.cost_limit is not None for budget in context.budgets):
+    if price is None and context.budgets and any(budget.limits.cost_limit is not None for budget in context.budgets):
         message = f"the price of {model} is not known, so cost_limit cannot be kept"
         raise SharedCallError(message, hint="Use token_limit or request_limit with this model.")
     group = request.backend.name, model
@@ -83,9 +83,9 @@ def _given_up(error: TransientCallError, attempts: int) -> Exception:
 
 async def _send(adapter: Adapter, request: Request, context: CallContext, price: Price | None) -> Reply:
     record, throttle = context.channel.call, context.throttle
-    characters = len(request.instructions or "") + sum(len(part) for part in request.parts if isinstance(part, str))
-    set_aside = await throttle.pace(characters // _CHARACTERS_A_TOKEN)
-    debit_request(context.budgets)
+    set_aside = await throttle.pace(_prompt_tokens(request)) if throttle.is_paced else 0
+    if context.budgets:
+        debit_request(context.budgets)
     record.requests += 1
     record.sent_at = record.sent_at or time.monotonic()
     try:
@@ -103,8 +103,15 @@ async def _send(adapter: Adapter, request: Request, context: CallContext, price:
     return replace(reply, text=text, native=reply.native if is_harness(request.backend) else None)
 
 
+def _prompt_tokens(request: Request) -> int:
+    characters = len(request.instructions or "") + sum(len(part) for part in request.parts if isinstance(part, str))
+    return characters // _CHARACTERS_A_TOKEN
+
+
 def _account(usage: Usage, context: CallContext, price: Price | None) -> None:
     if usage.cost is None and price is not None:
         usage = Usage(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, price(usage))
-    context.channel.call.usage += usage
-    debit_usage(context.budgets, usage)
+    record = context.channel.call
+    record.usage = usage if record.usage is NO_USAGE else record.usage + usage
+    if context.budgets:
+        debit_usage(context.budgets, usage)

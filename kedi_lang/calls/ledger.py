@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from kedi_lang.calls.events import CallRecord
 from kedi_lang.calls.usage import Usage, dollars
@@ -19,11 +20,6 @@ class ModelUsage(Usage):
     """The part of `calls` that a cassette or journal answered."""
     requests: int = 0
     """Generations sent, with retries, repairs and tool turns."""
-
-    def plus(self, usage: Usage, calls: int, replayed: int, requests: int) -> ModelUsage:
-        total = self + usage
-        counts = self.calls + calls, self.replayed + replayed, self.requests + requests
-        return ModelUsage(total.input_tokens, total.output_tokens, total.cached_input_tokens, total.cost, *counts)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -51,21 +47,43 @@ def _cells(usage: ModelUsage) -> list[str]:
     return [*(f"{count:,}" for count in counts), "-" if usage.cost is None else dollars(usage.cost)]
 
 
+@dataclass(slots=True)
+class _Sums:
+    """A `ModelUsage` that is still growing."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cost: float | None = None
+    calls: int = 0
+    replayed: int = 0
+    requests: int = 0
+
+    def add(self, usage: Usage, calls: int, replayed: int, requests: int) -> None:
+        self.input_tokens += usage.input_tokens
+        self.output_tokens += usage.output_tokens
+        self.cached_input_tokens += usage.cached_input_tokens
+        if usage.cost is not None:
+            self.cost = (self.cost or 0.0) + usage.cost
+        self.calls += calls
+        self.replayed += replayed
+        self.requests += requests
+
+
 class Ledger:
     def __init__(self) -> None:
-        self._by_model: dict[str, ModelUsage] = {}
+        self._by_model: defaultdict[str, _Sums] = defaultdict(_Sums)
         self._lock = threading.Lock()
 
     def add(self, record: CallRecord) -> None:
         if record.requests or record.replayed:
             with self._lock:
-                so_far = self._by_model.get(record.model) or ModelUsage()
-                self._by_model[record.model] = so_far.plus(record.usage, 1, record.replayed, record.requests)
+                self._by_model[record.model].add(record.usage, 1, record.replayed, record.requests)
 
     def report(self) -> UsageReport:
         with self._lock:
-            by_model = dict(self._by_model)
-        total = ModelUsage()
+            by_model = {model: ModelUsage(**asdict(sums)) for model, sums in self._by_model.items()}
+        total = _Sums()
         for usage in by_model.values():
-            total = total.plus(usage, usage.calls, usage.replayed, usage.requests)
-        return UsageReport(**{name: getattr(total, name) for name in total.__dataclass_fields__}, by_model=by_model)
+            total.add(usage, usage.calls, usage.replayed, usage.requests)
+        return UsageReport(**asdict(total), by_model=by_model)

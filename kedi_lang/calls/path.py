@@ -44,7 +44,7 @@ async def _converse(request: Request, context: CallContext) -> Answer:
         raise SharedCallError(message, hint="Build the client with max_retries=0; Kedi does the retrying.")
     if request.mcp_servers and not (is_harness(request.backend) or adapter.runs_its_own_tools):
         request = replace(request, tools=(*request.tools, *await context.mcp_tools(request)), mcp_servers=())
-    tools = ToolRunner(request.tools, context.channel, getattr(adapter, "tool_corrections", CORRECTIONS_A_TOOL))
+    tools: ToolRunner | None = None
     repairs_left = 0 if is_harness(request.backend) else _REPAIRS
     tool_turns: tuple[Message, ...] = ()
     for _ in range(_MOST_TURNS):
@@ -52,6 +52,8 @@ async def _converse(request: Request, context: CallContext) -> Answer:
         said = Message("assistant", reply.text, reply.tool_calls, native=reply.native)
         record.exchange = (*request.follow_up, said)
         if reply.tool_calls:
+            corrections = getattr(adapter, "tool_corrections", CORRECTIONS_A_TOOL)
+            tools = tools or ToolRunner(request.tools, context.channel, corrections)
             heard = [await tools.answer(call) for call in reply.tool_calls]
             tool_turns += (said, *heard)
         else:

@@ -1,4 +1,7 @@
-"""What is asked of a model and what comes back, in terms that belong to no backend."""
+"""What is asked of a model and what comes back, in terms that belong to no backend.
+
+Nothing may change these objects. Those that every call makes are not frozen only because that triples their cost.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ class Hole:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Backend:
     name: str = "pydantic"
     connection: Mapping[str, Any] = field(default_factory=dict)
@@ -48,7 +51,7 @@ class Backend:
     instance: object | None = None
     """An adapter that the caller built and still owns."""
 
-    @property
+    @cached_property
     def kind(self) -> BackendKind:
         kind: BackendKind = getattr(self.instance, "kind", None) or BACKENDS[self.name].kind
         return kind
@@ -99,7 +102,7 @@ class Message:
     """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     kind: CallKind
     parts: tuple[str | Hole, ...]
@@ -122,34 +125,43 @@ class Request:
     """The earlier turns, or `None` when history is off."""
     follow_up: tuple[Message, ...] = ()
     """What came after the prompt within this call: tool turns and corrections."""
+    _text: str | None = field(default=None, init=False, compare=False, repr=False)
+    _asked: Message | None = field(default=None, init=False, compare=False, repr=False)
 
-    @cached_property
+    @property
     def text(self) -> str:
         """The author's text, rendered, with each capture as `[name]`."""
-        return "".join(part if isinstance(part, str) else f"[{part.name}]" for part in self.parts)
+        if self._text is None:
+            self._text = "".join([part if isinstance(part, str) else f"[{part.name}]" for part in self.parts])
+        return self._text
 
-    @cached_property
+    @property
     def prompt(self) -> str:
         """The user message: the text and, for templates and claims, how to answer."""
         if self.kind is CallKind.TEMPLATE:
-            holes = ", ".join(f"[{part.name}]" for part in self.parts if isinstance(part, Hole))
+            holes = ", ".join([f"[{part.name}]" for part in self.parts if isinstance(part, Hole)])
             return f"{self.text}\n\nFill in {holes}: give each field the value that belongs in its place above."
         if self.kind is CallKind.CLAIM:
             return f"{self.text}\n\nDoes the claim above hold? Answer false unless it can be established."
         return self.text
 
     @property
+    def asked(self) -> Message:
+        self._asked = self._asked or Message("user", self.prompt)
+        return self._asked
+
+    @property
     def messages(self) -> tuple[Message, ...]:
         """The whole conversation so far, without the instructions."""
-        return (*(self.history or ()), Message("user", self.prompt), *self.follow_up)
+        return (*(self.history or ()), self.asked, *self.follow_up)
 
     def answered(self, turns: tuple[Message, ...]) -> Answer:
         """Validates the last of `turns`, which are any tool turns and then the reply."""
         text = turns[-1].text
-        return Answer(text, self.output.decode(text) if self.output else {}, (Message("user", self.prompt), *turns))
+        return Answer(text, self.output.decode(text) if self.output else {}, (self.asked, *turns))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reply:
     """One generation."""
 
@@ -162,7 +174,7 @@ class Reply:
     """Comes back to the adapter as `Message.native`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Answer:
     """A finished call."""
 

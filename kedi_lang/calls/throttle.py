@@ -55,6 +55,7 @@ class Throttle:
         self.sends = Slots(concurrency)
         """Held while a request is out. It shrinks when the provider is overloaded."""
         self.successes = 0
+        self.is_paced = bool(rpm or tpm)
         self._seconds_a_request = 60 / rpm if rpm else 0.0
         self._seconds_a_token = 60 / tpm if tpm else 0.0
         self._next_request_at = self._next_token_at = 0.0
@@ -62,8 +63,6 @@ class Throttle:
 
     async def pace(self, prompt_tokens: int) -> float:
         """Wait until a request of about this size may go, and give the tokens that were set aside for it."""
-        if not (self._seconds_a_request or self._seconds_a_token):
-            return 0
         while (delay := max(self._next_request_at, self._next_token_at) - time.monotonic()) > 0:
             await asyncio.sleep(delay)
         now, expected = time.monotonic(), max(prompt_tokens + self._unforeseen_tokens, 1)

@@ -28,6 +28,9 @@ class Usage:
         )
 
 
+NO_USAGE = Usage()
+
+
 def dollars(cost: float) -> str:
     """Four decimals, or two digits of a cost that they would show as nothing."""
     return f"${cost:,.{max(4, 1 - math.floor(math.log10(cost))) if 0 < cost < 0.0001 else 4}f}"

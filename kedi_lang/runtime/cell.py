@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from typing import Any, ClassVar, Self
 
 from kedi_lang.calls.cassette import Samples
@@ -44,7 +43,7 @@ class Cell:
         self.samples = samples or Samples()
         self.thread = threading.get_ident()
         self.is_open = True
-        self._letters: deque[Callable[[], object]] = deque()
+        self._letters: deque[Event | Callable[[], object]] = deque()
         self._bell: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._next_tick = 0.0
 
@@ -64,7 +63,7 @@ class Cell:
     def emit(self, event: Event) -> None:
         """From any thread. The start and end of a call wait for the next tick, since a table has thousands."""
         if self.is_open:
-            self._letters.append(partial(self.observer.notify, event))
+            self._letters.append(event)
             if type(event) not in (CallStarted, CallFinished):
                 self._bell.put(None)
 
@@ -93,8 +92,12 @@ class Cell:
         if threading.get_ident() == self.thread:
             for _ in range(len(self._letters)):
                 # An observer may have served the rest itself.
-                if self._letters:
-                    self._letters.popleft()()
+                if not self._letters:
+                    break
+                if callable(letter := self._letters.popleft()):
+                    letter()
+                else:
+                    self.observer.notify(letter)
 
     def wait(self, future: Future[Any]) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,6 +73,7 @@ class Configuration:
         return CassetteChoice(Path(path).expanduser().absolute(), mode)
 
 
+@lru_cache(maxsize=1)
 def _scheduling_from(setting: str) -> Scheduling:
     word = setting.strip().lower()
     if not word or word in _ON:

@@ -8,6 +8,7 @@ import os
 import sysconfig
 import traceback
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import TracebackType
 
 from kedi_lang.errors import (
@@ -37,7 +38,7 @@ _CATCHABLE: dict[type[Exception], type[KediExecutionError]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Place:
     """A stretch of source that can be blamed for an error."""
 
@@ -46,6 +47,7 @@ class Place:
     kind: FrameKind
     procedure: str | None
 
+    @cached_property
     def frame(self) -> KediTraceFrame:
         return KediTraceFrame.at(self.source, self.span, self.kind, self.procedure)
 
@@ -55,7 +57,7 @@ class Place:
         if failure.traced_depth <= depth:
             return failure
         failure.traced_depth = depth
-        frames = [self.frame()]
+        frames = [self.frame]
         if stack := _python_stack(error.__traceback__):
             failure.python_traces.insert(0, stack)
             for frame in map(user_frame, filter(is_users_code, stack)):

@@ -204,13 +204,14 @@ class Run:
             self._abandon(mark)
             raise
         del self.started[mark:]
+        if found.count(None) == len(found):
+            return
         failures = list({id(failure): failure for failure in found if failure is not None}.values())
         if isinstance(self.stopped, Exception) and any(failure is self.stopped for failure in failures):
             # It is being reported now; code that catches it may go on with another model.
             self.stopped = None
-        if failures:
-            _log_others(failures[1:])
-            raise failures[0]
+        _log_others(failures[1:])
+        raise failures[0]
 
     def unwind(self, mark: int, error: BaseException) -> BaseException:
         """The error to raise once the calls started since `mark` are over; one of them may have failed earlier."""

@@ -19,7 +19,7 @@ from kedi_lang.calls.path import perform
 from kedi_lang.calls.request import Answer, CallKind, Hole, Request
 from kedi_lang.calls.throttle import Throttle
 from kedi_lang.runtime.configuration import Configuration, Scheduling
-from kedi_lang.runtime.engine import LEDGER
+from kedi_lang.runtime.engine import LEDGER, Engine
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.promise import PendingCapture
@@ -28,7 +28,7 @@ from kedi_lang.runtime.run import CURRENT, Run, RunCancelled
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
     from kedi_lang.calls.cassette import Take
-    from kedi_lang.calls.loop import Errand
+    from kedi_lang.calls.loop import BackgroundLoop, Errand
     from kedi_lang.calls.schema import OutputSchema
 
 PromptPart: TypeAlias = str | Hole | PendingCapture
@@ -43,7 +43,7 @@ class StartedCall:
     def __init__(
         self, run: Run, place: Place, request: Request, parts: list[PromptPart], host: CallHost | None
     ) -> None:
-        self.record = CallRecord(place.frame(), time.monotonic())
+        self.record = CallRecord(place.frame, time.monotonic())
         self.is_awaited = False
         """Whether it must finish before the next statement starts."""
         self.outcome: Future[Answer] = Future()
@@ -52,16 +52,15 @@ class StartedCall:
         self._run, self._cell, self._place, self._depth = run, run.cell, place, run.depth
         self._number, run.calls_reached = run.calls_reached, run.calls_reached + 1
         self._request, self._parts, self._host = request, parts, host
-        self._reason: BaseException = RunCancelled()
+        self._reason: BaseException | None = None
         self._unfinished: list[Take | None] = []
         """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
         self._errand: Errand | None = None
         self._is_over = False
 
-    def begin(self, context: CallContext, conversation: ConversationState | None) -> None:
+    def begin(self, loop: BackgroundLoop, context: CallContext, conversation: ConversationState | None) -> None:
         previous = conversation.queue(self.outcome) if conversation else None
         self._cell.emit(CallStarted(self.record))
-        loop = self._run.session.engine.loop
         self._unfinished.append(context.take)
         self._errand = loop.start(self._carry_out(context, conversation, previous), self._note_end)
         self._run.started.append(self)
@@ -81,7 +80,9 @@ class StartedCall:
     def lies_ahead(self) -> bool:
         """Whether this thread runs a tool of this call or of an earlier one. Waiting for it then could never end."""
         current = CURRENT.get()
-        return current is not None and any(run is self._run and self._number >= at for run, at in current.horizons)
+        if current is None or not current.horizons:
+            return False
+        return any(run is self._run and self._number >= at for run, at in current.horizons)
 
     def has_succeeded(self) -> bool:
         return self.outcome.done() and self.outcome.exception() is None
@@ -123,7 +124,7 @@ class StartedCall:
                 other.cancel(failure)
 
     def _note_end(self, task: asyncio.Task[None]) -> None:
-        self._finish(self._reason if task.cancelled() else task.exception())
+        self._finish((self._reason or RunCancelled()) if task.cancelled() else task.exception())
 
     def _finish(self, error: BaseException | None) -> None:
         try:
@@ -164,9 +165,10 @@ def start_call(
     conversation = run.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
-    call = StartedCall(run, place, request, parts, host)
-    context = _context_for(call, parts, run, configuration, scheduling)
-    call.begin(replace(context, mcp_tools=host.mcp_tools) if host else context, conversation if keeps_history else None)
+    call, engine = StartedCall(run, place, request, parts, host), run.session.engine
+    context = _context_for(call, parts, run, engine, configuration, scheduling)
+    context = replace(context, mcp_tools=host.mcp_tools) if host else context
+    call.begin(engine.loop, context, conversation if keeps_history else None)
     if isinstance(run.stopped, RunCancelled):
         # Another thread cancelled the run before this call was on its list.
         call.cancel(run.stopped)
@@ -176,12 +178,16 @@ def start_call(
 
 
 def _context_for(
-    call: StartedCall, parts: list[PromptPart], run: Run, configuration: Configuration, scheduling: Scheduling
+    call: StartedCall,
+    parts: list[PromptPart],
+    run: Run,
+    engine: Engine,
+    configuration: Configuration,
+    scheduling: Scheduling,
 ) -> CallContext:
-    engine, cell = run.session.engine, run.cell
-    choice = configuration.cassette_choice()
+    cell, choice = run.cell, configuration.cassette_choice()
     cassette, lender = (engine.cassette(choice), run.journal) if choice else (run.journal, None)
-    sketch = tuple(None if isinstance(part, PendingCapture) else part for part in parts)
+    sketch = [None if isinstance(part, PendingCapture) else part for part in parts]
     return CallContext(
         channel=Channel(call.record, cell.emit, streaming=cell.observer.streaming and run.row is None),
         adapter_for=engine.adapters.adapter_for,

@@ -26,21 +26,22 @@ def _plain(value: object) -> object:
     return sorted(value, key=repr) if isinstance(value, set | frozenset) else type(value).__qualname__
 
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
-_readable = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain, check_circular=False).encode
+_readable = json.JSONEncoder(ensure_ascii=False, default=_plain, check_circular=False).encode
 
 
 def identity(request: Request, model: str) -> Entry:
     """Everything that makes two calls the same call. Empty members are left out."""
+    settings, history, tools = request.settings, request.history, request.tools
     members = {
         "backend": request.backend.name,
         "model": portable_name(model),
         "effort": request.effort,
-        "settings": {name: value for name, value in request.settings.items() if name not in _NOT_IDENTIFYING},
+        "settings": settings and {name: value for name, value in settings.items() if name not in _NOT_IDENTIFYING},
         "instructions": request.instructions,
-        "history": [_stored(message, with_ids=False) for message in request.history or ()],
-        "tools": [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in request.tools],
-        "kind": request.kind.value,
+        "history": history and [_stored(message, with_ids=False) for message in history],
+        "tools": tools and [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in tools],
+        "kind": str(request.kind),
         "prompt": request.text,
         "schema": request.output and request.output.json_schema,
     }
@@ -54,8 +55,16 @@ def portable_name(model: str) -> str:
     return "local:" + re.split(r"[/\\]", model.removeprefix("local:").rstrip("/\\"))[-1]
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(_canonical(value).encode()).hexdigest()[:32]
+def request_id_of(asked: Entry) -> str:
+    return _digest(_canonical(asked))
+
+
+def call_id_of(request_id: str, row: str | None, sample: int) -> str:
+    return _digest(f'["{request_id}",{_canonical(row)},{sample}]')
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def encode(entry: Entry) -> bytes:

@@ -8,13 +8,18 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from kedi_lang.calls.cassette.entries import Entry, encode
 from kedi_lang.calls.cassette.errors import CassetteError
 from kedi_lang.calls.cassette.lines import UnreadableLine, decode, is_torn
+
+if sys.platform != "win32":
+    import fcntl
+
+T = TypeVar("T")
 
 _log = logging.getLogger("kedi")
 
@@ -30,7 +35,7 @@ class Cassette:
         self.title = f"the {'journal' if is_journal else 'cassette'} {self.path}"
         self.made_here: set[str] = set()
         """In `refresh` mode, the calls that this session has made again."""
-        self._lock = threading.RLock()
+        self._location, self._lock = str(self.path), threading.RLock()
         self._writer: BinaryIO | None = None
         self._writer_inode = 0
         self._forget()
@@ -40,17 +45,20 @@ class Cassette:
         self._offsets: dict[str, int] = {}
         self._lines = self._end = 0
         """How much of the file the index covers. A torn line may lie beyond."""
+        self._appended = 0
+        """How many of those lines this object wrote."""
         self._tail = b""
         self._seen: tuple[int, int, int] | None = None
 
     def find(self, call_id: str) -> Entry | None:
+        if self.is_journal and self._seen and call_id not in self._offsets and call_id not in _unwritten:
+            # A journal's misses, which are most of a job, do not look for what other processes have added.
+            return None
         with self._lock, self._reporting("read"):
             if call_id in _unwritten:
                 self.append(entry := _unwritten[call_id])
                 return entry
-            if call_id in self._offsets or not (self.is_journal and self._seen):
-                # A journal's misses, which are most of a job, do not look for what other processes have added.
-                self._catch_up()
+            self._catch_up()
             if call_id not in self._offsets:
                 return None
             if (found := self._indexed(call_id)) is not None:
@@ -78,8 +86,10 @@ class Cassette:
     def append(self, entry: Entry) -> None:
         if "reply" in entry:
             _unwritten[entry["id"]] = entry
-        with self._lock, self._reporting("written", entry), self._sole_writer() as writer:
-            self._write(writer, entry)
+        try:
+            self._as_sole_writer(self._write, entry)
+        except OSError as error:
+            raise self._failure(error, "written", entry) from None
         _unwritten.pop(entry["id"], None)
 
     def close(self) -> None:
@@ -89,27 +99,32 @@ class Cassette:
                 self._writer = None
 
     def retain(self, is_kept: Callable[[Entry], bool]) -> None:
-        """Drop the other lines, and the file with the last of them."""
-        with self._lock, self._reporting("written"), self._sole_writer():
-            if kept := [encode(entry) for entry in self.entries() if is_kept(entry)]:
-                with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as replacement:
-                    replacement.writelines(kept)
-                os.replace(replacement.name, self.path)
-            else:
-                self.path.unlink()
+        """Drop the other lines, and the file with the last of them. `is_kept` must refuse what this object wrote."""
+        with self._reporting("written"):
+            self._as_sole_writer(self._rewrite, is_kept)
         self.close()
 
-    @contextmanager
-    def _sole_writer(self) -> Iterator[BinaryIO]:
-        while True:
-            writer = self._open_writer()
-            with _locked(writer):
-                self._catch_up(is_locked=True)
-                if self._seen is not None and self._seen[0] == self._writer_inode:
-                    yield writer
-                    return
-            # The file was deleted or replaced while it was open here.
-            self.close()
+    def _as_sole_writer(self, change: Callable[[BinaryIO, T], None], argument: T) -> None:
+        with self._lock:
+            while True:
+                writer = self._writer or self._open_writer()
+                try:
+                    _keep_others_out(writer)
+                    self._catch_up(is_locked=True)
+                    if self._seen is not None and self._seen[0] == self._writer_inode:
+                        return change(writer, argument)
+                finally:
+                    _let_others_in(writer)
+                # The file was deleted or replaced while it was open here.
+                self.close()
+
+    def _rewrite(self, writer: BinaryIO, is_kept: Callable[[Entry], bool]) -> None:
+        if self._lines > self._appended and (kept := [encode(entry) for entry in self.entries() if is_kept(entry)]):
+            with tempfile.NamedTemporaryFile(dir=self.path.parent, delete=False) as replacement:
+                replacement.writelines(kept)
+            os.replace(replacement.name, self.path)
+        else:
+            self.path.unlink()
 
     def _open_writer(self) -> BinaryIO:
         if self._writer is None:
@@ -125,24 +140,27 @@ class Cassette:
         start = b"" if self._tail.endswith(b"\n") or not self._end else b"\n"
         line = encode(entry)
         try:
-            rest = memoryview(start + line)
+            rest = start + line
             while rest:
                 rest = rest[writer.write(rest) :]
         except OSError:
             with suppress(OSError):
                 writer.truncate(self._end)
             raise
-        self._end += len(start)
+        self._end, self._appended = self._end + len(start), self._appended + 1
         self._index(entry, line)
         self._seen = _fingerprint(os.fstat(writer.fileno()))
 
     def _catch_up(self, *, is_locked: bool = False) -> None:
         try:
-            if _fingerprint(os.stat(self.path)) == self._seen:
+            if _fingerprint(os.stat(self._location)) == self._seen:
                 return
         except FileNotFoundError:
             return self._forget()
-        with self.path.open("rb") as file, _locked(None if is_locked else file):
+        with self.path.open("rb") as file, ExitStack() as held:
+            if not is_locked:
+                held.callback(_let_others_in, file)
+                _keep_others_out(file)
             status = os.fstat(file.fileno())
             file.seek(self._end - len(self._tail))
             has_grown = self._seen is not None and self._seen[0] == status.st_ino and status.st_size > self._seen[1]
@@ -182,34 +200,31 @@ class Cassette:
         self._lines, self._end, self._tail = self._lines + 1, self._end + len(line), line
 
     @contextmanager
-    def _reporting(self, action: str, entry: Entry | None = None) -> Iterator[None]:
+    def _reporting(self, action: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            message = f"{self.title} cannot be {action}: {error.strerror}"
-            hint = "Make room or fix the path, or " + (
-                "set KEDI_HOME." if self.is_journal else "name another cassette."
-            )
-            if entry is not None and "reply" in entry:
-                message += f". The reply was {entry['reply'][:500]!r}"
-                hint += " This process keeps the answers in hand, so running again does not pay for them twice."
-            raise CassetteError(message, hint=hint) from None
+            raise self._failure(error, action) from None
+
+    def _failure(self, error: OSError, action: str, entry: Entry | None = None) -> CassetteError:
+        message = f"{self.title} cannot be {action}: {error.strerror}"
+        hint = "Make room or fix the path, or " + ("set KEDI_HOME." if self.is_journal else "name another cassette.")
+        if entry is not None and "reply" in entry:
+            message += f". The reply was {entry['reply'][:500]!r}"
+            hint += " This process keeps the answers in hand, so running again does not pay for them twice."
+        return CassetteError(message, hint=hint)
 
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def _locked(file: BinaryIO | None) -> Iterator[None]:
-    """Keeps other processes out, so that a line being written is never taken for a torn one."""
-    if file is None or sys.platform == "win32":
-        yield
-        return
-    import fcntl
+def _keep_others_out(file: BinaryIO) -> None:
+    """Other processes, so that a line being written is never taken for a torn one."""
+    if sys.platform != "win32":
+        fcntl.flock(file, fcntl.LOCK_EX)
 
-    fcntl.flock(file, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
+
+def _let_others_in(file: BinaryIO) -> None:
+    if sys.platform != "win32":
         fcntl.flock(file, fcntl.LOCK_UN)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from typing import TypeAlias
 
 from kedi_lang.calls.adapter import Channel
 from kedi_lang.calls.admission import changes_things
-from kedi_lang.calls.cassette.entries import Entry, digest, identity, restored_turns, stored_turns
+from kedi_lang.calls.cassette.entries import Entry, call_id_of, identity, request_id_of, restored_turns, stored_turns
 from kedi_lang.calls.cassette.errors import CassetteError, CassetteMissError
 from kedi_lang.calls.cassette.misses import miss
 from kedi_lang.calls.cassette.store import Cassette
@@ -19,7 +20,7 @@ from kedi_lang.calls.events import CallRecord
 from kedi_lang.calls.request import EMBEDDED_MODEL, Answer, Hole, Request
 from kedi_lang.calls.usage import Usage
 
-Sketch: TypeAlias = tuple[str | Hole | None, ...]
+Sketch: TypeAlias = Sequence[str | Hole | None]
 """A prompt's parts, with `None` for each substitution that still waits for another call."""
 
 _RECORDED_FAILURES = {kind.__name__: kind for kind in (ModelCallError, InvalidReplyError)}
@@ -30,7 +31,7 @@ class Samples:
 
     def __init__(self, row: str | None = None) -> None:
         self.row = row
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._unnumbered: dict[Take, None] = {}
         self._for_tools: Samples | None = None
         self._lock = threading.Lock()
@@ -53,8 +54,8 @@ class Samples:
         while True:
             with self._lock:
                 if (rival := self._rival(take, text)) is None:
-                    sample = self._counts[request_id]
-                    self._counts[request_id] += 1
+                    sample = self._counts.get(request_id, 0)
+                    self._counts[request_id] = sample + 1
                     break
                 rival.followers.append(turn := Future[None]())
             await asyncio.wrap_future(turn)
@@ -75,7 +76,7 @@ class Samples:
             if other is take:
                 break
             # Threads have no source order between them, and a tool's call must not wait for what waits for the tool.
-            if other.thread == take.thread and text.startswith(other.start) and text.endswith(other.end):
+            if other.thread == take.thread and other.could_ask(text):
                 latest = other
         return latest
 
@@ -84,12 +85,20 @@ class Take:
     def __init__(self, samples: Samples, cassette: Cassette, sketch: Sketch, journal: Cassette | None) -> None:
         self.thread = threading.get_ident()
         self.followers: list[Future[None]] = []
-        texts = [f"[{part.name}]" if isinstance(part, Hole) else part for part in sketch]
-        gaps = [index for index, text in enumerate(texts) if text is None]
-        self.start = "".join(filter(None, texts[: gaps[0]] if gaps else texts))
-        self.end = "".join(filter(None, texts[gaps[-1] :])) if gaps else ""
-        self._samples, self._cassette, self._journal = samples, cassette, journal
+        self._samples, self._cassette, self._sketch, self._journal = samples, cassette, sketch, journal
         self._head: Entry | None = None
+
+    def could_ask(self, text: str) -> bool:
+        """Whether the prompt may turn out to be `text` once its substitutions have arrived."""
+        start, end = self._known_ends
+        return text.startswith(start) and text.endswith(end)
+
+    @cached_property
+    def _known_ends(self) -> tuple[str, str]:
+        texts = [f"[{part.name}]" if isinstance(part, Hole) else part for part in self._sketch]
+        gaps = [index for index, text in enumerate(texts) if text is None]
+        start, end = (texts[: gaps[0]], texts[gaps[-1] :]) if gaps else (texts, [])
+        return "".join(filter(None, start)), "".join(filter(None, end))
 
     def release(self) -> None:
         """Called when the call is over, however it ended."""
@@ -107,8 +116,8 @@ class Take:
                 )
             return None
         asked = identity(request, channel.call.model)
-        sample = await self._samples.number(self, request.text, request_id := digest(asked))
-        call_id = digest([request_id, row, sample])
+        sample = await self._samples.number(self, request.text, request_id := request_id_of(asked))
+        call_id = call_id_of(request_id, row, sample)
         if (found := cassette.find(call_id)) is None or "reply" not in found:
             found = self._adopted(call_id) or found
         if found is not None and (cassette.mode != "refresh" or call_id in cassette.made_here):
@@ -126,8 +135,8 @@ class Take:
         return None
 
     def record(self, answer: Answer, call: CallRecord) -> None:
-        tool_turns = stored_turns(answer.turn[1:-1])
-        self._append({**({"tool_turns": tool_turns} if tool_turns else {}), "reply": answer.text}, call)
+        tool_turns = answer.turn[1:-1]
+        self._append({**({"tool_turns": stored_turns(tool_turns)} if tool_turns else {}), "reply": answer.text}, call)
 
     def record_failure(self, error: ModelCallError, call: CallRecord) -> None:
         if type(error) in _RECORDED_FAILURES.values():

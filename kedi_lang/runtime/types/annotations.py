@@ -72,7 +72,7 @@ def _compile_leaf(leaf: nodes.TypeName | nodes.Python, origin: Origin) -> Evalua
             raise unknown_type(name, [known for known, value in scope.visible().items() if is_type(value)]) from None
         if attributes:
             return functools.reduce(getattr, attributes, value)
-        return builtin if builtin is not None and not is_type(value) else value
+        return value if builtin is None or value is builtin or is_type(value) else builtin
 
     return look_up
 
