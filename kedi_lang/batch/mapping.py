@@ -21,6 +21,8 @@ from kedi_lang.calls.throttle import Throttle
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 
+_ADVICE = "The rows that are done are in kedi.last_map, and running again pays only for the others."
+
 
 def map_rows(function: Mappable, source: Any, constants: Mapping[str, Any], **keywords: Any) -> Any:
     options = MapOptions(**keywords)
@@ -104,10 +106,11 @@ def batch_error(job: RowJob, partial: Any) -> BatchError:
     else:
         summary = f"stopped, because the first {ROWS_THAT_MAY_FAIL_ALIKE} rows failed alike"
     message = f"{summary}: {cause.cause_name}: {cause.message}"
-    advice = "The rows that are done are in kedi.last_map, and running again pays only for the others."
     error = blank_batch_error(type(cause) if is_shared else None, message)
     vars(error).update(vars(cause))
-    error.message, error.hint = message, " ".join(filter(None, [cause.hint, advice]))
+    error.message = message
+    # The failure of a `.map` inside a row has the advice already.
+    error.hint = f"{(cause.hint or '').removesuffix(_ADVICE).rstrip()} {_ADVICE}".lstrip()
     error.original, error.traced_depth = cause, sys.maxsize
     error.frames, error.partial, error.errors = list(cause.frames), partial, errors
     return error

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from kedi_lang.calls.fibers import in_fiber
 from kedi_lang.collector import collecting_seldom
+from kedi_lang.errors import KediExecutionError
 from kedi_lang.runtime.run import Run
 
 # About twice what a row holds while its call is out.
@@ -66,6 +67,10 @@ def _in_threads(work: Callable[[], None], count: int) -> Future[None]:
             elif not over.done() and not working:
                 over.set_result(None)
 
-    for _ in range(count):
-        threading.Thread(target=contextvars.copy_context().run, args=(serve,), name="kedi-row", daemon=True).start()
+    for started in range(count):
+        try:
+            threading.Thread(target=contextvars.copy_context().run, args=(serve,), name="kedi-row", daemon=True).start()
+        except RuntimeError as refusal:
+            message = f"the system allowed only {started:,} of the {count:,} threads that these rows need"
+            raise KediExecutionError(message, hint="Run it again with a lower concurrency.", original=refusal) from None
     return over

@@ -135,3 +135,31 @@ def test_closing_the_session_under_a_job_is_an_error_and_not_a_list_with_gaps(de
         session.close()
         with pytest.raises(KediExecutionError, match="session was closed with 0 of 3 rows done"):
             job.result(timeout=60)
+
+
+def test_a_system_that_gives_no_more_threads_is_named_with_a_way_out(define, provider, monkeypatch):
+    procedure, start, started = define(IN_THREADS["a function"]), threading.Thread.start, []
+    provider.script = lambda request: asyncio.sleep(60)
+
+    def start_one_row(thread):
+        if thread.name == "kedi-row":
+            if started:
+                raise RuntimeError("can't start new thread")
+            started.append(thread)
+        start(thread)
+
+    with monkeypatch.context() as patch, pytest.raises(KediExecutionError, match="only 1 of the 3 threads") as raised:
+        patch.setattr(threading.Thread, "start", start_one_row)
+        procedure.map(["a", "b", "c"])
+    started[0].join(30)
+    assert not started[0].is_alive()
+    assert "lower concurrency" in raised.value.hint
+    provider.script = made_up
+    assert len(procedure.map(["a", "b", "c"])) == 3
+
+
+def test_a_failure_in_a_nested_job_is_advised_on_once(define):
+    procedure = define("@g(text):\n  = `str(1 / 0)`\n@f(text):\n  = `g.map([text])[0]`")
+    with pytest.raises(KediExecutionError) as raised:
+        procedure.map(["a"])
+    assert raised.value.hint.count("kedi.last_map") == 1
