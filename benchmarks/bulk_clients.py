@@ -23,13 +23,14 @@ class Mood(pydantic.BaseModel):
     mood: Literal["good", "bad"]
 
 
-def with_kedi(adapter: str) -> Work:
+def with_kedi(adapter: str, result: str = "<mood>") -> Work:
     import kedi
 
     # A name with a known price, so that working out each call's cost is counted.
     session = kedi.interactive(adapter=adapter, model="openai-chat:gpt-4o-mini")
+    session.execute("```\ndef helper(mood): return mood\n```")
     mood_of = session.execute(
-        '@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = <mood>\n= `mood_of`'
+        f'@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = {result}\n= `mood_of`'
     )
     return partial(mood_of.map, concurrency=IN_FLIGHT)
 
@@ -114,6 +115,7 @@ def with_dspy() -> Work:
 
 CLIENTS: dict[str, Callable[[], Work]] = {
     "direct": partial(with_kedi, "direct"),
+    "threads": partial(with_kedi, "direct", "`helper(mood)`"),
     "pydantic": partial(with_kedi, "pydantic"),
     "aiohttp": with_aiohttp,
     "baml": with_baml,

@@ -39,9 +39,10 @@ def compare(*clients: str) -> dict[str, dict[str, float]]:
 
 
 def lean() -> None:
-    found = compare("direct", "aiohttp", "baml")
+    found = compare("direct", "aiohttp", "baml", "threads")
     report("2,000 calls: direct / aiohttp", found["direct"]["seconds"], found["aiohttp"]["seconds"], "s", at_most=1.1)
     report("CPU a call: direct / BAML", found["direct"]["cpu"], found["baml"]["cpu"], "ms", at_most=1)
+    report("The same, with rows on threads / BAML", found["threads"]["cpu"], found["baml"]["cpu"], "ms", at_most=None)
 
 
 def frameworks() -> None:
