@@ -14,9 +14,12 @@ def main() -> None:
 
         install(sys.argv[2:])
     else:
-        from ipykernel.kernelapp import IPKernelApp
+        from kedi_kernel.startup import importing
 
-        from kedi_kernel.kernel import KediKernel
+        with importing():
+            from ipykernel.kernelapp import IPKernelApp
+
+            from kedi_kernel.kernel import KediKernel
 
         IPKernelApp.launch_instance(kernel_class=KediKernel)
 

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import threading
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from ipykernel.ipkernel import IPythonKernel
 
 from kedi_kernel import extension
+from kedi_kernel.startup import importing
 from kedi_kernel.translation import KediCode, KediTransformer
 from kedi_lang.version import __version__
 
@@ -65,9 +65,7 @@ class KediKernel(IPythonKernel):
 
 
 def _load_runtime() -> None:
-    # Imports leave next to no garbage, so looking for it only delays the first cell.
-    gc.disable()
-    try:
+    with importing():
         from kedi_lang.source import Source
         from kedi_lang.syntax.parser import parse
 
@@ -75,5 +73,3 @@ def _load_runtime() -> None:
             importlib.import_module(module)
         # The first parse loads the grammar.
         parse(Source("= ready"))
-    finally:
-        gc.enable()

@@ -281,3 +281,8 @@ def test_the_kernel_starts_beside_files_that_shadow_its_imports(tmp_path):
 def test_a_pasted_cell_may_be_indented_as_a_whole_and_have_windows_line_ends(kernel):
     heading = "%%kedi\r\n" if kernel.name == "python3" else ""
     assert kernel.run(f"{heading}    @grüße(x):\r\n    \t= Hallo <x>\r\n    = <grüße(Zoë)>").text == "Hallo Zoë"
+
+
+def test_the_cycle_collector_runs_after_the_start_and_sees_what_the_start_made(kernel):
+    cell = kernel.python("import gc\ngc.isenabled(), any(found is get_ipython() for found in gc.get_objects())")
+    assert cell.result == {"text/plain": "(True, True)"}
