@@ -11,9 +11,9 @@ ROUNDS = 5
 Key = TypeVar("Key")
 
 
-def medians(contenders: Mapping[Key, Callable[[], float]]) -> dict[Key, float]:
-    found = median_figures({name: lambda measure=measure: {"": measure()} for name, measure in contenders.items()})
-    return {name: figures[""] for name, figures in found.items()}
+def medians(contenders: Mapping[Key, Callable[[], float]], rounds: int = ROUNDS) -> dict[Key, float]:
+    runs = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(run[name] for run in runs) for name in contenders}
 
 
 def median_figures(contenders: Mapping[Key, Callable[[], Mapping[str, float]]]) -> dict[Key, dict[str, float]]:

@@ -29,8 +29,8 @@ from tests.support.fake_provider import FakeProvider
 from tests.support.kernels import TIMEOUT, isolated_environment
 
 _ROOT = Path(__file__).parent.parent
-_BATCH = 18
-_HALF_OF_THE_TIMED_CELLS = ROUNDS * _BATCH // 2
+_CELLS_A_RUN = 18
+_HALF_OF_THE_TIMED_CELLS = ROUNDS * _CELLS_A_RUN // 2
 
 
 class Contender(NamedTuple):
@@ -84,20 +84,17 @@ def start_up(contender: Contender, folder: Path) -> dict[str, float]:
 
 
 def round_trips(folder: Path, *sessions: tuple[Contender, int]) -> list[float]:
-    """Milliseconds a cell in kernels that take turns, each after its given number of earlier cells."""
+    """Milliseconds a cell in kernels that take turns cell by cell, each after its given number of earlier cells."""
     with ExitStack() as stack:
-        batches = {}
+        turns = {}
         for index, (contender, earlier) in enumerate(sessions):
             client, _ = stack.enter_context(started(contender.module, folder))
             cells = map(contender.cell, itertools.count())
             for cell in itertools.islice(cells, earlier):
                 seconds_for(client, cell)
-            batches[index] = partial(median_seconds, client, cells)
-        return [1000 * seconds for seconds in medians(batches).values()]
-
-
-def median_seconds(client: BlockingKernelClient, cells: Iterator[str]) -> float:
-    return statistics.median(seconds_for(client, cell) for cell in itertools.islice(cells, _BATCH))
+            turns[index] = partial(next, map(partial(seconds_for, client), cells))
+        runs = [medians(turns, rounds=_CELLS_A_RUN) for _ in range(ROUNDS)]
+        return [1000 * statistics.median(run[index] for run in runs) for index in turns]
 
 
 def overlapping_calls(folder: Path) -> dict[int, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
+import statistics
 import time
 from collections.abc import Callable
 
@@ -84,7 +85,9 @@ def main() -> None:
     )
     report(f"Changing one of {LINES:,} lines / a full parse", times["changed"], times["full"], "ms", at_most=0.02)
     report("Inserting a line at the top / a full parse", times["inserted"], times["full"], "ms", at_most=0.02)
-    times = medians({"small": full_parse(text), "large": full_parse(program_text(10 * LINES))})
+    small, large = full_parse(text), full_parse(program_text(10 * LINES))
+    # Ten small parses last as long as a large one, so both get a like share of the machine's slow moments.
+    times = medians({"small": lambda: statistics.fmean(small() for _ in range(10)), "large": large})
     report(f"Parsing {10 * LINES:,} lines / {LINES:,} lines", times["large"], times["small"], "ms", at_most=11)
 
 
