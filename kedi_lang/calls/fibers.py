@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from functools import partial
 from threading import get_ident
@@ -33,11 +33,12 @@ async def in_fiber(work: Callable[[], object]) -> None:
 
 
 def wait_for(future: Future[Any]) -> None:
-    """Block this fiber, or else this thread, until `future` is done."""
+    """Block this fiber, or else this thread, until `future` is done, however it ends."""
     if type(fiber := getcurrent()) is _Fiber:
         fiber.parent.switch(future)  # type: ignore[union-attr]
     else:
-        future.exception()
+        with suppress(CancelledError):
+            future.exception()
 
 
 def give_way() -> None:

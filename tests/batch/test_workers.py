@@ -4,10 +4,12 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
 from kedi.errors import KediExecutionError
+from kedi_lang.runtime.cell import Cell, Observer
 from tests.support.fake_provider import UseTools, made_up
 
 ASK = "  >> <text> is [mood].\n"
@@ -126,9 +128,12 @@ def test_a_tool_of_a_row_in_a_fiber_runs_on_a_thread(session, provider):
 
 
 @pytest.mark.parametrize("source", [IN_FIBERS["a template"], IN_THREADS["a function"]], ids=["fibers", "threads"])
-def test_closing_the_session_under_a_job_is_an_error_and_not_a_list_with_gaps(define, session, provider, source):
+@pytest.mark.parametrize("around", [nullcontext, lambda: Cell(Observer())], ids=["a script", "a cell"])
+def test_closing_the_session_under_a_job_is_an_error_and_not_a_list_with_gaps(
+    define, session, provider, source, around
+):
     procedure, provider.script = define(source), lambda request: asyncio.sleep(60)
-    with ThreadPoolExecutor() as pool:
+    with around(), ThreadPoolExecutor() as pool:
         job = pool.submit(procedure.map, ["a", "b", "c"], concurrency=2)
         while len(provider.requests) < 2:
             time.sleep(0.01)
