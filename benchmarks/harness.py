@@ -12,15 +12,17 @@ Key = TypeVar("Key")
 
 
 def medians(contenders: Mapping[Key, Callable[[], float]], rounds: int = ROUNDS) -> dict[Key, float]:
-    runs = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
-    return {name: statistics.median(run[name] for run in runs) for name in contenders}
+    as_figures = {name: lambda measure=measure: {"": measure()} for name, measure in contenders.items()}
+    return {name: figures[""] for name, figures in median_figures(as_figures, rounds).items()}
 
 
-def median_figures(contenders: Mapping[Key, Callable[[], Mapping[str, float]]]) -> dict[Key, dict[str, float]]:
+def median_figures(
+    contenders: Mapping[Key, Callable[[], Mapping[str, float]]], rounds: int = ROUNDS
+) -> dict[Key, dict[str, float]]:
     """For contenders that give several figures a run."""
-    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(ROUNDS)]
+    runs = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
     return {
-        name: {figure: statistics.median(run[name][figure] for run in rounds) for figure in rounds[0][name]}
+        name: {figure: statistics.median(run[name][figure] for run in runs) for figure in runs[0][name]}
         for name in contenders
     }
 

@@ -92,9 +92,13 @@ def round_trips(folder: Path, *sessions: tuple[Contender, int]) -> list[float]:
             cells = map(contender.cell, itertools.count())
             for cell in itertools.islice(cells, earlier):
                 seconds_for(client, cell)
-            turns[index] = partial(next, map(partial(seconds_for, client), cells))
-        runs = [medians(turns, rounds=_CELLS_A_RUN) for _ in range(ROUNDS)]
-        return [1000 * statistics.median(run[index] for run in runs) for index in turns]
+            turns[f"kernel {index}"] = partial(seconds_for_next, client, cells)
+        found = median_figures({"cells": partial(medians, turns, rounds=_CELLS_A_RUN)})
+        return [1000 * seconds for seconds in found["cells"].values()]
+
+
+def seconds_for_next(client: BlockingKernelClient, cells: Iterator[str]) -> float:
+    return seconds_for(client, next(cells))
 
 
 def overlapping_calls(folder: Path) -> dict[int, float]:
