@@ -11,11 +11,12 @@ KERNEL_TEST_TOOLS := hypothesis jupyter-kernel-test nbval papermill psutil pytes
 tour: $(VENV)/installed-tour
 	$(BIN)/python tools/notebooks.py show notebooks/tour.ipynb
 
-## Run ruff, mypy and every test.
+## Run ruff, mypy, the import rules and every test.
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 ## Run the kernel's tests on the lowest versions that pyproject.toml allows, which include ipykernel 6.

@@ -21,18 +21,18 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, create_model
 from pydantic_core import to_jsonable_python
 
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local import LocalAdapter
 from kedi_lang.adapters.local.grammar import json_rule, whole_grammar
-from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.model import Model
+from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.adapters.local.writer import Writer
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import InvalidReplyError
-from kedi_lang.calls.events import CallRecord, Event, Notice
-from kedi_lang.calls.request import CallKind, Hole, Request
-from kedi_lang.calls.schema import OutputSchema
-from kedi_lang.source import Span
-from kedi_lang.trace import FrameKind, KediTraceFrame
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.events import CallRecord, Event, Notice
+from kedi_lang.model.question import CallKind, Hole, Question
+from kedi_lang.model.schema import OutputSchema
+from kedi_lang.model.source import Span
+from kedi_lang.model.trace import FrameKind, KediTraceFrame
 
 Task = dict[str, Any]
 
@@ -51,14 +51,14 @@ TYPES = {
 }
 
 
-def request_for(task: Task, model: str) -> Request:
+def request_for(task: Task, model: str) -> Question:
     parts: list[str | Hole] = []
     rest = task["text"]
     for name in task["types"] if task["kind"] == CallKind.TEMPLATE else ():
         before, _, rest = rest.partition(f"[{name}]")
         parts += [before, Hole(name)]
     output = OutputSchema({name: eval(source, dict(TYPES)) for name, source in task["types"].items()})
-    return Request(CallKind(task["kind"]), (*parts, rest), output, model=model, settings={"max_tokens": 200})
+    return Question(CallKind(task["kind"]), (*parts, rest), output, model=model, settings={"max_tokens": 200})
 
 
 def matches(got: Any, expected: Any) -> bool:
@@ -74,23 +74,23 @@ def matches(got: Any, expected: Any) -> bool:
     return bool(got == expected)
 
 
-def plain_json(request: Request, model: Model, job: Job) -> str:
+def plain_json(question: Question, model: Model, waiter: Waiter) -> str:
     """The peer: the prompt that a hosted model gets, with its schema, and one JSON object under that schema."""
-    assert request.output
-    schema = request.output.json_schema
-    prompt = model.encode([("user", f"{request.prompt}\n\nReply in JSON with this schema: {json.dumps(schema)}")])
-    return Writer(model, job, request.settings).constrained(prompt, whole_grammar(json_rule(schema, schema)), None)
+    assert question.output
+    schema = question.output.json_schema
+    prompt = model.encode([("user", f"{question.prompt}\n\nReply in JSON with this schema: {json.dumps(schema)}")])
+    return Writer(model, waiter, question.settings).constrained(prompt, whole_grammar(json_rule(schema, schema)), None)
 
 
 async def score(
-    name: str, ask: Callable[[Request], Awaitable[str]], tasks: list[Task], model: str, show_misses: bool
+    name: str, ask: Callable[[Question], Awaitable[str]], tasks: list[Task], model: str, show_misses: bool
 ) -> None:
     right, seconds = Counter[str](), []
     for task in tasks:
-        request, started = request_for(task, model), time.perf_counter()
-        assert request.output
+        question, started = request_for(task, model), time.perf_counter()
+        assert question.output
         try:
-            got = to_jsonable_python(request.output.decode(await ask(request)))
+            got = to_jsonable_python(question.output.decode(await ask(question)))
             is_right = matches(got, task["expected"])
         except InvalidReplyError as error:
             got, is_right = error, False
@@ -121,11 +121,11 @@ async def main() -> None:
     place = KediTraceFrame(FrameKind.TEMPLATE, "accuracy", Span(1, 0, 1, 0), None, "", TASKS.name)
     channel = Channel(CallRecord(place, time.monotonic()), show_notice)
 
-    async def kedi(request: Request) -> str:
-        return (await adapter.generate(request, channel)).text
+    async def kedi(question: Question) -> str:
+        return (await adapter.generate(question, channel)).text
 
-    async def plain(request: Request) -> str:
-        return await adapter.engine(model).run(lambda loaded, job: plain_json(request, loaded, job), show_notice)
+    async def plain(question: Question) -> str:
+        return await adapter.engine(model).run(lambda loaded, waiter: plain_json(question, loaded, waiter), show_notice)
 
     try:
         for name, ask in {"kedi": kedi, "plain": plain}.items():

@@ -13,7 +13,7 @@ import pydantic
 import kedi
 from benchmarks.harness import medians, report
 from kedi_lang.api.sessions import open_session
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
 
 CALLS = 100_000

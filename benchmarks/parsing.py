@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from benchmarks.harness import medians, report
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Document, clear_cache, parse
 

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kedi import errors
-from kedi_lang import latest
 from kedi_lang.agents.approvals import ApprovalDecision, ApprovalPolicy, ApprovalRequest
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.skills import SkillsSettings
@@ -12,12 +11,13 @@ from kedi_lang.agents.subagents import SubagentUsageLimits
 from kedi_lang.agents.tools import tool
 from kedi_lang.api import shutdown as _shutdown  # noqa: F401 - registers its exit handler before the user's
 from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
-from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.errors import KediPromiseLeak, LoopIterationLimitError
+from kedi_lang.model.errors import KediPromiseLeak, LoopIterationLimitError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.runtime import latest
 from kedi_lang.runtime.promise import KediPromise, force
 from kedi_lang.runtime.types.metadata import Constraints
+from kedi_lang.tables.errors import BatchError
 from kedi_lang.version import __version__
 
 if TYPE_CHECKING:

@@ -2,11 +2,14 @@
 
 from kedi_lang.adapters.a2a_connection import A2AAmbiguousSendError, A2ATaskError, A2ATaskTimeoutError
 from kedi_lang.agents.approvals import ToolApprovalDenied
-from kedi_lang.batch.errors import BatchError
 from kedi_lang.calls.budget import RunBudgetExceeded
-from kedi_lang.calls.cassette import CassetteError, CassetteMissError
-from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, MissingExtraError, ModelCallError
-from kedi_lang.errors import (
+from kedi_lang.model.call_errors import (
+    InvalidReplyError,
+    MissingAdapterCapabilityError,
+    MissingExtraError,
+    ModelCallError,
+)
+from kedi_lang.model.errors import (
     ConfigurationError,
     KediError,
     KediExecutionError,
@@ -18,7 +21,9 @@ from kedi_lang.errors import (
     KediValueExecutionError,
     LoopIterationLimitError,
 )
-from kedi_lang.trace import KediTraceFrame
+from kedi_lang.model.trace import KediTraceFrame
+from kedi_lang.store.errors import CassetteError, CassetteMissError, StoreError
+from kedi_lang.tables.errors import BatchError, RowNotRun
 
 __all__ = [
     "A2AAmbiguousSendError",
@@ -42,6 +47,8 @@ __all__ = [
     "MissingAdapterCapabilityError",
     "MissingExtraError",
     "ModelCallError",
+    "RowNotRun",
     "RunBudgetExceeded",
+    "StoreError",
     "ToolApprovalDenied",
 ]

@@ -14,13 +14,13 @@ from kedi_kernel.translation import CellMagic
 from kedi_lang.analysis.assistant import Assistant
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
 from kedi_lang.analysis.vocabulary import MODELS
-from kedi_lang.backends import FRAMEWORK, backend_names
+from kedi_lang.model.backends import FRAMEWORK, backend_names
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.trace import printable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import is_definition
 from kedi_lang.runtime.surroundings import assistant_for
-from kedi_lang.secrets import redact
 from kedi_lang.syntax.interactive import ipython_lines
-from kedi_lang.trace import printable
 
 PythonCompleter = Callable[[str, int], Iterable[Completion]]
 PythonInspector = Callable[[str, int], dict[str, Any]]

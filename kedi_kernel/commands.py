@@ -19,9 +19,9 @@ from kedi_kernel.options import MagicParser
 from kedi_kernel.traces import CELLS_KEPT
 from kedi_lang.api.configuration import amend_defaults, load_dotenv_once
 from kedi_lang.api.sessions import usage
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.secrets import remember_secret
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.secrets import remember_secret
+from kedi_lang.model.suggest import did_you_mean
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -83,6 +83,17 @@ def set_cassette(notebook: Notebook, parser: MagicParser, line: str) -> None:
         amend_defaults(cassette=given.PATH, cassette_mode=given.mode or "auto")
 
 
+def manage_store(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Show what the answer store holds, or delete from it."""
+    from kedi_lang.store.upkeep import add_arguments, upkeep
+
+    add_arguments(parser)
+    report = upkeep(parser, parser.parse_line(line))
+    notebook.frontend.show(note(report.heading))
+    if report.rows:
+        notebook.frontend.show(table(report.columns, report.rows))
+
+
 def optimize(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Search for better prefixes of a procedure's spans, against its eval."""
     from kedi_lang.suites.optimization import OptimizerOptions, optimize_in_session
@@ -130,6 +141,7 @@ COMMANDS = {
     "trace": Command("[N]", show_trace),
     "key": Command("VARIABLE", ask_for_key),
     "cassette": Command("PATH [--replay | --refresh] | off", set_cassette),
+    "store": Command("[prune --older-than AGE | clear]", manage_store),
     "optimize": Command("PROCEDURE [--max-metric-calls N] [--reflection-model ID]", optimize),
     "export": Command("FILE", export_module),
     "reset": Command("", reset),

@@ -66,7 +66,7 @@ class KediKernel(IPythonKernel):
 
 def _load_runtime() -> None:
     with importing():
-        from kedi_lang.source import Source
+        from kedi_lang.model.source import Source
         from kedi_lang.syntax.parser import parse
 
         for module in ("kedi_kernel.notebook", "dotenv"):

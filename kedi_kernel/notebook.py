@@ -19,14 +19,14 @@ from kedi_kernel.options import NO_OPTIONS, CellOptions
 from kedi_kernel.pieces import run_cell_text
 from kedi_kernel.tracebacks import show_error
 from kedi_kernel.traces import Traces
-from kedi_lang import latest
 from kedi_lang.api.configuration import load_dotenv_once
 from kedi_lang.api.sessions import open_session, use_as_default
-from kedi_lang.batch.errors import BatchError
-from kedi_lang.runtime.cell import Cell
+from kedi_lang.model.secrets import remember_environment_secrets
+from kedi_lang.model.source import Source
+from kedi_lang.runtime import latest
+from kedi_lang.runtime.cell import Cell, entered_cell
 from kedi_lang.runtime.run import CURRENT
-from kedi_lang.secrets import remember_environment_secrets
-from kedi_lang.source import Source
+from kedi_lang.tables.errors import BatchError
 
 _NAMES_SWEPT_PER_CELL = 10
 _DEFINES = re.compile(r"^@\w+\(", re.MULTILINE)
@@ -107,14 +107,14 @@ class Notebook:
     def warn(self, text: str) -> None:
         """From any thread. The warning goes to the cell whose work caused it, or nowhere if that cell has ended."""
         run = CURRENT.get()
-        if (cell := Cell.active if run is None else run.cell) is None:
+        if (cell := entered_cell() if run is None else run.cell) is None:
             self.frontend.warn(text)
         else:
             cell.emit(LoggedWarning(text, is_warning=True))
             cell.serve()
 
     def point_to_last_map(self, error: BaseException) -> None:
-        """The journal of a finished `.map` is gone, so running the cell again would pay for every row."""
+        """Not every answer is reused, so running the cell again may pay for the rows again."""
         current = self._running.cell
         is_new = current is not None and current.observer.has_calls and current.earlier_map != id(latest.last_map)
         if is_new and isinstance(error, Exception) and not isinstance(error, BatchError):

@@ -9,7 +9,7 @@ from kedi_kernel.display.usage import CellUsage
 from kedi_kernel.frontend import Frontend
 from kedi_kernel.traces import CellTrace, Traces
 from kedi_lang.api.configuration import current_configuration
-from kedi_lang.calls.events import CallFinished, CallStarted, Event, Notice, Report
+from kedi_lang.model.events import CallFinished, CallStarted, Event, Notice, Report
 from kedi_lang.runtime.cell import Observer
 
 

@@ -11,9 +11,9 @@ from typing import NoReturn
 from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
-from kedi_lang.backends import FRAMEWORK
-from kedi_lang.calls.request import Backend
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.backends import FRAMEWORK
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.question import Backend
 
 
 class MagicParser(argparse.ArgumentParser):

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from IPython.core.error import UsageError
 
 from kedi_lang.agents.state import AgentState
-from kedi_lang.errors import KediExecutionError, KediParseError
+from kedi_lang.model.errors import KediExecutionError, KediParseError
+from kedi_lang.model.source import Diagnostic, Source, Span
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.session import Session
-from kedi_lang.source import Diagnostic, Source, Span
 from kedi_lang.syntax.interactive import completeness, ipython_lines
 from kedi_lang.syntax.parser import Mode, parse_or_raise
-from kedi_lang.trace import FrameKind
 
 _MAY_BE_IPYTHONS = re.compile(r"^[%!]", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^#(?!##).*", re.MULTILINE)

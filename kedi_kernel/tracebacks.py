@@ -12,11 +12,11 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from kedi_lang.errors import KediError, KediExecutionError
+from kedi_lang.model.errors import KediError, KediExecutionError
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.trace import FrameKind, KediTraceFrame, Palette, printable, render_frames
 from kedi_lang.runtime.failures import SNIPPET_NAME, Place, is_users_code, user_frame
-from kedi_lang.runtime.scheduling import StartedCall
-from kedi_lang.secrets import redact
-from kedi_lang.trace import FrameKind, KediTraceFrame, Palette, printable, render_frames
+from kedi_lang.runtime.started_call import StartedCall
 
 _OWN_CODE = os.path.dirname(__file__) + os.sep
 _TRANSLATED_MAGIC = "get_ipython()."

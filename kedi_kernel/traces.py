@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kedi_kernel.display.text import shortened
-from kedi_lang.calls.events import CallRecord
-from kedi_lang.calls.request import Message
-from kedi_lang.calls.usage import Usage
-from kedi_lang.errors import KediError
-from kedi_lang.secrets import redact
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.events import CallRecord
+from kedi_lang.model.question import Message
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.usage import Usage
 
 CELLS_KEPT = 20
 _CALLS_KEPT = 50
@@ -77,7 +77,7 @@ def _traced(call: CallRecord) -> TracedCall:
     finished_at = call.finished_at or call.reached_at
     return TracedCall(
         place=f"{call.place.title.removeprefix('Cell ')}, line {call.place.span.line}",
-        line=redact(call.request.text if call.request else call.place.source_snippet).strip()[:200],
+        line=redact(call.question.text if call.question else call.place.source_snippet).strip()[:200],
         model=call.model,
         reached_at=call.reached_at,
         sent_at=call.sent_at or finished_at,
@@ -91,7 +91,7 @@ def _traced(call: CallRecord) -> TracedCall:
 
 
 def _sections(call: CallRecord) -> Iterator[tuple[str, str]]:
-    if (request := call.request) is not None:
+    if (request := call.question) is not None:
         if request.instructions:
             yield "Instructions", request.instructions
         if request.history:

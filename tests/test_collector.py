@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from kedi_lang.collector import collecting_seldom
+from kedi_lang.system.collector import collecting_seldom
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import pytest
 
-from kedi_lang.backends import BACKENDS
 from kedi_lang.cli import main
+from kedi_lang.model.backends import BACKENDS
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
 from tests.support.kernels import Kernel
 

@@ -74,7 +74,7 @@ def test_a_thousand_cells_with_failures_and_interrupts_leave_nothing_behind(monk
     assert [now - then for now, then in zip(held(), before, strict=True)] == [set(), set(), set()]
 
 
-def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_journal_or_pickle(provider, tmp_path):
+def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_store_or_pickle(provider, tmp_path):
     def echo(request):
         if "refuse" in request.prompt:
             raise HttpError(400, f"bad header {request.headers['Authorization']}")
@@ -89,6 +89,6 @@ def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_journal_o
         kernel.kedi("[a] << hello\n[b] << refuse", live=True)
         kernel.run("%kedi trace")
         shown = repr([(cell.messages, cell.reply) for cell in kernel.cells])
-    files = [tmp_path / "all.pickle", tmp_path / "calls.jsonl", tmp_path / ".kedi_home/journals/ask.jsonl"]
+    files = [tmp_path / "all.pickle", tmp_path / "calls.jsonl", tmp_path / ".kedi_home/answers.db"]
     for content in [shown.encode(), *(file.read_bytes() for file in files)]:
         assert b"[redacted]" in content and KEY.encode() not in content

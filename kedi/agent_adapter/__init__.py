@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from kedi_lang.adapters.a2a_connection import A2AAmbiguousSendError, A2ATaskError, A2ATaskTimeoutError
 from kedi_lang.adapters.built_in import AdapterCapabilities
-from kedi_lang.adapters.pool import exported_adapter
 from kedi_lang.agents.approvals import ToolApprovalDenied
-from kedi_lang.calls.errors import MissingAdapterCapabilityError
-from kedi_lang.calls.request import ToolSpec
+from kedi_lang.api.adapters import exported_adapter
+from kedi_lang.model.call_errors import MissingAdapterCapabilityError
+from kedi_lang.model.question import ToolSpec
 
 if TYPE_CHECKING:
     from kedi.agent_adapter.adapters import *  # noqa: F403

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.adapters.pool import exported_adapter
+from kedi_lang.api.adapters import exported_adapter
 
 if TYPE_CHECKING:
     from kedi_lang.adapters.a2a import A2AAdapter as A2AAdapter

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kedi_kernel.display.text import CODE, QUIET, Bundle, block, escaped, note, safe
-from kedi_lang.calls.events import (
+from kedi_lang.model.events import (
     CallFinished,
     CallRecord,
     CallStarted,
@@ -20,7 +20,7 @@ from kedi_lang.calls.events import (
     TextArrived,
     ToolUsed,
 )
-from kedi_lang.secrets import redact
+from kedi_lang.model.secrets import redact
 
 _SECONDS_BEFORE_FIRST = 0.2
 _SECONDS_BETWEEN = 0.11

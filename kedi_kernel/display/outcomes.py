@@ -8,9 +8,9 @@ from typing import Any
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import CUT, LIMIT, Bundle, note, plain, size
 from kedi_kernel.frontend import Frontend
+from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
-from kedi_lang.secrets import redact
 
 _OUTDATED_NAMED = 10
 

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle
-from kedi_lang.agents.profile import Profile
 from kedi_lang.agents.selection import settle
-from kedi_lang.agents.state import kind_of
-from kedi_lang.backends import FRAMEWORK
-from kedi_lang.calls.request import EMBEDDED_MODEL
+from kedi_lang.agents.state import Profile
+from kedi_lang.model.backends import FRAMEWORK
+from kedi_lang.model.question import EMBEDDED_MODEL
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import Session, is_definition

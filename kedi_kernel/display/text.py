@@ -5,8 +5,8 @@ from __future__ import annotations
 import html
 from typing import Any, TypeAlias
 
-from kedi_lang.secrets import redact
-from kedi_lang.trace import printable
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.trace import printable
 
 Bundle: TypeAlias = dict[str, Any]
 

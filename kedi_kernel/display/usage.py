@@ -7,9 +7,9 @@ from typing import Any
 
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle, counted, note, safe
-from kedi_lang.calls.errors import InvalidReplyError
-from kedi_lang.calls.events import CallRecord
-from kedi_lang.calls.ledger import UsageReport
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.events import CallRecord
+from kedi_lang.model.ledger import UsageReport
 
 USAGE_TYPE = "application/vnd.kedi.usage+json"
 _VERSION = 1
@@ -21,6 +21,8 @@ class CellUsage:
     models: set[str] = field(default_factory=set)
     answered: int = 0
     replayed: int = 0
+    reused: int = 0
+    """The part of `replayed` that the answer store gave."""
     failed: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -37,6 +39,7 @@ class CellUsage:
             self.models.add(call.model)
             self.answered += 1
             self.replayed += call.replayed
+            self.reused += call.provenance == "store"
         else:
             self.failed += 1
             if isinstance(call.error, InvalidReplyError):
@@ -64,6 +67,7 @@ class CellUsage:
             "models": self._model_names(),
             "calls": self.answered,
             "replayed": self.replayed,
+            "reused": self.reused,
             "failed": self.failed,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,

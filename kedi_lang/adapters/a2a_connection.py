@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.endpoints import endpoint_problem
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.secrets import remember_secret
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.endpoints import endpoint_problem
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.secrets import remember_secret
 
 API_KEY_HEADER = "X-API-Key"
 

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
-from kedi_lang.adapters.pool import AdapterPool
-from kedi_lang.backends import BACKENDS, CAPABILITY_NAMES, BackendKind
-from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.context import CallContext
-from kedi_lang.calls.events import CallRecord
-from kedi_lang.calls.loop import BackgroundLoop
-from kedi_lang.calls.path import perform
-from kedi_lang.calls.request import Answer, Backend, CallKind, Request
-from kedi_lang.calls.throttle import Throttle
-from kedi_lang.source import Source, Span
-from kedi_lang.trace import FrameKind, KediTraceFrame
+from kedi_lang.adapters.base import Adapter
+from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, BackendKind
+from kedi_lang.model.question import Answer, Backend, CallKind, Question
 
-_NOWHERE = KediTraceFrame.at(Source("", "<adapter>"), Span(1, 0, 1, 0), FrameKind.TEMPLATE)
+_chains: list[Callable[[Question], Answer]] = []
+
+
+def ask_through(chain: Callable[[Question], Answer]) -> None:
+    """The handlers stand above the adapters, so the API hands them down for `invoke` and `produce`."""
+    _chains.append(chain)
 
 
 class AdapterCapabilities:
@@ -53,7 +49,7 @@ class BuiltInAdapter(Adapter):
         return self.model
 
     def invoke_sync(self, *, prompt: str, instructions: str | None = None) -> str:
-        return self._once(Request(CallKind.RAW, (prompt,), instructions=instructions, backend=self._backend())).text
+        return self._once(Question(CallKind.RAW, (prompt,), instructions=instructions, backend=self._backend())).text
 
     def produce_sync(
         self,
@@ -64,11 +60,11 @@ class BuiltInAdapter(Adapter):
         instructions: str | None = None,
     ) -> Any:
         """A mapping with each name of `output_schema`, or a value of `output_type`."""
-        from kedi_lang.calls.schema import WHOLE, OutputSchema, WholeSchema
+        from kedi_lang.model.schema import WHOLE, OutputSchema, WholeSchema
 
         output = WholeSchema(output_type) if output_schema is None else OutputSchema(output_schema)
         values = self._once(
-            Request(CallKind.QUESTION, (template,), output, self._backend(), instructions=instructions)
+            Question(CallKind.QUESTION, (template,), output, self._backend(), instructions=instructions)
         ).values
         return values[WHOLE] if output_schema is None else values
 
@@ -81,10 +77,5 @@ class BuiltInAdapter(Adapter):
     def _backend(self) -> Backend:
         return Backend(self.shortname, instance=self)
 
-    def _once(self, request: Request) -> Answer:
-        loop, pool = BackgroundLoop(), AdapterPool()
-        channel = Channel(CallRecord(_NOWHERE, time.monotonic()), lambda event: None)
-        try:
-            return loop.submit(perform(request, CallContext(channel, pool.adapter_for, Throttle(1)))).result()
-        finally:
-            loop.close(pool.aclose)
+    def _once(self, question: Question) -> Answer:
+        return _chains[-1](question)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from kedi_lang.adapters.http_errors import variable_prefix
-from kedi_lang.secrets import remember_environment_secrets
+from kedi_lang.model.secrets import remember_environment_secrets
 
 Client = TypeVar("Client")
 

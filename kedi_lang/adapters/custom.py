@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, SharedCallError
-from kedi_lang.calls.loop import in_thread
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.request import Reply, Request, ToolSpec
-from kedi_lang.calls.tool_turns import result_text
+from kedi_lang.adapters.base import Adapter, Channel
+from kedi_lang.adapters.tool_turns import result_text
+from kedi_lang.model.call_errors import InvalidReplyError, MissingAdapterCapabilityError, SharedCallError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.question import Answer, Question, ToolSpec
+from kedi_lang.system.loop import in_thread
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,25 +33,25 @@ class CustomAdapter(Adapter):
     def __init__(self, custom: Any) -> None:
         self._custom = custom
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
+    async def generate(self, question: Question, channel: Channel) -> Answer:
         # On a thread of its own, so that its scopes may be thread-local and its methods may block.
-        return await in_thread(lambda: self._answer(request))
+        return await in_thread(lambda: self._answer(question))
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, question: Question) -> Answer:
         with ExitStack() as scopes:
-            profile = AgentProfile(request.model, request.effort, request.settings, request.mcp_servers)
+            profile = AgentProfile(question.model, question.effort, question.settings, question.mcp_servers)
             if profile != AgentProfile():
                 scopes.enter_context(self._optional("profile_override", "profile_override")(profile))
-            if request.tools:
-                self._offer(request.tools, scopes)
-            extras: dict[str, Any] = {"instructions": request.instructions}
-            if request.history is not None:
-                extras["history"] = request.history
-            prompt = "\n\n".join(message.text for message in request.messages[len(request.history or ()) :])
-            if request.output is None:
-                return Reply(self._checked(self._call("invoke", prompt=prompt, **extras), str))
-            values = self._call("produce", template=prompt, output_schema=dict(request.output.fields), **extras)
-            return Reply(result_text(dict(self._checked(values, Mapping))))
+            if question.tools:
+                self._offer(question.tools, scopes)
+            extras: dict[str, Any] = {"instructions": question.instructions}
+            if question.history is not None:
+                extras["history"] = question.history
+            prompt = "\n\n".join(message.text for message in question.messages[len(question.history or ()) :])
+            if question.output is None:
+                return Answer(self._checked(self._call("invoke", prompt=prompt, **extras), str))
+            values = self._call("produce", template=prompt, output_schema=dict(question.output.fields), **extras)
+            return Answer(result_text(dict(self._checked(values, Mapping))))
 
     def _offer(self, tools: tuple[ToolSpec, ...], scopes: ExitStack) -> None:
         if hasattr(self._custom, "tool_scope") or not hasattr(self._custom, "register_tool"):

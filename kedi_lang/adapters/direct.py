@@ -13,12 +13,12 @@ from urllib.request import getproxies
 import aiohttp
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.request import Reply, Request
-from kedi_lang.calls.usage import Usage
-from kedi_lang.secrets import remember_secret
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.question import Answer, Question
+from kedi_lang.model.secrets import remember_secret
+from kedi_lang.model.usage import Usage
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _KEY_VARIABLE = "OPENAI_API_KEY"
@@ -47,16 +47,16 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
     def start_afresh(self) -> None:
         self._client: aiohttp.ClientSession | None = None
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        request = request if request.model else replace(request, model=self.model)
-        model, base_url = request.model or "", os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL
-        headers = {"Content-Type": "application/json", **(request.settings.get("extra_headers") or {})}
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        question = question if question.model else replace(question, model=self.model)
+        model, base_url = question.model or "", os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL
+        headers = {"Content-Type": "application/json", **(question.settings.get("extra_headers") or {})}
         if key := os.environ.get(_KEY_VARIABLE, "").strip():
             remember_secret(key)
             headers.setdefault("Authorization", f"Bearer {key}")
         elif base_url == _OPENAI_URL:
             raise http_errors.missing_key(model, _KEY_VARIABLE)
-        body = _body(request, is_openai=base_url == _OPENAI_URL)
+        body = _body(question, is_openai=base_url == _OPENAI_URL)
         if channel.streaming:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         try:
@@ -64,15 +64,15 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
                 base_url.rstrip("/") + "/chat/completions",
                 data=_as_json(body).encode(),
                 headers=headers,
-                timeout=_timeout(request.settings.get("timeout") or _SECONDS_TO_ANSWER),
+                timeout=_timeout(question.settings.get("timeout") or _SECONDS_TO_ANSWER),
                 allow_redirects=False,
             ) as response:
                 if response.status != 200:
                     refusal = _parsed(await response.text(errors="replace"))
                     raise http_errors.refused(response.status, refusal, response.headers, model, _KEY_VARIABLE)
                 if response.content_type == "text/event-stream":
-                    return _reply(await _gathered(response, channel, model), request)
-                return _reply(_parsed((await response.read()).decode(errors="replace")), request)
+                    return _reply(await _gathered(response, channel, model), question)
+                return _reply(_parsed((await response.read()).decode(errors="replace")), question)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise http_errors.unreachable(base_url, error.strerror or "timed out") from None
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
@@ -105,13 +105,13 @@ def _timeout(seconds: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=seconds, sock_connect=_SECONDS_TO_CONNECT)
 
 
-def _body(request: Request, *, is_openai: bool) -> dict[str, Any]:
-    model, settings = request.model or "", request.settings
+def _body(question: Question, *, is_openai: bool) -> dict[str, Any]:
+    model, settings = question.model or "", question.settings
     if (prefix := _PREFIX.match(model)) is None:
         hint = "Write openai-chat:NAME and point OPENAI_BASE_URL at the server, or use > adapter: pydantic."
         raise SharedCallError(f"the direct adapter cannot reach {model}", hint=hint)
-    messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    messages += [{"role": turn.role, "content": turn.text} for turn in request.messages]
+    messages = [{"role": "system", "content": question.instructions}] if question.instructions else []
+    messages += [{"role": turn.role, "content": turn.text} for turn in question.messages]
     body: dict[str, Any] = {"model": model[prefix.end() :], "messages": messages}
     body |= {name: value for name, value in settings.items() if name in _PASSED_AS_THEY_ARE and value is not None}
     if is_openai and "max_tokens" in body:
@@ -119,10 +119,10 @@ def _body(request: Request, *, is_openai: bool) -> dict[str, Any]:
         body["max_completion_tokens"] = body.pop("max_tokens")
     if settings.get("stop_sequences"):
         body["stop"] = settings["stop_sequences"]
-    if isinstance(effort := request.effort or settings.get("thinking"), str):
+    if isinstance(effort := question.effort or settings.get("thinking"), str):
         body["reasoning_effort"] = "xhigh" if effort == "max" else effort
-    if request.output is not None:
-        schema = {"name": "captures", "schema": request.output.json_schema}
+    if question.output is not None:
+        schema = {"name": "captures", "schema": question.output.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     return body | dict(settings.get("extra_body") or {})
 
@@ -157,7 +157,7 @@ async def _gathered(response: aiohttp.ClientResponse, channel: Channel, model: s
     return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
 
 
-def _reply(completion: Any, request: Request) -> Reply:
+def _reply(completion: Any, question: Question) -> Answer:
     try:
         choice, counts = completion["choices"][0], completion.get("usage") or {}
         text, refusal = choice["message"].get("content") or "", choice["message"].get("refusal")
@@ -166,7 +166,7 @@ def _reply(completion: Any, request: Request) -> Reply:
             int(counts.get("prompt_tokens") or 0), int(counts.get("completion_tokens") or 0), int(cached or 0)
         )
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise http_errors.malformed(request.model or "", completion) from None
+        raise http_errors.malformed(question.model or "", completion) from None
     if not isinstance(text, str):
-        raise http_errors.malformed(request.model or "", text)
-    return http_errors.checked(Reply(text, usage), request, choice.get("finish_reason"), refusal)
+        raise http_errors.malformed(question.model or "", text)
+    return http_errors.checked(Answer(text, usage), question, choice.get("finish_reason"), refusal)

@@ -12,13 +12,13 @@ from dspy import lm15
 from dspy.utils import exceptions
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.calls.request import Message, Reply, Request, ToolCall
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.usage import Usage
 
 _REQUEST_SETTINGS = ("temperature", "max_tokens", "reasoning_effort")
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "google": "gemini"}
@@ -39,11 +39,11 @@ class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
     def retries_by_itself(self) -> bool:
         return bool(getattr(self.model, "num_retries", 0))
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
+    async def generate(self, question: Question, channel: Channel) -> Answer:
         name = channel.call.model
-        model = await self._model_for(request, name)
+        model = await self._model_for(question, name)
         try:
-            response = await model.acall(_typed(request, model.model))
+            response = await model.acall(_typed(question, model.model))
         except exceptions.DSPyError as error:
             raise _translated(error, name, model.kwargs.get("api_base") or name) from None
         counts = response.usage
@@ -52,20 +52,20 @@ class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
         text = response.text or "".join(
             json.dumps(part.value) for part in response.message.parts if part.type == "data"
         )
-        reply = reply_from(text, calls, usage, response.message, request)
+        reply = reply_from(text, calls, usage, response.message, question)
         channel.stream(reply.text if channel.streaming else "")
         refusal = "".join(part.text for part in response.message.parts if part.type == "refusal")
-        return http_errors.checked(reply, request, response.finish_reason, refusal)
+        return http_errors.checked(reply, question, response.finish_reason, refusal)
 
     async def aclose(self) -> None:
         for model in self._models.all():
             await model.aclose()
 
-    async def _model_for(self, request: Request, name: str) -> dspy.LM:
-        if request.model is None and isinstance(self.model, dspy.LM):
+    async def _model_for(self, question: Question, name: str) -> dspy.LM:
+        if question.model is None and isinstance(self.model, dspy.LM):
             return self.model
-        options = {key: value for key, value in request.settings.items() if key not in _REQUEST_SETTINGS}
-        if (endpoint := request.endpoint) is not None:
+        options = {key: value for key, value in question.settings.items() if key not in _REQUEST_SETTINGS}
+        if (endpoint := question.endpoint) is not None:
             name, options = (
                 f"openai-chat:{endpoint.model}",
                 options | {"api_base": endpoint.base_url, "api_key": endpoint.api_key},
@@ -88,19 +88,19 @@ def _build(name: str, options: dict[str, Any]) -> dspy.LM:
         raise SharedCallError(f"{name}: {error}", hint="Check the model's name and settings.") from None
 
 
-def _typed(request: Request, model: str) -> Any:
-    tools = [lm15.FunctionTool(tool.name, tool.description, dict(tool.json_schema)) for tool in request.tools]
-    config = {key: request.settings.get(key) for key in ("temperature", "max_tokens")}
-    if effort := request.effort or request.settings.get("reasoning_effort"):
+def _typed(question: Question, model: str) -> Any:
+    tools = [lm15.FunctionTool(tool.name, tool.description, dict(tool.json_schema)) for tool in question.tools]
+    config = {key: question.settings.get(key) for key in ("temperature", "max_tokens")}
+    if effort := question.effort or question.settings.get("reasoning_effort"):
         config["reasoning"] = lm15.Reasoning(effort=effort)
-    if request.output is not None and tools:
-        tools.append(lm15.FunctionTool(OUTPUT_TOOL, OUTPUT_DESCRIPTION, request.output.json_schema))
+    if question.output is not None and tools:
+        tools.append(lm15.FunctionTool(OUTPUT_TOOL, OUTPUT_DESCRIPTION, question.output.json_schema))
         config["tool_choice"] = lm15.ToolChoice(mode="required")
-    elif request.output is not None:
-        config["response_format"] = {"type": "json_schema", "name": "captures", "schema": request.output.json_schema}
-    turns = tuple(map(_turn, request.messages))
+    elif question.output is not None:
+        config["response_format"] = {"type": "json_schema", "name": "captures", "schema": question.output.json_schema}
+    turns = tuple(map(_turn, question.messages))
     return lm15.Request(
-        model=model, messages=turns, system=request.instructions, tools=tuple(tools), config=lm15.Config(**config)
+        model=model, messages=turns, system=question.instructions, tools=tuple(tools), config=lm15.Config(**config)
     )
 
 

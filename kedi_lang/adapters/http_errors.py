@@ -9,16 +9,16 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
-from kedi_lang.calls.errors import (
+from kedi_lang.model.call_errors import (
     InvalidReplyError,
     ModelCallError,
     SharedCallError,
     TransientCallError,
     UnreachableError,
 )
-from kedi_lang.calls.request import Reply, Request
-from kedi_lang.calls.usage import Usage
-from kedi_lang.secrets import redact
+from kedi_lang.model.question import Answer, Question
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.usage import Usage
 
 _LONGEST_DETAIL = 400
 _OUT_OF_CREDIT = ("insufficient_quota", "billing_hard_limit_reached")
@@ -129,11 +129,13 @@ def _retry_after(headers: Mapping[str, str] | None) -> float | None:
         return None
 
 
-def checked(reply: Reply, request: Request, finish_reason: str | None, refusal: object = None) -> Reply:
+def checked(reply: Answer, question: Question, finish_reason: str | None, refusal: object = None) -> Answer:
     """`reply`, unless the model refused or ran out of tokens. Text cut by the user's own `max_tokens` is a reply."""
     if refusal or finish_reason == "content_filter":
         raise declined(refusal, reply.usage)
-    was_asked_for = request.output is None and "max_tokens" in request.settings and reply.text and not reply.tool_calls
+    was_asked_for = (
+        question.output is None and "max_tokens" in question.settings and reply.text and not reply.tool_calls
+    )
     if finish_reason == "length" and not was_asked_for:
         raise cut_short(reply.usage)
     return reply

@@ -14,13 +14,13 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.calls.request import Message, Reply, Request, ToolCall
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.usage import Usage
 
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter"}
@@ -44,12 +44,12 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         # An unset max_retries leaves the SDK's default, which retries.
         return isinstance(self.model, BaseChatModel) and getattr(self.model, "max_retries", 0) != 0
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        name, settings = channel.call.model, {**self.model_settings, **request.settings}
-        chat = await self._chat_for(request, name, settings)
-        turns = [SystemMessage(request.instructions)] if request.instructions else []
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        name, settings = channel.call.model, {**self.model_settings, **question.settings}
+        chat = await self._chat_for(question, name, settings)
+        turns = [SystemMessage(question.instructions)] if question.instructions else []
         try:
-            said = await _ask(_with_tools(chat, request, settings), [*turns, *map(_turn, request.messages)], channel)
+            said = await _ask(_with_tools(chat, question, settings), [*turns, *map(_turn, question.messages)], channel)
         except Exception as error:
             raise _translated(error, name) from None
         counts: Any = said.usage_metadata or {}
@@ -60,9 +60,9 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
             ToolCall(call["id"] or "", call["name"] or "", call["args"] or "") for call in said.invalid_tool_calls
         ]
         finish = said.response_metadata.get("finish_reason") or said.response_metadata.get("stop_reason")
-        reply = reply_from(str(said.text), calls, usage, said, request)
+        reply = reply_from(str(said.text), calls, usage, said, question)
         return http_errors.checked(
-            reply, request, _FINISH_REASONS.get(str(finish), finish), said.additional_kwargs.get("refusal")
+            reply, question, _FINISH_REASONS.get(str(finish), finish), said.additional_kwargs.get("refusal")
         )
 
     async def aclose(self) -> None:
@@ -70,14 +70,16 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
             if client := getattr(chat, "root_async_client", None):
                 await client.close()
 
-    async def _chat_for(self, request: Request, name: str, settings: dict[str, Any]) -> Any:
+    async def _chat_for(self, question: Question, name: str, settings: dict[str, Any]) -> Any:
         options = {key: value for key, value in settings.items() if key not in _TOOL_SETTINGS}
-        if request.effort:
+        if question.effort:
             is_routed = name.startswith("openrouter:")
-            options |= {"reasoning": {"effort": request.effort}} if is_routed else {"reasoning_effort": request.effort}
-        if request.model is None and isinstance(self.model, BaseChatModel):
+            options |= (
+                {"reasoning": {"effort": question.effort}} if is_routed else {"reasoning_effort": question.effort}
+            )
+        if question.model is None and isinstance(self.model, BaseChatModel):
             return self.model.model_copy(update=options) if options else self.model
-        if (endpoint := request.endpoint) is not None:
+        if (endpoint := question.endpoint) is not None:
             name, options = (
                 f"openai-chat:{endpoint.model}",
                 options | {"base_url": endpoint.base_url, "api_key": endpoint.api_key},
@@ -107,14 +109,16 @@ def _build(name: str, options: dict[str, Any]) -> BaseChatModel:
     return chat
 
 
-def _with_tools(chat: BaseChatModel, request: Request, settings: dict[str, Any]) -> Any:
+def _with_tools(chat: BaseChatModel, question: Question, settings: dict[str, Any]) -> Any:
     tools = [
         {"name": tool.name, "description": tool.description, "parameters": dict(tool.json_schema)}
-        for tool in request.tools
+        for tool in question.tools
     ]
     options = {key: settings[key] for key in _TOOL_SETTINGS if key in settings}
-    if request.output is not None:
-        tools.append({"name": OUTPUT_TOOL, "description": OUTPUT_DESCRIPTION, "parameters": request.output.json_schema})
+    if question.output is not None:
+        tools.append(
+            {"name": OUTPUT_TOOL, "description": OUTPUT_DESCRIPTION, "parameters": question.output.json_schema}
+        )
         options["tool_choice"] = "any"
     return chat.bind_tools([{"type": "function", "function": tool} for tool in tools], **options) if tools else chat
 

@@ -8,12 +8,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from kedi_lang.adapters.base import Adapter, Channel
 from kedi_lang.adapters.custom import CustomAdapter
-from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.admission import is_harness, model_name
-from kedi_lang.calls.errors import MissingExtraError, SharedCallError
-from kedi_lang.calls.request import Backend, Reply, Request
-from kedi_lang.secrets import remember_environment_secrets
+from kedi_lang.model.call_errors import MissingExtraError, SharedCallError
+from kedi_lang.model.question import Answer, Backend, Question
+from kedi_lang.model.secrets import remember_environment_secrets
 
 
 class _Home(NamedTuple):
@@ -59,13 +58,13 @@ class AdapterPool:
         self._built: list[tuple[Backend, asyncio.Future[Adapter]]] = []
         self._uses_endpoints = False
 
-    async def adapter_for(self, request: Request) -> Adapter:
-        backend = request.backend
-        if is_harness(backend) or not model_name(request).startswith("local:") or not _is_built_in(backend):
+    async def adapter_for(self, question: Question) -> Adapter:
+        backend = question.backend
+        if backend.is_harness or not question.model_name.startswith("local:") or not _is_built_in(backend):
             return await self._adapter(backend)
         local = await self._adapter(_LOCAL)
-        if backend.name in _IN_PROCESS and not (request.tools or request.mcp_servers):
-            return _Named(local, model_name(request))
+        if backend.name in _IN_PROCESS and not (question.tools or question.mcp_servers):
+            return _Named(local, question.model_name)
         self._uses_endpoints = True
         return _ThroughEndpoint(await self._adapter(backend), self)
 
@@ -120,8 +119,8 @@ class _Named(Adapter):
     def __init__(self, local: Adapter, model: str) -> None:
         self._local, self._model = local, model
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        return await self._local.generate(replace(request, model=self._model), channel)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        return await self._local.generate(replace(question, model=self._model), channel)
 
 
 class _ThroughEndpoint(Adapter):
@@ -130,6 +129,6 @@ class _ThroughEndpoint(Adapter):
     def __init__(self, framework: Adapter, owner: object) -> None:
         self._framework, self._owner = framework, owner
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        endpoint = await _local().endpoint(model_name(request), channel, self._owner)
-        return await self._framework.generate(replace(request, endpoint=endpoint), channel)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        endpoint = await _local().endpoint(question.model_name, channel, self._owner)
+        return await self._framework.generate(replace(question, endpoint=endpoint), channel)

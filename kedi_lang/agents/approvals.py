@@ -12,10 +12,10 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
-from kedi_lang.calls.errors import ToolFailure
-from kedi_lang.calls.request import Risk
-from kedi_lang.errors import ConfigurationError, KediTypeExecutionError
-from kedi_lang.secrets import redact
+from kedi_lang.model.call_errors import ToolFailure
+from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.question import Risk
+from kedi_lang.model.secrets import redact
 
 RISKS: tuple[Risk, ...] = ("read_only", "mutating", "sensitive")
 _SECRET_FILE = re.compile(r"(^|[\s/\\=:\"'])\.env(\.[\w.-]+)?($|[\s/\\\"';&|])", re.IGNORECASE)

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from kedi_lang.calls.request import Message, Request
+from kedi_lang.model.question import Message, Question
 
 
 class ConversationState:
@@ -24,10 +24,10 @@ class ConversationState:
             previous, self._latest = self._latest, call
         return previous
 
-    def lane(self, request: Request) -> list[Message]:
-        """The turns so far of calls set up like `request`. A call that succeeds appends its own."""
-        tools = [(tool.name, tool.json_schema) for tool in request.tools]
-        setup = (request.backend, request.model, request.effort, request.settings, request.mcp_servers, tools)
+    def lane(self, question: Question) -> list[Message]:
+        """The turns so far of calls set up like `question`. A call that succeeds appends its own."""
+        tools = [(tool.name, tool.json_schema) for tool in question.tools]
+        setup = (question.backend, question.model, question.effort, question.settings, question.mcp_servers, tools)
         with self._lock:
             for known, turns in self._lanes:
                 if known == setup:

@@ -11,11 +11,11 @@ from importlib import import_module
 from typing import IO, Any
 from urllib.parse import urlsplit
 
+from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.tools import Tool, ToolOptions
-from kedi_lang.calls.errors import MissingExtraError, ModelCallError, SharedCallError
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.tool_turns import result_text
-from kedi_lang.secrets import remember_setting_secrets
+from kedi_lang.model.call_errors import MissingExtraError, ModelCallError, SharedCallError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.secrets import remember_setting_secrets
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 60, 600
 _STDERR_BYTES_QUOTED = 1500

@@ -8,10 +8,10 @@ from typing import Any
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import UNSET, AgentState, Unset
-from kedi_lang.backends import CAPABILITY_NAMES, EFFORT_LEVELS, SETTING_NAMES
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.backends import CAPABILITY_NAMES, EFFORT_LEVELS, SETTING_NAMES
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.suggest import did_you_mean
 
 
 def agent_layer(

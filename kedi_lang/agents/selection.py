@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from kedi_lang.agents.state import UNSET, AgentState, kind_of
-from kedi_lang.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind, backend_names
-from kedi_lang.calls.request import Backend
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.agents.state import UNSET, AgentState
+from kedi_lang.model.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind, backend_names
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.question import Backend
 
 _DEFAULT_BACKEND = Backend()
 _KIND_NAMES = {FRAMEWORK: "framework", HARNESS: "harness"}
@@ -50,14 +50,14 @@ def settle(defaults: AgentState, directives: AgentState, lender: AgentState | No
     if not model and _default_model_follows(default_backend, backend):
         configured = defaults.model if model is UNSET else None
         model = configured or _inherited_model(default_backend, backend)
-    if not model and lender and backend.instance is None and kind_of(lender.backend or backend) == kind_of(backend):
+    if not model and lender and backend.instance is None and (lender.backend or backend).kind == backend.kind:
         model = lender.model
     is_settled = state.backend is backend and state.model is model and model is not UNSET
     return state if is_settled else replace(state, backend=backend, model=model or None)
 
 
 def _default_model_follows(default: Backend, chosen: Backend) -> bool:
-    return default.name == chosen.name or kind_of(default) == kind_of(chosen) == FRAMEWORK
+    return default.name == chosen.name or default.kind == chosen.kind == FRAMEWORK
 
 
 def _inherited_model(default: Backend, chosen: Backend) -> str | None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kedi_lang.agents.tools import Tool, ToolOptions, mark_as_tool
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.home import kedi_home
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.system.home import kedi_home
 
 SKILL_FILE = "SKILL.md"
 SKILL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")

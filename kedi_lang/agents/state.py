@@ -1,21 +1,20 @@
-"""The agent state that directives, profiles and options build, layer upon layer."""
+"""The agent state that directives and options build, layer upon layer, and the profiles themselves."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
 
-from kedi_lang.backends import FRAMEWORK, BackendKind
-from kedi_lang.calls.request import Backend
+from kedi_lang.model.question import Backend
 
 if TYPE_CHECKING:
     from kedi_lang.agents.approvals import ApprovalPolicy
-    from kedi_lang.agents.profile import Child
     from kedi_lang.agents.skills import SkillsSettings
     from kedi_lang.agents.tools import Tool
-    from kedi_lang.calls.mcp_spec import McpServerSpec
+    from kedi_lang.calls.budget import RunBudget
+    from kedi_lang.model.mcp_spec import McpServerSpec
 
 
 class _Unset(Enum):
@@ -73,5 +72,25 @@ def _merged(earlier: Any, later: Any) -> Any:
     return earlier + later if isinstance(later, tuple) else later
 
 
-def kind_of(backend: Backend | Unset) -> BackendKind:
-    return FRAMEWORK if backend is UNSET else backend.kind
+@dataclass(frozen=True, slots=True)
+class ProfileEffect:
+    state: AgentState
+    budgets: tuple[RunBudget, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Profile:
+    name: str
+    description: str | None
+    evaluate: Callable[[], ProfileEffect]
+    """Evaluates the members in the module that declared them. Called each time the profile is applied."""
+
+    def __repr__(self) -> str:
+        return f"<profile {self.name}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """A subagent's profile, looked up late so that it may be declared below its parent."""
+
+    profile: Callable[[], Profile]

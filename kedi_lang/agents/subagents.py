@@ -9,7 +9,7 @@ from typing import Any
 from kedi_lang.adapters.harness.settings import SANDBOXES, Settings, sandbox
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.state import AgentState
-from kedi_lang.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.errors import ConfigurationError, KediExecutionError
 
 MOST_AGENTS = 100
 MOST_TURNS = 8

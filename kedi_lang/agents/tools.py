@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, overload
 
+from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.approvals import (
     RISKS,
     ApprovalDecision,
@@ -18,10 +19,9 @@ from kedi_lang.agents.approvals import (
     finished,
     names_secret_file,
 )
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError, SharedCallError, ToolFailure
-from kedi_lang.calls.request import Risk, ToolSpec
-from kedi_lang.calls.tool_turns import result_text
-from kedi_lang.errors import ConfigurationError, KediError
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError, ToolFailure
+from kedi_lang.model.errors import ConfigurationError, KediError
+from kedi_lang.model.question import Risk, ToolSpec
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -105,7 +105,7 @@ class Tool:
 
     @classmethod
     def of(cls, function: Callable[..., Any], known_as: str = "") -> Tool:
-        from kedi_lang.calls.schema import ArgumentSchema
+        from kedi_lang.model.schema import ArgumentSchema
 
         options, name = getattr(function, "__kedi_tool__", None) or ToolOptions(), tool_name(function, known_as)
         if not _TOOL_NAME.fullmatch(name):

@@ -10,8 +10,8 @@ from kedi_lang.analysis import vocabulary
 from kedi_lang.analysis.cursor import Cursor, Slot, cursor_at, word_end
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.outline import module_of
-from kedi_lang.analysis.symbols import CALLABLE, Scope, Symbol, SymbolKind
-from kedi_lang.source import Source, Span
+from kedi_lang.analysis.symbols import CALLABLE, StaticScope, Symbol, SymbolKind
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.directives import DIRECTIVES, Place, directives_at
 from kedi_lang.syntax.landmarks import normalized
 from kedi_lang.syntax.lines import Kind
@@ -164,7 +164,7 @@ class Assistant:
                 return self._find(word, cursor, line)
         return None
 
-    def _scope(self, cursor: Cursor) -> Scope:
+    def _scope(self, cursor: Cursor) -> StaticScope:
         return cursor.enclosing[-1].scope if cursor.enclosing else self.outline.top
 
     def _find(self, name: str, cursor: Cursor, line: int) -> Symbol | None:

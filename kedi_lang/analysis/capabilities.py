@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from kedi_lang.analysis.definitions import Definitions
-from kedi_lang.backends import BACKENDS
-from kedi_lang.source import Diagnostic, Source, Span
+from kedi_lang.model.backends import BACKENDS
+from kedi_lang.model.source import Diagnostic, Source, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directives import DIRECTIVES
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.outline import Outline
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kedi_lang.analysis.capabilities import unmet_needs
+from kedi_lang.analysis.dataflow import named_by
 from kedi_lang.analysis.definitions import Definitions
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.module_paths import candidate_files, find_module
@@ -17,9 +18,9 @@ from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.symbols import SymbolKind
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.source import Diagnostic, Span
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.source import Diagnostic, Span
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directives import UNSUPPORTED_MODULES
 
@@ -119,12 +120,8 @@ def _unknown_names(program: nodes.Program, outline: Outline) -> Iterator[Finding
 
 def _names_needed(statement: nodes.Statement) -> Iterator[tuple[str, Span]]:
     for node in nodes.walk(statement):
-        match node:
-            case nodes.Read() | nodes.Call() | nodes.Assignment():
-                yield node.name.text, node.name.span
-            case nodes.Export():
-                yield from ((name.text, name.span) for name in node.names or ())
-            case nodes.Directive(name="use"):
-                if isinstance(node.value, nodes.Plain):
-                    yield node.value.text, node.value.span
-                yield from ((entry.key, entry.span) for entry in node.entries)
+        if isinstance(node, nodes.Export):
+            yield from ((name.text, name.span) for name in node.names or ())
+        # Types and subagents have checks of their own.
+        elif isinstance(node, nodes.Read | nodes.Call | nodes.Assignment) or getattr(node, "name", None) == "use":
+            yield from named_by(node)

@@ -9,10 +9,10 @@ from pathlib import Path
 from kedi_lang.analysis.module_paths import BUILTIN_MODULES, find_module
 from kedi_lang.analysis.outline import Outline, module_of
 from kedi_lang.analysis.symbols import Symbol
-from kedi_lang.errors import KediError
-from kedi_lang.home import kedi_home
-from kedi_lang.source import Source
-from kedi_lang.source_files import read_source
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.source import Source
+from kedi_lang.syntax.source_files import read_source
+from kedi_lang.system.home import kedi_home
 
 
 class Library:

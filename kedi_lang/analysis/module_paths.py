@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kedi_lang.home import kedi_home
+from kedi_lang.system.home import kedi_home
 
 BUILTIN_MODULES = Path(__file__).parents[1] / "builtin_modules"
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kedi_lang.analysis.dataflow import named_by
 from kedi_lang.analysis.outline import Outline
-from kedi_lang.analysis.python_names import Mention, Snippet
+from kedi_lang.analysis.python_names import Mention, PythonNames
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.landmarks import name_end, normalized
 
@@ -53,22 +54,16 @@ def _meaning(node: nodes.Node, name: str, span: Span, callee: str | None, outlin
 def _mentions(node: nodes.Node, offset: int, source: Source) -> Iterator[Mention]:
     named: tuple[nodes.Identifier, ...] = ()
     match node:
-        case nodes.Read() | nodes.Call() | nodes.Assignment() | nodes.TestSuite() | nodes.EvalSuite():
+        case nodes.TestSuite() | nodes.EvalSuite():
             named = (node.name,)
         case nodes.Import() | nodes.Export():
             named = node.names or ()
         case nodes.Task():
             named = (node.child,)
-        case nodes.Await():
-            named = (node.task,)
-        case nodes.TypeName():
-            yield _leading(node.name, node.span.shifted(offset), source)
         case nodes.Python():
-            yield from Snippet(node.code, node.span.shifted(offset), source, fenced=node.fenced).mentions()
-        case nodes.Directive(name="use" | "subagent"):
-            if isinstance(node.value, nodes.Plain):
-                yield _leading(node.value.text, node.value.span.shifted(offset), source)
-            yield from (_leading(entry.key, entry.span.shifted(offset), source) for entry in node.entries)
+            yield from PythonNames(node.code, node.span.shifted(offset), source, fenced=node.fenced).mentions()
+        case _:
+            yield from (_leading(name, span.shifted(offset), source) for name, span in named_by(node))
     yield from (Mention(name.text, name.span.shifted(offset)) for name in named)
 
 

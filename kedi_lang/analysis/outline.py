@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from kedi_lang.analysis.python_names import Snippet
-from kedi_lang.analysis.symbols import Declaration, Scope, Symbol, SymbolKind
-from kedi_lang.limits import MAX_NESTING
-from kedi_lang.source import Source, Span
+from kedi_lang.analysis.python_names import PythonNames
+from kedi_lang.analysis.symbols import Declaration, StaticScope, Symbol, SymbolKind
+from kedi_lang.model.limits import MAX_NESTING
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.directives import DIRECTIVES, Place
 from kedi_lang.syntax.landmarks import STRING, capture_end, name_end, normalized
 from kedi_lang.syntax.lines import Kind, Line
@@ -35,7 +35,7 @@ class Section:
     """A logical line with the deeper lines below it."""
 
     line: Line
-    scope: Scope
+    scope: StaticScope
     """That of its body."""
     last: int
     symbols: list[Symbol] = field(default_factory=list)
@@ -46,16 +46,16 @@ class Section:
 class Outline:
     def __init__(self, source: Source, exports_of: Exports, *, is_fragment: bool = False) -> None:
         self.source, self.is_fragment, self._exports_of = source, is_fragment, exports_of
-        self.top = Scope(Place.MANIFEST if source.path and source.path.name == "package.kedi" else Place.TOP)
+        self.top = StaticScope(Place.MANIFEST if source.path and source.path.name == "package.kedi" else Place.TOP)
         self.declared: list[Symbol] = []
         """What this source itself declares."""
         self.binds_unseen_names = False
-        self._scope_changes: list[tuple[int, Scope]] = [(0, self.top)]
+        self._scope_changes: list[tuple[int, StaticScope]] = [(0, self.top)]
         self.sections = _nested(scan(source.lines), self.top)
         self._prelude = next((one for one in self.sections if one.line.kind is not Kind.COMMENT), None)
         self._read(self.sections, self.top)
 
-    def scope_at(self, line: int) -> Scope:
+    def scope_at(self, line: int) -> StaticScope:
         return self._scope_changes[bisect_right(self._scope_changes, line, key=itemgetter(0)) - 1][1]
 
     def find(self, name: str, line: int) -> Symbol | None:
@@ -90,7 +90,7 @@ class Outline:
             return False
         return not symbol.name.startswith("_")
 
-    def _read(self, sections: list[Section], scope: Scope) -> None:
+    def _read(self, sections: list[Section], scope: StaticScope) -> None:
         template_end = 0
         for index, section in enumerate(sections):
             line = section.line
@@ -106,7 +106,7 @@ class Outline:
                 case Kind.PROCEDURE | Kind.TYPE:
                     self._definition(section)
                 case Kind.SUITE:
-                    section.scope = Scope(_SUITE_PLACES[line.name], scope, line.first, runs_later=True)
+                    section.scope = StaticScope(_SUITE_PLACES[line.name], scope, line.first, runs_later=True)
                 case Kind.FENCE | Kind.PYTHON if scope is self.top:
                     self._python(section)
                 case Kind.DIRECTIVE:
@@ -116,7 +116,13 @@ class Outline:
             self._scope_changes.append((section.last + 1, scope))
 
     def _declare(
-        self, section: Section, at: int, kind: SymbolKind, signature: str, visible_from: int, scope: Scope | None = None
+        self,
+        section: Section,
+        at: int,
+        kind: SymbolKind,
+        signature: str,
+        visible_from: int,
+        scope: StaticScope | None = None,
     ) -> Symbol | None:
         """Declares the name that stands at offset `at` of the section's line, after any blanks or opening marks."""
         line, scope = section.line, scope or section.scope
@@ -146,7 +152,7 @@ class Outline:
         kind, member = (SymbolKind.TYPE, SymbolKind.FIELD) if is_type else (SymbolKind.PROCEDURE, SymbolKind.PARAMETER)
         signature = line.text.removesuffix(":").replace("( ", "(").replace(", )", ")").replace(" )", ")")
         symbol = self._declare(section, 1, kind, signature, line.first, outer.home())
-        section.scope = Scope(Place.PROCEDURE, outer, line.first, runs_later=True)
+        section.scope = StaticScope(Place.PROCEDURE, outer, line.first, runs_later=True)
         members = [
             self._declare(section, start, member, line.text[start:end].strip(), line.first)
             for start, end in _parameter_ranges(line.text)
@@ -159,7 +165,7 @@ class Outline:
         if not (self.is_fragment or (section is self._prelude and line.fence)):
             return
         code, span = (line.fence.text, line.fence.span) if line.fence else (line.text[1:-1], line.span(1, 1))
-        snippet = Snippet(code, span, self.source, fenced=bool(line.fence))
+        snippet = PythonNames(code, span, self.source, fenced=bool(line.fence))
         self.binds_unseen_names |= snippet.binds_unseen_names
         for symbol, place in snippet.bound():
             symbol.declaration = Declaration(self.source, self.top, place, place.line, place.line)
@@ -175,7 +181,9 @@ class Outline:
             case "map" if previous and previous.line.name == "loop":
                 section.scope = previous.scope
             case "if" | "else" | "loop" | "map":
-                section.scope = Scope(Place.BRANCH if outer.place is Place.TOP else outer.place, outer, line.first)
+                section.scope = StaticScope(
+                    Place.BRANCH if outer.place is Place.TOP else outer.place, outer, line.first
+                )
                 if binds:
                     self._declare(section, line.head, SymbolKind.VALUE, header, line.first)
             case "task" | "await" if binds:
@@ -189,7 +197,7 @@ class Outline:
         if (spec := DIRECTIVES.get(line.name)) and spec.body:
             # What an optimized span captures is its procedure's.
             shared = outer.bindings if line.name == "optimize" else {}
-            section.scope = Scope(spec.body, outer, line.first, line.name == "profile", shared)
+            section.scope = StaticScope(spec.body, outer, line.first, line.name == "profile", shared)
             if line.name == "metric" and "(" in line.text:
                 self._declare(section, line.text.index("(") + 1, SymbolKind.PARAMETER, header, line.first)
 
@@ -210,7 +218,7 @@ def extent(section: Section, source: Source) -> Span:
     return section.line.whole()._replace(end_line=section.last, end_column=len(source.line(section.last)))
 
 
-def _nested(lines: Iterator[Line], top: Scope) -> list[Section]:
+def _nested(lines: Iterator[Line], top: StaticScope) -> list[Section]:
     roots: list[Section] = []
     path: list[Section] = []
     for line in lines:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Callable
 
-from kedi_lang.source import Diagnostic, Span
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.source import Diagnostic, Span
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax import nodes
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.embedded import python_tree
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -24,7 +24,7 @@ class Mention(NamedTuple):
     """For a keyword argument, the name that is being called."""
 
 
-class Snippet:
+class PythonNames:
     def __init__(self, code: str, span: Span, source: Source, *, fenced: bool) -> None:
         self._lines, self._span, self._source, self._fenced = code.split("\n"), span, source, fenced
         self._tree = python_tree(code, "exec")

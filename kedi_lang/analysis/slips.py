@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from kedi_lang.source import Diagnostic, Source, Span
+from kedi_lang.model.source import Diagnostic, Source, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.embedded import python_tree
 from kedi_lang.syntax.landmarks import text_comment

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.shapes import Place
 
 
@@ -50,7 +50,7 @@ class Symbol:
 @dataclass(slots=True)
 class Declaration:
     source: Source
-    scope: Scope
+    scope: StaticScope
     span: Span
     """The name alone."""
     first: int
@@ -59,9 +59,9 @@ class Declaration:
 
 
 @dataclass(eq=False, slots=True)
-class Scope:
+class StaticScope:
     place: Place
-    parent: Scope | None = None
+    parent: StaticScope | None = None
     first: int = 0
     runs_later: bool = False
     """The body of a procedure, profile or suite, which also sees the names that are bound below it."""
@@ -71,7 +71,7 @@ class Scope:
     def bind(self, symbol: Symbol, visible_from: int) -> None:
         self.bindings.setdefault(symbol.name, []).append((visible_from, symbol))
 
-    def home(self) -> Scope:
+    def home(self) -> StaticScope:
         """The scope that keeps the procedures and types which are defined in this one."""
         return self if self.runs_later or self.parent is None else self.parent.home()
 
@@ -90,8 +90,8 @@ class Scope:
         names = dict.fromkeys(name for scope in self._outward() for name in scope.bindings if name.startswith(prefix))
         return filter(None, (self.find(name, line) for name in names))
 
-    def _outward(self) -> Iterator[Scope]:
-        scope: Scope | None = self
+    def _outward(self) -> Iterator[StaticScope]:
+        scope: StaticScope | None = self
         while scope is not None:
             yield scope
             scope = scope.parent

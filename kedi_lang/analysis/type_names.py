@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kedi_lang.analysis.module_paths import find_module
-from kedi_lang.errors import KediError
-from kedi_lang.source import Span
-from kedi_lang.source_files import read_source
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.source import Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse
+from kedi_lang.syntax.source_files import read_source
 
 _DECLARATIONS = (
     nodes.Initialization,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
-from kedi_lang.backends import BACKENDS
+from kedi_lang.model.backends import BACKENDS
 from kedi_lang.syntax.directives import DirectiveSpec, Key, ValueKind, ValueRule
 
 _TYPES = {

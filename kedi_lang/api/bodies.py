@@ -7,20 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.agents.profile import Profile
+from kedi_lang.agents.state import Profile
 from kedi_lang.analysis.slips import rendered_results
 from kedi_lang.api.caches import parsed
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.compiler import compile_program
-from kedi_lang.runtime.origin import ONWARD, Step
+from kedi_lang.runtime.origin import ONWARD, Module, Step
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.scope import PARAMETER, CallScope, TopScope
+from kedi_lang.runtime.scope import PARAMETER, CallScope
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.names import is_type
-from kedi_lang.source import Source
-from kedi_lang.source_files import read_source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Mode
+from kedi_lang.syntax.source_files import read_source
 
 _log = logging.getLogger("kedi")
 
@@ -30,7 +30,7 @@ class Docstring:
 
     def __init__(self, source: Source, name: str) -> None:
         self._program, self._name = parsed(source, Mode.BODY), name
-        self._compiled: tuple[TopScope, Step] | None = None
+        self._compiled: tuple[Module, Step] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Docstring, (self._program.source, self._name)
@@ -38,9 +38,11 @@ class Docstring:
     def program(self) -> Program:
         return self._program
 
-    def perform(self, program: Program, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]) -> Any:
-        top, body = self._compiled_for(run.session, values)
-        scope = CallScope(top, run.row)
+    def perform(
+        self, program: Program, session: Session, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]
+    ) -> Any:
+        top, body = self._compiled_for(session, values)
+        scope = CallScope(top, run.context.row)
         scope.update(values)
         scope.checks, scope.returns = dict.fromkeys(parameters, PARAMETER), None
         result = run.perform(body, scope, run)
@@ -51,7 +53,7 @@ class Docstring:
         for slip in rendered_results([statement for _, statement in self._program.statements()], declared):
             _log.warning("In %s, %s. %s", self._name, slip.message, slip.hint)
 
-    def _compiled_for(self, session: Session, values: dict[str, Any]) -> tuple[TopScope, Step]:
+    def _compiled_for(self, session: Session, values: dict[str, Any]) -> tuple[Module, Step]:
         if self._compiled is None or self._compiled[0].session is not session:
             top = session.new_module(self._program.source)
             session.check_names(self._program, top, also_known=values)
@@ -72,11 +74,13 @@ class BoundFile:
         source = self._program.source
         return parsed(read_source(Path(str(source.path)), source.name), Mode.FILE) if self._reload else self._program
 
-    def perform(self, program: Program, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]) -> Any:
-        top = run.session.new_module(program.source)
+    def perform(
+        self, program: Program, session: Session, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]
+    ) -> Any:
+        top = session.new_module(program.source)
         top.namespace.update(values)
-        top.row = run.row
-        return run.session.run_program(program, top, run).result
+        top.row = run.context.row
+        return session.run_program(program, top, run).result
 
 
 def definitions_named(names: frozenset[str], namespace: Mapping[str, Any]) -> dict[str, Any]:

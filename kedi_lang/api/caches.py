@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from kedi_lang.errors import KediExecutionError
-from kedi_lang.source import Source
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Mode, parse_or_raise
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar, Unpack
 from kedi_lang.agents.approvals import ApprovalHandler
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.api.options import Layer, RunOptions, layer_of
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.limits import DEFAULT_WORKERS
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.limits import DEFAULT_WORKERS
 from kedi_lang.runtime.configuration import Configuration
 
 Handler = TypeVar("Handler", bound=ApprovalHandler)

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.source import Source
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.source import Source
 
 _HINT = "Start the docstring with a line that holds only the word kedi, and write the program below it."
 

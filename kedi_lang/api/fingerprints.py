@@ -10,7 +10,7 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.backends import FRAMEWORK, HARNESS
+from kedi_lang.model.backends import FRAMEWORK, HARNESS
 
 # A client or a connection may lead to most of the process.
 _UNPICKLABLE_LEVELS = 3

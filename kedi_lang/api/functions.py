@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import functools
 import inspect
@@ -16,22 +17,23 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.analysis.dataflow import flow_of
 from kedi_lang.api.bodies import BoundFile, Docstring, definitions_named
 from kedi_lang.api.caches import once
 from kedi_lang.api.configuration import load_dotenv_once
 from kedi_lang.api.docstrings import docstring_source
 from kedi_lang.api.fingerprints import fingerprint
 from kedi_lang.api.options import FunctionOptions, Layer, layer_of
-from kedi_lang.api.sessions import default_session
-from kedi_lang.calls.loop import in_thread
-from kedi_lang.errors import ConfigurationError, KediExecutionError
-from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.api.sessions import SERVICES, default_session
+from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
-from kedi_lang.runtime.types.names import type_text
-from kedi_lang.source_files import read_source
+from kedi_lang.runtime.types.names import TYPE_NAMES, type_text
+from kedi_lang.syntax.source_files import read_source
+from kedi_lang.system.loop import in_thread
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -43,6 +45,8 @@ _TYPES = "__kedi_types__"
 
 class KediFunction(Mappable, Generic[P, R]):
     """A Python signature in front of a Kedi program. The Python body never runs."""
+
+    jobs = SERVICES
 
     def __init__(self, function: Callable[P, R], body: Docstring | BoundFile, layer: Layer, cache: bool) -> None:
         functools.update_wrapper(self, function)
@@ -81,11 +85,22 @@ class KediFunction(Mappable, Generic[P, R]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Takes along what the program names of its surroundings, since the receiver has other ones."""
-        from kedi_lang.runtime.pickling import dumps
-
-        below, above = self._surroundings(Run(self.session), self._body.program().source.text)
+        below, above = self._surroundings(self.session, self.session.configuration(), self._body.program().source.text)
         layer = Layer(self._directives(self.session), above, below)
-        return _unpickled, (dumps((self._function, self._body, layer, self._cache, self.overrides)),)
+        return _unpickled, (self.jobs.pickled((self._function, self._body, layer, self._cache, self.overrides)),)
+
+    def workings(self) -> Workings:
+        session, program, parameters = self.session, self._body.program(), self.__signature__.parameters
+        flow = flow_of((statement for _, statement in program.statements()), parameters)
+        below, above = self._surroundings(session, session.configuration(), program.source.text)
+        known = {**TYPE_NAMES, **vars(builtins), **below, **above}
+        values = [known[name] for name in flow.reads if name in known]
+        # A file is compiled at each call, and a cached call waits for an equal one on a lock.
+        is_whole = len(values) == len(flow.reads) and isinstance(self._body, Docstring) and not self._cache
+        values += [one.default for one in parameters.values() if one.default is not one.empty]
+        return Workings(
+            program.source.text, flow, values + [above[name] for name in above.keys() & parameters], is_whole
+        )
 
     def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -104,27 +119,29 @@ class KediFunction(Mappable, Generic[P, R]):
         try:
             return await in_thread(lambda: self._answer(run, given))
         except BaseException:
-            run.cancel()
+            run.tasks.cancel()
             raise
 
     def _answer(self, run: Run, given: dict[str, Any]) -> Any:
-        configuration, program = run.configured(), self._body.program()
-        run.depth, run.agent = run.depth + 1, self._directives(run.session)
-        run.overrides = run.overrides.overlaid(self.overrides)
-        if run.row is None:
-            run.conversation = (
-                self._layer.replaced.get("conversation", configuration.conversation) or ConversationState()
-            )
-        below, above = self._surroundings(run, program.source.text)
+        session, configuration, program = run.session, run.configured(), self._body.program()
+        assert isinstance(session, Session)
+        run.depth += 1
+        run.context = run.context._replace(
+            agent=self._directives(session), overrides=run.context.overrides.overlaid(self.overrides)
+        )
+        if run.context.row is None:
+            conversation = self._layer.replaced.get("conversation", configuration.conversation)
+            run.context = run.context._replace(conversation=conversation or ConversationState())
+        below, above = self._surroundings(session, configuration, program.source.text)
         values = below | given | above
-        produce = functools.partial(self._body.perform, program, run, values, given)
+        produce = functools.partial(self._body.perform, program, session, run, values, given)
         try:
             for name in sorted(given.keys() & {*configuration.tools, *self._layer.tools}):
                 message = f"{name} is both a parameter of {self.__name__} and a tool"
                 raise KediExecutionError(message, hint="Rename one of them.")
             if not self._cache:
                 return produce()
-            state = settle(configuration.agent, run.agent.overlaid(run.overrides), run.lender)
+            state = run.settled_agent()
             shared = self._layer.replaced.get("conversation", configuration.conversation)
             return once(
                 fingerprint([self._function, program.source.text, values, configuration.provided, state, shared]),
@@ -135,16 +152,18 @@ class KediFunction(Mappable, Generic[P, R]):
                 error.hint = f'A query does not see its module. Pass env={{"{missing}": {missing}}} to its decorator.'
             raise error.with_traceback(None) from None
         finally:
-            run.detach()
+            run.tasks.detach()
 
     def _directives(self, session: Session) -> AgentState:
         notebook = session.agent if self._globals is session.top.namespace else NO_DIRECTIVES
         return notebook.overlaid(self._layer.agent)
 
-    def _surroundings(self, run: Run, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _surroundings(
+        self, session: Session, configuration: Configuration, text: str
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The values that arguments hide, and those that hide arguments."""
-        configuration, words = run.configured(), _words(text)
-        notebook = definitions_named(words, self._globals) if self._globals is run.session.top.namespace else {}
+        words = _words(text)
+        notebook = definitions_named(words, self._globals) if self._globals is session.top.namespace else {}
         below = {**notebook, **configuration.tools, **self._layer.tools}
         above = {**self._globals.get(_TYPES, {}), **configuration.env, **self._layer.env}
         return {name: below[name] for name in below if name in words or not name.isidentifier()}, {

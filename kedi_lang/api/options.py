@@ -16,14 +16,14 @@ from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import AgentState
 from kedi_lang.agents.subagents import SubagentUsageLimits
 from kedi_lang.agents.tools import tool_name
-from kedi_lang.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.request import Backend
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.question import Backend
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration
 from kedi_lang.runtime.types.checks import describe
-from kedi_lang.suggest import did_you_mean
 
 _AGENT_KEYWORDS = ("model", "system", "effort", "settings", "requires", "mcp_servers", "approval", "skills")
 _UPSTREAM_ONLY = (

@@ -11,11 +11,11 @@ from typing import Any, Unpack
 from kedi_lang.adapters.custom import AgentProfile
 from kedi_lang.api.options import SubagentOptions, layer_of
 from kedi_lang.api.sessions import open_session
-from kedi_lang.backends import HARNESS
 from kedi_lang.calls.budget import RunBudget
+from kedi_lang.model.backends import HARNESS
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.run import Run
-from kedi_lang.source import Source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
 

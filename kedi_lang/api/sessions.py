@@ -4,31 +4,64 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 from kedi_lang.api.configuration import current_configuration, load_dotenv_once
 from kedi_lang.api.options import RunOptions, layer_of
 from kedi_lang.api.shutdown import OPEN_SESSIONS
-from kedi_lang.calls.ledger import UsageReport
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.api.terminal import TerminalObserver
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.ledger import UsageReport
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.engine import LEDGER
-from kedi_lang.runtime.extensions import Deferred, Extensions
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.origin import Services, Suite
+from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
-from kedi_lang.source import Source
-from kedi_lang.terminal import TerminalObserver
 
-_EXTENSIONS = Extensions(
-    default_session=Deferred(__name__, "default_session"),
-    map_rows=Deferred("kedi_lang.batch.mapping", "map_rows"),
-    estimate_rows=Deferred("kedi_lang.batch.estimates", "estimate_rows"),
-    run_suite=Deferred("kedi_lang.suites.running", "run_suite"),
-    generate_body=Deferred("kedi_lang.suites.generation", "generate_body"),
-)
+
+class _Services:
+    """Each imports its package when it is first used, which keeps start-up short."""
+
+    def default_session(self) -> Session:
+        return default_session()
+
+    def map(self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+        from kedi_lang.tables import mapping, partitions
+
+        map_rows = partitions.map_lazily if partitions.is_lazy(rows) else mapping.map_rows
+        return map_rows(function, rows, constants, options)
+
+    def estimate(
+        self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions, sample: int
+    ) -> Any:
+        from kedi_lang.tables.estimates import estimate_rows
+
+        return estimate_rows(function, rows, constants, options, sample)
+
+    def pickled(self, value: object) -> bytes:
+        from kedi_lang.runtime.pickling import dumps
+
+        return dumps(value)
+
+    def run_suite(self, suite: Suite, run: Run) -> Exception | None:
+        from kedi_lang.suites.running import run_suite
+
+        return run_suite(suite, run)
+
+    def generate_body(self, procedure: Mappable, specification: str, run: Run) -> None:
+        from kedi_lang.suites.generation import generate_body
+
+        generate_body(procedure, specification, run)
+
+
+SERVICES: Services = _Services()
 
 _default: Session | None = None
 _default_lock = threading.Lock()
@@ -44,7 +77,7 @@ def open_session(
 ) -> Session:
     """A session with everything that the layers above the runtime give it. It is closed at exit, if not before."""
     session = Session(
-        _EXTENSIONS,
+        SERVICES,
         namespace=namespace,
         directory=directory,
         configuration=configuration,

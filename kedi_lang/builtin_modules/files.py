@@ -12,8 +12,8 @@ from typing import Any
 
 from kedi_lang.agents.approvals import names_secret_file
 from kedi_lang.agents.tools import Function, ToolOptions, mark_as_tool
-from kedi_lang.calls.request import Risk
-from kedi_lang.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.question import Risk
 
 
 def _tool(risk: Risk) -> Callable[[Function], Function]:

@@ -1,1 +1,1 @@
-"""Requests, replies and the one path that every model call takes between them."""
+"""The chain of handlers that takes a `Question` to its `Answer`."""

@@ -1,16 +1,17 @@
-"""Checks a request against what its backend can do, before any I/O and without importing an SDK."""
+"""Checks a question against what its backend can do, before any I/O and without importing an SDK."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from kedi_lang.backends import BACKENDS, CAPABILITY_NAMES, HARNESS, BackendFacts
 from kedi_lang.calls.budget import Budget
-from kedi_lang.calls.errors import MissingAdapterCapabilityError, ModelCallError
-from kedi_lang.calls.request import EMBEDDED_MODEL, Backend, Request
-from kedi_lang.limits import MAX_PROMPT_BYTES
-from kedi_lang.secrets import remember_setting_secrets
+from kedi_lang.calls.context import Ask, CallContext
+from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, BackendFacts
+from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.question import Answer, Backend, Question
+from kedi_lang.model.secrets import remember_setting_secrets
 
 
 def facts_of(backend: Backend) -> BackendFacts:
@@ -22,64 +23,40 @@ def facts_of(backend: Backend) -> BackendFacts:
     return BackendFacts(instance.kind, met, frozenset(getattr(declared, "settings", ())))  # type: ignore[attr-defined]
 
 
-def is_harness(backend: Backend) -> bool:
-    return backend.kind == HARNESS
-
-
-def changes_things(request: Request) -> bool:
-    if request.mcp_servers or is_harness(request.backend):
-        return True
-    return bool(request.tools) and any(tool.risk != "read_only" for tool in request.tools)
-
-
-def model_name(request: Request) -> str:
-    """What usage, prices and cassettes call the request's model."""
-    backend = request.backend
-    if request.model:
-        return request.model
-    if backend.instance is None:
-        return backend.name if is_harness(backend) else EMBEDDED_MODEL
-    own = getattr(backend.instance, "default_model", lambda: None)()
-    if own is None and hasattr(backend.instance, "generate") and not is_harness(backend):
-        return EMBEDDED_MODEL
-    # Pydantic AI, LangChain and DSPy each keep a model object's name somewhere else.
-    names = (own, *(getattr(own, member, None) for member in ("model_id", "model_name", "model")))
-    return next((name for name in names if isinstance(name, str)), backend.name)
-
-
-def admit(request: Request, budgets: Sequence[Budget]) -> Request:
-    """`request` as its backend takes it: without the settings of other backends."""
-    facts = facts_of(request.backend)
-    if request.settings:
-        remember_setting_secrets(request.settings)
-    if request.backend.name == "a2a":
+def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
+    """Passes `question` on as its backend takes it: without the settings of other backends."""
+    facts = facts_of(question.backend)
+    if question.settings:
+        remember_setting_secrets(question.settings)
+    if question.backend.name == "a2a":
         # The remote agent owns its model and tools.
-        request = replace(request, model=None, effort=None, settings={}, tools=(), mcp_servers=())
-    elif not facts.settings.issuperset(request.settings):
-        request = replace(request, settings={k: v for k, v in request.settings.items() if k in facts.settings})
-    for capability, reason in _needs(request, budgets):
+        question = replace(question, model=None, effort=None, settings={}, tools=(), mcp_servers=())
+        context.channel.call.model = question.model_name
+    elif not facts.settings.issuperset(question.settings):
+        question = replace(question, settings={k: v for k, v in question.settings.items() if k in facts.settings})
+    for capability, reason in _needs(question, context.budgets):
         if capability not in facts.capabilities:
-            raise _lacking(capability, reason, request.backend.name)
-    if request.backend.name == "dspy" and any(server.transport != "stdio" for server in request.mcp_servers):
+            raise _lacking(capability, reason, question.backend.name)
+    if question.backend.name == "dspy" and any(server.transport != "stdio" for server in question.mcp_servers):
         raise MissingAdapterCapabilityError("mcp", "dspy", hint="It reaches MCP servers over stdio only.")
-    check_size(request.instructions, request.parts)
-    return request
+    check_size(question.instructions, question.parts)
+    return ask(question, context)
 
 
-def _needs(request: Request, budgets: Sequence[Budget]) -> Iterator[tuple[str, str]]:
-    for capability in sorted(request.requires):
+def _needs(question: Question, budgets: Sequence[Budget]) -> Iterator[tuple[str, str]]:
+    for capability in sorted(question.requires):
         yield capability, "> requires:"
-    if request.output is not None:
+    if question.output is not None:
         yield "structured_output", "a capture or claim"
-    if request.tools:
+    if question.tools:
         yield "tool_registration", "a tool"
-    if request.mcp_servers:
+    if question.mcp_servers:
         yield "mcp", "> mcp:"
-    if request.model:
+    if question.model:
         yield "model_override", "> model:"
-    if request.effort:
+    if question.effort:
         yield "effort", "> effort:"
-    if request.history is not None:
+    if question.history is not None:
         yield "stateful_history", "> history:"
     for budget in budgets:
         limits = budget.limits

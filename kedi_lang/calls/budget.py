@@ -7,9 +7,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.usage import Usage
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.usage import Usage
 
 _DIMENSIONS = ("request", "tool_attempt", "token", "input_token", "output_token", "cost")
 # One lock for all, because a debit must reach every enclosing budget or none.

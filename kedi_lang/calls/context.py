@@ -1,34 +1,43 @@
-"""Everything beside the request that the call path needs for one call."""
+"""What a handler is given beside the question."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.request import Request, ToolSpec
+from kedi_lang.adapters.base import Adapter, Channel
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.question import Answer, Message, Question, ToolSpec
 
 if TYPE_CHECKING:
     from kedi_lang.calls.budget import Budget
-    from kedi_lang.calls.cassette import Take
+    from kedi_lang.calls.samples import Ticket
     from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.store.cassette import Cassette
+    from kedi_lang.store.job_answers import JobAnswers
 
 
-async def _no_mcp(request: Request) -> Sequence[ToolSpec]:
+async def no_mcp_tools(question: Question) -> Sequence[ToolSpec]:
     raise SharedCallError("MCP servers cannot be reached from here", hint="Make the call from a Kedi program.")
 
 
-@dataclass(slots=True)
-class CallContext:
+class CallContext(NamedTuple):
     channel: Channel
-    adapter_for: Callable[[Request], Awaitable[Adapter]]
-    """Imports and builds the adapter, so a replayed call never asks for it."""
+    adapter_for: Callable[[Question], Awaitable[Adapter]]
+    """Imports and builds the adapter, so a call that a shelf answers never asks for it."""
     throttle: Throttle
-    mcp_tools: Callable[[Request], Awaitable[Sequence[ToolSpec]]] = _no_mcp
-    """Connects to the request's MCP servers, for a framework. A harness does that by itself."""
+    mcp_tools: Callable[[Question], Awaitable[Sequence[ToolSpec]]] = no_mcp_tools
+    """Connects to the question's MCP servers, for a framework. A harness does that by itself."""
     budgets: tuple[Budget, ...] = ()
     """Outermost first."""
-    take: Take | None = None
-    """The call's place in a cassette or journal."""
+    cassette: Cassette | None = None
+    store: JobAnswers | None = None
+    ticket: Ticket | None = None
+    """Set if either of those is."""
+    keep_turns: Callable[[Sequence[Message]], Awaitable[None]] | None = None
+    """Is given the tool turns so far whenever a tool has succeeded."""
+
+
+Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]
+"""The rest of the chain."""
+Handler: TypeAlias = Callable[[Question, CallContext, Ask], Awaitable[Answer]]

@@ -11,8 +11,8 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from kedi_lang.calls.errors import InvalidReplyError
-from kedi_lang.calls.schema import WHOLE, OutputSchema, unfenced
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.schema import WHOLE, OutputSchema, unfenced
 
 MOST_SCHEMA_BYTES = 32_768
 _DEEPEST = 32

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeAlias
 
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.usage import Usage
 
 Price: TypeAlias = Callable[[Usage], float]
 

@@ -12,8 +12,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
-from kedi_lang.calls.schema import WHOLE, OutputSchema
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
+from kedi_lang.model.schema import WHOLE, OutputSchema
 
 _SECONDS_TO_CHECK = 5.0
 _WORKER = f"{__package__}.schema_worker"

@@ -8,9 +8,9 @@ import os
 import sys
 import warnings
 
-from kedi_lang.calls.errors import InvalidReplyError
 from kedi_lang.calls.json_schemas import GivenSchema
-from kedi_lang.calls.schema import WHOLE
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.schema import WHOLE
 
 
 def main(seconds: float) -> None:

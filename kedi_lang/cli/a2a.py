@@ -15,14 +15,14 @@ from urllib.parse import urlsplit
 
 from kedi_lang.adapters.a2a_connection import API_KEY_HEADER, check_sign_in, read_secret
 from kedi_lang.api.configuration import load_dotenv
-from kedi_lang.calls.errors import MissingExtraError
 from kedi_lang.cli.parse import source_of
-from kedi_lang.endpoints import endpoint_problem, is_loopback
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.secrets import redact
+from kedi_lang.model.call_errors import MissingExtraError
+from kedi_lang.model.endpoints import endpoint_problem, is_loopback
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.trace import printable
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.profile import ServedProfile
-from kedi_lang.trace import printable
 
 _SECRET_VARIABLE = "KEDI_A2A_SECRET"
 _SCHEMES = ("basic", "bearer", "api-key")

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Callable
 
-from kedi_lang.backends import BACKENDS
+from kedi_lang.model.backends import BACKENDS
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.configuration import CASSETTE_MODES
-from kedi_lang.suggest import did_you_mean
 from kedi_lang.version import __version__
 
 _USAGE = """kedi FILE [options] [--NAME VALUE ...]
@@ -18,6 +18,7 @@ _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi parse FILE
        kedi install [MANIFEST]
        kedi skills add --path FOLDER
+       kedi store [prune --older-than AGE | clear]
        kedi a2a serve FILE --entry PROFILE"""
 _UPSTREAM_FLAGS = ("--state-dir", "--record", "--load", "--forms")
 _UPSTREAM_COMMANDS = ("add", "explain", "notebook")

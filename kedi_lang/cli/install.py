@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from kedi_lang.cli.parse import source_of
-from kedi_lang.registry import install_package
+from kedi_lang.cli.registry import install_package
 
 
 def main(words: list[str]) -> int:

@@ -20,9 +20,9 @@ from prompt_toolkit.lexers import PygmentsLexer
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 
+from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.surroundings import assistant_for
-from kedi_lang.secrets import redact
 from kedi_lang.syntax.highlight import KediLexer
 from kedi_lang.syntax.interactive import completeness
 from kedi_lang.version import __version__

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from kedi_lang.errors import KediError
-from kedi_lang.source import Source
-from kedi_lang.source_files import read_source
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.parser import Mode, parse_or_raise
+from kedi_lang.syntax.source_files import read_source
 
 
 def main(words: list[str]) -> int:

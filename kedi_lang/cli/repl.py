@@ -11,16 +11,16 @@ from functools import partial
 from pathlib import Path
 
 from kedi_lang.api.sessions import open_session
-from kedi_lang.errors import KediError
-from kedi_lang.runtime.extensions import GenerationOptions
+from kedi_lang.api.terminal import TerminalObserver
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.secrets import redact, remember_environment_secrets
+from kedi_lang.model.source import Source
+from kedi_lang.model.trace import printable
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.session import Session
-from kedi_lang.secrets import redact, remember_environment_secrets
-from kedi_lang.source import Source
+from kedi_lang.runtime.session_state import GenerationOptions
 from kedi_lang.syntax.interactive import completeness
-from kedi_lang.terminal import TerminalObserver
-from kedi_lang.trace import printable
 
 _HELP = """\
 Type Kedi statements. An empty line ends a block, and Tab completes.

@@ -13,19 +13,20 @@ from kedi_lang.agents.selection import environment_backend
 from kedi_lang.api.configuration import configure, load_dotenv
 from kedi_lang.api.options import RunOptions
 from kedi_lang.api.sessions import open_session
-from kedi_lang.backends import BACKENDS, HARNESS
+from kedi_lang.api.terminal import TerminalObserver
 from kedi_lang.cli.arguments import parse_arguments, unread_options
 from kedi_lang.cli.parse import check_syntax, source_of
-from kedi_lang.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.backends import BACKENDS, HARNESS
+from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.trace import printable
 from kedi_lang.runtime.arguments import ProgramArguments
-from kedi_lang.runtime.extensions import GenerationOptions
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.session_state import GenerationOptions
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
-from kedi_lang.terminal import TerminalObserver
-from kedi_lang.trace import printable
 
 
 def main(words: list[str]) -> int:
@@ -55,7 +56,7 @@ def main(words: list[str]) -> int:
         if options.test or options.eval or options.optimize:
             run = Run(session)
             run.start_afresh()
-            if (passed := run.perform(_check, program, run, options)) is not None:
+            if (passed := run.perform(_check, program, session, run, options)) is not None:
                 return 0 if passed else 1
         outcome = session.run_program(program)
     if outcome.has_result:
@@ -72,7 +73,7 @@ def _as_text(result: object) -> str:
         raise KediExecutionError(message, hint=failure.hint or "Return text instead.", original=error) from None
 
 
-def _check(program: Program, run: Run, options: Namespace) -> bool | None:
+def _check(program: Program, session: Session, run: Run, options: Namespace) -> bool | None:
     """Whether the tests or evals passed; `None` if the ordinary run is still to come."""
     from kedi_lang.suites import files
     from kedi_lang.suites.loading import load_for_suites
@@ -81,7 +82,7 @@ def _check(program: Program, run: Run, options: Namespace) -> bool | None:
     assert program.source.path is not None
     if options.optimizer_fresh:
         files.forget_optimization(program.source.path)
-    top = load_for_suites(program, run.session, run)
+    top = load_for_suites(program, session, run)
     if options.optimize:
         chosen = {name: getattr(options, f"optimizer_{name}") for name in OptimizerOptions.__dataclass_fields__}
         files.optimize_file(program, program.source.path, top, run, OptimizerOptions(**chosen))

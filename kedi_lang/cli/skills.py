@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from kedi_lang.registry import install_skill
+from kedi_lang.cli.registry import install_skill
 
 
 def main(words: list[str]) -> int:

@@ -13,9 +13,9 @@ from kedi_lang.analysis.occurrences import occurrences
 from kedi_lang.analysis.outline import Section, extent, module_of
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
 from kedi_lang.lsp.files import KediServer
-from kedi_lang.lsp.navigation import Target
+from kedi_lang.lsp.navigation import DeclaredName
 from kedi_lang.lsp.tokens import LEGEND, encoded_tokens
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.lines import Kind
 
 _PAUSE_SECONDS = 0.1
@@ -141,7 +141,7 @@ def signature_help(ls: KediServer, params: lsp.SignatureHelpParams) -> lsp.Signa
 @server.feature(lsp.TEXT_DOCUMENT_DEFINITION)
 def definition(ls: KediServer, params: lsp.DefinitionParams) -> lsp.Location | None:
     source, library = ls.source(params.text_document.uri), ls.library()
-    if (target := Target.at(ls, source, params.position)) and (declared := target.symbol.declaration):
+    if (target := DeclaredName.at(ls, source, params.position)) and (declared := target.symbol.declaration):
         return ls.location(declared.source, declared.span)
     for line in (section.line for section in library.outline(source).sections):
         is_import = line.first == params.position.line + 1 and line.name == "import"
@@ -152,7 +152,7 @@ def definition(ls: KediServer, params: lsp.DefinitionParams) -> lsp.Location | N
 
 @server.feature(lsp.TEXT_DOCUMENT_REFERENCES)
 def references(ls: KediServer, params: lsp.ReferenceParams) -> list[lsp.Location]:
-    target = Target.at(ls, ls.source(params.text_document.uri), params.position)
+    target = DeclaredName.at(ls, ls.source(params.text_document.uri), params.position)
     return [
         ls.location(outline.source, use.span)
         for outline, use in (target.uses() if target else ())
@@ -163,7 +163,7 @@ def references(ls: KediServer, params: lsp.ReferenceParams) -> list[lsp.Location
 @server.feature(lsp.TEXT_DOCUMENT_PREPARE_RENAME)
 def prepare_rename(ls: KediServer, params: lsp.PrepareRenameParams) -> lsp.Range | None:
     source = ls.source(params.text_document.uri)
-    if (target := Target.at(ls, source, params.position)) is None:
+    if (target := DeclaredName.at(ls, source, params.position)) is None:
         return None
     target.check_renamable()
     return ls.range(source, target.span)
@@ -171,7 +171,7 @@ def prepare_rename(ls: KediServer, params: lsp.PrepareRenameParams) -> lsp.Range
 
 @server.feature(lsp.TEXT_DOCUMENT_RENAME)
 def rename(ls: KediServer, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
-    target = Target.at(ls, ls.source(params.text_document.uri), params.position)
+    target = DeclaredName.at(ls, ls.source(params.text_document.uri), params.position)
     return target.renamed(params.new_name) if target else None
 
 

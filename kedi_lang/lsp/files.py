@@ -12,7 +12,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from kedi_lang.analysis.library import Library
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Document, Mode, parse
 from kedi_lang.version import __version__

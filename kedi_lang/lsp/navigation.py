@@ -16,14 +16,14 @@ from kedi_lang.analysis.occurrences import Occurrence, occurrences
 from kedi_lang.analysis.outline import Outline
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
-from kedi_lang.home import kedi_home
 from kedi_lang.lsp.files import KediServer
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.landmarks import normalized
+from kedi_lang.system.home import kedi_home
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class DeclaredName:
     """The declared name under the cursor."""
 
     server: KediServer
@@ -32,7 +32,7 @@ class Target:
     span: Span
 
     @classmethod
-    def at(cls, server: KediServer, source: Source, position: lsp.Position) -> Target | None:
+    def at(cls, server: KediServer, source: Source, position: lsp.Position) -> DeclaredName | None:
         library, (line, column) = server.library(), server.cursor(source, position)
         assistant = Assistant(source, library)
         for one in occurrences(server.program_of(source), assistant.outline):

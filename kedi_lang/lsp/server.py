@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from kedi_lang.calls.errors import MissingExtraError
+from kedi_lang.model.call_errors import MissingExtraError
 from kedi_lang.version import __version__
 
 

@@ -9,7 +9,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from kedi_lang.analysis.occurrences import Occurrence
 from kedi_lang.analysis.symbols import SymbolKind
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.highlight import KediLexer
 
 # The first that holds a token decides.

@@ -6,16 +6,18 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from kedi_lang.calls.cassette import Samples
-from kedi_lang.calls.events import CallFinished, CallStarted, Event, Waiting
-from kedi_lang.calls.fibers import wait_for
+from kedi_lang.calls.samples import Samples
+from kedi_lang.model.events import CallFinished, CallStarted, Caution, Event, Waiting
+from kedi_lang.store.passes import Passes
+from kedi_lang.system.fibers import wait_for
 
 _TICK_SECONDS = 0.1
+_entered: list[Cell] = []
 
 
 class Observer:
@@ -34,25 +36,27 @@ class Observer:
 
 
 class Cell:
-    """A notebook cell, a fragment or a program run. While it is entered, every run in the process reports to it."""
+    """A notebook cell, a fragment or a program run. While it is entered, the runs that it causes report to it."""
 
-    active: ClassVar[Cell | None] = None
-
-    def __init__(self, observer: Observer, samples: Samples | None = None) -> None:
+    def __init__(self, observer: Observer, samples: Samples | None = None, passes: Passes | None = None) -> None:
         self.observer = observer
-        self.samples = samples or Samples()
+        self.samples, self.passes = samples or Samples(), passes or Passes()
         self.thread = threading.get_ident()
         self.is_open = True
         self._letters: deque[Event | Callable[[], object]] = deque()
         self._bell: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._next_tick = 0.0
+        self._cautions: set[Caution] = set()
+        self._others_threads: Collection[threading.Thread] = ()
 
     def __enter__(self) -> Self:
-        self._outer, Cell.active = Cell.active, self
+        if any(other.thread != self.thread for other in _entered):
+            self._others_threads = set(threading.enumerate())
+        _entered.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        Cell.active = self._outer
+        _entered.remove(self)
         self.close()
 
     def close(self) -> None:
@@ -62,6 +66,10 @@ class Cell:
 
     def emit(self, event: Event) -> None:
         """From any thread. The start and end of a call wait for the next tick, since a table has thousands."""
+        if type(event) is Caution:
+            if event in self._cautions:
+                return
+            self._cautions.add(event)
         if self.is_open:
             self._letters.append(event)
             if type(event) not in (CallStarted, CallFinished):
@@ -114,3 +122,17 @@ class Cell:
                 self._next_tick = now + _TICK_SECONDS
                 self.observer.notify(Waiting())
         self.serve()
+
+
+def entered_cell() -> Cell | None:
+    """The cell that this thread is running or, for a thread of the user's, the one that can have started it.
+
+    Several are entered at once when subshells run cells, each on a thread of its own.
+    """
+    if not (latest_first := _entered[::-1]):
+        return None
+    thread = threading.current_thread()
+    own = (cell for cell in latest_first if cell.thread == thread.ident)
+    return next(own, None) or next(
+        (cell for cell in latest_first if thread not in cell._others_threads), latest_first[-1]
+    )

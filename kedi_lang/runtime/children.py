@@ -1,17 +1,18 @@
-"""One run of a subagent."""
+"""The runs of subagents."""
 
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.runtime.tasks import RunCancelled
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
-    from kedi_lang.runtime.scheduling import StartedCall
+    from kedi_lang.agents.subagents import Quota
+    from kedi_lang.runtime.started_call import StartedCall
 
 
 class SubagentTimeoutError(ModelCallError, TimeoutError):
@@ -28,14 +29,10 @@ class TaskResult:
 
 class ChildRun:
     def __init__(
-        self, run_id: str, subagent: str, run: Run, call: StartedCall, turn: int, seconds: float | None
+        self, run_id: str, subagent: str, call: StartedCall, turn: int, conversation: ConversationState | None
     ) -> None:
-        self.run_id, self.subagent, self.call, self.turn = run_id, subagent, call, turn
-        self.conversation: ConversationState | None = run.conversation
+        self.run_id, self.subagent, self.call, self.turn, self.conversation = run_id, subagent, call, turn, conversation
         self.was_waited_for = self.was_continued = False
-        call.outcome.add_done_callback(lambda _: run.detach())
-        if seconds is not None:
-            run.session.engine.loop.submit(self._keep_deadline(seconds))
 
     def __repr__(self) -> str:
         return f"<task {self.run_id}: {self.status}>"
@@ -56,8 +53,16 @@ class ChildRun:
     def cancel(self, reason: BaseException) -> None:
         self.call.cancel(reason)
 
-    async def _keep_deadline(self, seconds: float) -> None:
+    async def keep_deadline(self, seconds: float) -> None:
         ended = asyncio.gather(asyncio.wrap_future(self.call.outcome), return_exceptions=True)
         if not (await asyncio.wait([ended], timeout=seconds))[0]:
             message = f"the subagent {self.subagent} did not finish in {seconds:g} s"
             self.cancel(SubagentTimeoutError(message, hint="Raise subagent_timeout_seconds, or give it less to do."))
+
+
+@dataclass(slots=True)
+class Team:
+    """The children that one run has started."""
+
+    by_id: dict[str, ChildRun] = field(default_factory=dict)
+    task_quota: Quota | None = None

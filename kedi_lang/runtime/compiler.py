@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.python.execution import blame_with_advice, compile_statements
@@ -20,11 +21,11 @@ from kedi_lang.runtime.statements import (
     suites,
 )
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
+    from kedi_lang.runtime.origin import Module
     from kedi_lang.runtime.run import Run
-    from kedi_lang.runtime.scope import Scope, TopScope
+    from kedi_lang.runtime.scope import Scope
 
 
 _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
@@ -54,12 +55,12 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
 }
 
 
-def compile_program(program: nodes.Program, top: TopScope, *, procedure: str | None = None) -> Step:
+def compile_program(program: nodes.Program, top: Module, *, procedure: str | None = None) -> Step:
     """With `procedure`, the program is the body of a procedure of that name."""
     return compile_sequence(located_statements(program, top, procedure=procedure))
 
 
-def compile_fragment(program: nodes.Program, top: TopScope) -> Step:
+def compile_fragment(program: nodes.Program, top: Module) -> Step:
     """The suites at a fragment's end run even after its `=`."""
     located = located_statements(program, top)
     end = len(located)
@@ -73,7 +74,7 @@ def compile_fragment(program: nodes.Program, top: TopScope) -> Step:
 
 
 def located_statements(
-    program: nodes.Program, top: TopScope, *, procedure: str | None = None
+    program: nodes.Program, top: Module, *, procedure: str | None = None
 ) -> list[tuple[nodes.Statement, Origin]]:
     top.sources.append(program.source)
     base = Origin(program.source, top, compile_body, procedure=procedure, is_top_level=procedure is None)

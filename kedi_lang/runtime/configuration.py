@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import SubagentLimits
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.limits import DEFAULT_LOOP_ITERATIONS, DEFAULT_WORKERS
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.limits import DEFAULT_LOOP_ITERATIONS, DEFAULT_WORKERS
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState

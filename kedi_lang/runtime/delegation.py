@@ -9,24 +9,25 @@ from concurrent import futures
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import MOST_AGENTS, MOST_TURNS, Ancestry, Quota, SubagentUsageLimits, confinement
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
-from kedi_lang.calls.admission import facts_of, is_harness
+from kedi_lang.calls.admission import facts_of
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.calls.errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError, ToolFailure
-from kedi_lang.calls.request import Backend, CallKind, Hole, ToolSpec
-from kedi_lang.calls.tool_turns import result_text
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError, ToolFailure
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.question import Backend, CallKind, Hole, ToolSpec
 from kedi_lang.runtime.children import ChildRun
 from kedi_lang.runtime.failures import Place
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.tasks import RunCancelled
 
 if TYPE_CHECKING:
-    from kedi_lang.calls.schema import OutputSchema
-    from kedi_lang.runtime.scheduling import PromptPart, StartedCall
+    from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.runtime.started_call import PromptPart, StartedCall
 
 StartCall: TypeAlias = Callable[[Run, Place, CallKind, list["PromptPart"], "OutputSchema | None"], "StartedCall"]
 
@@ -64,7 +65,7 @@ class Delegator:
             ancestry = self._admit()
             child, output = self._child_run(name, ancestry, earlier)
             if output is not None and has_captures:
-                child.detach()
+                child.tasks.detach()
                 raise KediExecutionError(
                     f"{name} has an > output: type, and the task has captures", hint="Keep one of them."
                 )
@@ -72,7 +73,10 @@ class Delegator:
             kind = CallKind.TEMPLATE if has_captures else CallKind.QUESTION if schema else CallKind.RAW
             call = self._start_call(child, self._place, kind, parts, schema)
             run_id, turn = f"{name}-{len(self._team) + 1}", earlier.turn + 1 if earlier else 1
-            self._team[run_id] = started = ChildRun(run_id, name, child, call, turn, self._limits.timeout_seconds)
+            self._team[run_id] = started = ChildRun(run_id, name, call, turn, child.context.conversation)
+        call.outcome.add_done_callback(lambda _: child.tasks.detach())
+        if self._limits.timeout_seconds is not None:
+            child.session.engine.loop.submit(started.keep_deadline(self._limits.timeout_seconds))
         self._started.append(started)
         return started
 
@@ -151,7 +155,7 @@ class Delegator:
         return self._team[run_id]
 
     def _admit(self) -> Ancestry:
-        above = self._run.ancestry
+        above = self._run.context.ancestry
         quotas = (*above.quotas, self._quota)
         if len(quotas) > self._limits.max_depth:
             raise ToolFailure(
@@ -173,13 +177,19 @@ class Delegator:
         )
         able = facts_of(settle(defaults, effect.state).backend or Backend()).capabilities
         child = Run(self._run.session, self._run)
-        child.configuration = replace(self._run.configured(), agent=defaults, conversation=None)
-        child.agent = replace(effect.state, history="stateful_history" in able)
-        child.overrides, child.lender, child.ancestry = NO_DIRECTIVES, None, ancestry
-        child.conversation = earlier.conversation if earlier else ConversationState() if child.agent.history else None
-        child.budgets += tuple(Budget(limits, child.depth) for limits in effect.budgets)
+        budgets = child.context.budgets + tuple(Budget(limits, child.depth) for limits in effect.budgets)
         if {"request_budget", "tool_attempt_budget"} & able:
-            child.budgets += (_allowance(self._limits.usage_limits, child.depth, "tool_attempt_budget" in able),)
+            budgets += (_allowance(self._limits.usage_limits, child.depth, "tool_attempt_budget" in able),)
+        has_history = "stateful_history" in able
+        child.context = child.context._replace(
+            agent=replace(effect.state, history=has_history),
+            lender=None,
+            overrides=NO_DIRECTIVES,
+            budgets=budgets,
+            conversation=earlier.conversation if earlier else ConversationState() if has_history else None,
+            configuration=replace(self._run.configured(), agent=defaults, conversation=None),
+            ancestry=ancestry,
+        )
         return child, effect.state.output or None
 
 
@@ -193,7 +203,7 @@ def _allowance(limits: SubagentUsageLimits, depth: int, has_tools: bool) -> Budg
 
 
 def _whole(output: Any) -> OutputSchema:
-    from kedi_lang.calls.schema import WholeSchema
+    from kedi_lang.model.schema import WholeSchema
 
     return WholeSchema(output.annotation)
 
@@ -204,7 +214,7 @@ def _children_have_effects(state: AgentState, depth: int = 0) -> bool:
         return (
             risky
             or bool(child.mcp_servers)
-            or is_harness(child.backend or Backend())
+            or (child.backend or Backend()).is_harness
             or _children_have_effects(child, depth + 1)
         )
 

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from kedi_lang.adapters.pool import AdapterPool
 from kedi_lang.agents.mcp import McpConnections
-from kedi_lang.calls.cassette import Cassette
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.calls.ledger import Ledger
-from kedi_lang.calls.loop import BackgroundLoop
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.ledger import Ledger
 from kedi_lang.runtime.configuration import CassetteChoice
+from kedi_lang.store.cassette import Cassette
+from kedi_lang.system.loop import BackgroundLoop
 
 if TYPE_CHECKING:
-    from kedi_lang.calls.schema import OutputSchema
     from kedi_lang.calls.schema_checker import SchemaChecker
+    from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.store.worker import StoreWorker
+
+_SECONDS_TO_WRITE = 10
 
 LEDGER = Ledger()
 """Every call of this process."""
@@ -28,6 +33,7 @@ class Engine:
         self.adapters = AdapterPool()
         self.mcp = McpConnections()
         self._cassettes: dict[CassetteChoice, Cassette] = {}
+        self._store_workers: WeakSet[StoreWorker] = WeakSet()
         self._checker: SchemaChecker | None = None
         self._lock = threading.Lock()
 
@@ -36,6 +42,14 @@ class Engine:
             if choice not in self._cassettes:
                 self._cassettes[choice] = Cassette(choice.path, choice.mode)
             return self._cassettes[choice]
+
+    def store_worker(self, path: Path) -> StoreWorker:
+        """A new one, whose last writes the session waits for when it closes."""
+        from kedi_lang.store.worker import StoreWorker
+
+        with self._lock:
+            self._store_workers.add(worker := StoreWorker(path))
+        return worker
 
     def given_schema(self, schema: object) -> OutputSchema:
         """One that a model wrote. Raises `ValueError` if it cannot be used."""
@@ -53,7 +67,9 @@ class Engine:
             self.loop.close(self._release)
         finally:
             for cassette in self._cassettes.values():
-                cassette.close()
+                cassette.file.close()
+            for worker in list(self._store_workers):
+                worker.join(_SECONDS_TO_WRITE)
             if self._checker is not None:
                 self._checker.close()
 

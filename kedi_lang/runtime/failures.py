@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from types import TracebackType
 
-from kedi_lang.errors import (
+from kedi_lang.model.errors import (
     KediError,
     KediExecutionError,
     KediKeyExecutionError,
@@ -20,10 +20,10 @@ from kedi_lang.errors import (
     KediTypeExecutionError,
     KediValueExecutionError,
 )
+from kedi_lang.model.source import Source, Span
+from kedi_lang.model.trace import FrameKind, KediTraceFrame
 from kedi_lang.runtime.source_registry import source_named
 from kedi_lang.runtime.types.checks import first_fault
-from kedi_lang.source import Source, Span
-from kedi_lang.trace import FrameKind, KediTraceFrame
 
 SNIPPET_NAME = "<kedi>"
 """The name of the function that each piece of embedded code becomes."""

@@ -10,18 +10,18 @@ from typing import Any
 from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver, names_secret_file
 from kedi_lang.agents.skills import Skills
 from kedi_lang.agents.state import AgentState
-from kedi_lang.calls.admission import is_harness
 from kedi_lang.calls.budget import debit_tool_attempt
-from kedi_lang.calls.loop import in_thread
-from kedi_lang.calls.request import Request, Risk, ToolSpec
+from kedi_lang.model.question import Question, Risk, ToolSpec
 from kedi_lang.runtime.delegation import Delegator, StartCall
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.rendering import with_tables_whole
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.tasks import RunCancelled
+from kedi_lang.system.loop import in_thread
 
 
-def needs_host(state: AgentState, request: Request) -> bool:
-    return bool(state.tools or state.mcp_servers or state.skills or state.children) or is_harness(request.backend)
+def needs_host(state: AgentState, question: Question) -> bool:
+    return bool(state.tools or state.mcp_servers or state.skills or state.children) or question.backend.is_harness
 
 
 class CallHost:
@@ -30,25 +30,25 @@ class CallHost:
         self._state = state
         # The caller moves on while the call is out, so tools start from a copy of what is in force now.
         self._base = Run(run.session, run)
-        self._base.horizons += ((run, run.calls_reached),)
-        self._base.samples = (run.samples or run.cell.samples).for_tools()
-        self._approver = Approver(run.ancestry.policies_for(state), run.ask, run.granted)
-        self._delegator = Delegator(self._base, place, state, start_call, run.team) if state.children else None
+        horizons = (*run.context.horizons, (run.tasks, run.tasks.calls_reached))
+        self._base.context = self._base.context._replace(horizons=horizons, samples=run.samples.for_tools())
+        self._approver = Approver(run.context.ancestry.policies_for(state), run.ask, run.granted)
+        self._delegator = Delegator(self._base, place, state, start_call, run.team.by_id) if state.children else None
 
-    def equip(self, request: Request) -> Request:
+    def equip(self, question: Question) -> Question:
         state = self._state
         skills = Skills(state.skills) if state.skills else None
         tools = {tool.name: tool for tool in [*(skills.tools() if skills else ()), *state.tools.values()]}
         specs = [tool.spec(self) for tool in tools.values()]
-        requires = request.requires
+        requires = question.requires
         if self._delegator is not None:
             specs += self._delegator.tools(self)
             requires |= {"subagents"}
         instructions = (
-            "\n\n".join(filter(None, [request.instructions, skills.instructions() if skills else None])) or None
+            "\n\n".join(filter(None, [question.instructions, skills.instructions() if skills else None])) or None
         )
         return replace(
-            request,
+            question,
             instructions=instructions,
             tools=tuple(specs),
             mcp_servers=state.mcp_servers,
@@ -56,18 +56,18 @@ class CallHost:
             approve=self._approve,
         )
 
-    async def mcp_tools(self, request: Request) -> list[ToolSpec]:
+    async def mcp_tools(self, question: Question) -> list[ToolSpec]:
         """Of two tools with one name, Kedi's own wins, and then that of the later server."""
         connections = self._base.session.engine.mcp
-        found = {tool.name: tool for server in request.mcp_servers for tool in await connections.tools(server)}
-        taken = {tool.name for tool in request.tools}
+        found = {tool.name: tool for server in question.mcp_servers for tool in await connections.tools(server)}
+        taken = {tool.name for tool in question.tools}
         return [tool.spec(self) for name, tool in found.items() if name not in taken]
 
-    def decide(self, request: ApprovalRequest) -> ApprovalDecision:
-        return self._within_run(partial(self._approver.decide, request))  # type: ignore[no-any-return]
+    def decide(self, question: ApprovalRequest) -> ApprovalDecision:
+        return self._within_run(partial(self._approver.decide, question))  # type: ignore[no-any-return]
 
     def attempt(self, body: Callable[[], Any]) -> Any:
-        debit_tool_attempt(self._base.configured().budgets + self._base.budgets)
+        debit_tool_attempt(self._base.configured().budgets + self._base.context.budgets)
         return with_tables_whole(self._within_run(body))
 
     def check_finished(self) -> None:
@@ -77,13 +77,13 @@ class CallHost:
 
     def close(self) -> None:
         """Stop whatever the call left running."""
-        self._base.cancel()
-        self._base.detach()
+        self._base.tasks.cancel()
+        self._base.tasks.detach()
 
     def _within_run(self, work: Callable[[], Any]) -> Any:
         run = Run(self._base.session, self._base)
-        if isinstance(run.stopped, RunCancelled):
-            raise run.stopped
+        if isinstance(run.tasks.stopped, RunCancelled):
+            raise run.tasks.stopped
         return run.perform(work)
 
     async def _approve(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> ApprovalDecision:

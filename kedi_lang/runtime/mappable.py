@@ -4,27 +4,57 @@ from __future__ import annotations
 
 import copy
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
-from kedi_lang.limits import DEFAULT_WORKERS
+from kedi_lang.model.limits import DEFAULT_WORKERS
+from kedi_lang.runtime.map_options import MapOptions
 
 if TYPE_CHECKING:
-    from kedi_lang.runtime.session import Session
+    from kedi_lang.analysis.dataflow import Flow
+    from kedi_lang.runtime.session_state import SessionState
 
 
-class Mappable:
+class Jobs(Protocol):
+    """What the packages above the runtime do with a procedure."""
+
+    def map(self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions) -> Any: ...
+
+    def estimate(
+        self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions, sample: int
+    ) -> Any: ...
+
+    def pickled(self, value: object) -> bytes: ...
+
+
+class Workings(NamedTuple):
+    """What a call of a function would work with, if it were made now."""
+
+    text: str
+    flow: Flow
+    values: list[Any]
+    """Those of the names that it reads."""
+    is_whole: bool
+    """No name that it reads is missing or still to come, and it does nothing that `flow` does not show."""
+
+
+class Mappable(ABC):
     __name__: str
     __signature__: inspect.Signature
     """With its annotations resolved, where they can be."""
-    session: Session
+    session: SessionState
+    jobs: Jobs
     overrides: AgentState = NO_DIRECTIVES
 
     def call_blocking(self, /, *arguments: Any, **keywords: Any) -> Any:
         """One call, as a row makes it. An `async def` query overrides this."""
         return self(*arguments, **keywords)  # type: ignore[operator]
+
+    @abstractmethod
+    def workings(self) -> Workings: ...
 
     def using(
         self,
@@ -62,9 +92,7 @@ class Mappable:
         **constants: Any,
     ) -> Any:
         """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order."""
-        return self.session.extensions.map_rows(
-            self, rows, constants, concurrency=concurrency, errors=errors, rpm=rpm, tpm=tpm, resume=resume
-        )
+        return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume))
 
     def estimate(
         self,
@@ -78,6 +106,4 @@ class Mappable:
         **constants: Any,
     ) -> Any:
         """Run a few evenly spaced rows, and project the calls, tokens, cost and time of `map` over all of them."""
-        return self.session.extensions.estimate_rows(
-            self, rows, constants, sample=sample, concurrency=concurrency, rpm=rpm, tpm=tpm
-        )
+        return self.jobs.estimate(self, rows, constants, MapOptions(concurrency, rpm=rpm, tpm=tpm), sample)

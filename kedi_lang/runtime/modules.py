@@ -10,31 +10,32 @@ from typing import TYPE_CHECKING
 
 from kedi_lang.agents.state import NO_DIRECTIVES
 from kedi_lang.analysis.module_paths import candidate_files, find_module
-from kedi_lang.errors import KediExecutionError, KediNameError
+from kedi_lang.model.errors import KediExecutionError, KediNameError
+from kedi_lang.model.source import Source
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.failures import Place
-from kedi_lang.runtime.origin import Step
-from kedi_lang.runtime.scope import Binding, TopScope, advice_on
-from kedi_lang.source import Source
-from kedi_lang.source_files import read_source
+from kedi_lang.runtime.origin import Module, Step
+from kedi_lang.runtime.scope import Binding, advice_on
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directives import UNSUPPORTED_MODULES
 from kedi_lang.syntax.parser import parse_or_raise
-from kedi_lang.trace import FrameKind
+from kedi_lang.syntax.source_files import read_source
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
-    from kedi_lang.runtime.session import Session
 
 
-class Modules:
-    def __init__(self, session: Session, prepare: Callable[[nodes.Program, TopScope, int], Step]) -> None:
-        self._session, self._prepare = session, prepare
+class Importer:
+    def __init__(
+        self, new_module: Callable[[Source], Module], prepare: Callable[[nodes.Program, Module, int], Step]
+    ) -> None:
+        self._new_module, self._prepare = new_module, prepare
         self._loaded: dict[Path, tuple[str, dict[str, Binding]]] = {}
         self._running: list[Path] = []
 
     def exports(self, module: tuple[str, ...], importer: Source, run: Run) -> dict[str, Binding]:
         """A module runs once, and again only if its file has changed, as it may between two cells."""
-        directory = self._session.directory_of(importer).absolute()
+        directory = run.session.directory_of(importer).absolute()
         if (found := find_module(module, directory)) is None:
             if module[0] in UNSUPPORTED_MODULES:
                 message = f"the module {module[0]} is an upstream feature that is not supported"
@@ -65,23 +66,23 @@ class Modules:
                 self._running.remove(link)
 
     def _run(self, program: nodes.Program, run: Run) -> dict[str, Binding]:
-        top = self._session.new_module(program.source)
-        top.modules = self
-        depth, agent, lender, budgets, mark = run.depth, run.agent, run.lender, run.budgets, len(run.started)
+        top = self._new_module(program.source)
+        top.importer = self
+        depth, context, mark = run.depth, run.context, len(run.tasks.started)
         body = self._prepare(program, top, depth + 1)
-        run.depth, run.agent, run.lender = depth + 1, NO_DIRECTIVES, agent if agent.model else lender
+        run.depth, run.context = depth + 1, context.called(NO_DIRECTIVES)
         try:
             body(top, run)
         except BaseException as error:
-            raise run.unwind(mark, error) from None
+            raise run.tasks.unwind(mark, error) from None
         finally:
-            run.depth, run.agent, run.lender, run.budgets = depth, agent, lender, budgets
-        run.join(mark)
+            run.depth, run.context = depth, context
+        run.tasks.join(mark)
         top.bind_arrived()
         return read_exports(program, top, depth + 1)
 
 
-def read_exports(program: nodes.Program, top: TopScope, depth: int = 0) -> dict[str, Binding]:
+def read_exports(program: nodes.Program, top: Module, depth: int = 0) -> dict[str, Binding]:
     """What a program that has run in `top` exports."""
     exports: dict[str, Binding] = {}
     for offset, statement in program.statements():

@@ -11,17 +11,16 @@ from typing import Any
 
 import cloudpickle
 
-from kedi_lang.agents.profile import Child, Profile
-from kedi_lang.agents.state import AgentState
-from kedi_lang.calls.mcp_spec import McpServerSpec
+from kedi_lang.agents.state import AgentState, Child, Profile
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.secrets import is_credential_name, redact, remember_environment_secrets
 from kedi_lang.runtime.compiler import compile_body
-from kedi_lang.runtime.free_names import procedure_reads
-from kedi_lang.runtime.origin import Origin
+from kedi_lang.runtime.origin import Module, Origin
 from kedi_lang.runtime.procedure import Procedure
-from kedi_lang.runtime.scope import Scope, TopScope
+from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.statements.definitions import compile_definition
-from kedi_lang.secrets import is_credential_name, redact, remember_environment_secrets
 
 
 def dumps(value: object) -> bytes:
@@ -53,7 +52,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return Child, (partial(_same, value.profile()),)
         if isinstance(value, Profile):
             return Profile, (value.name, value.description, partial(_same, value.evaluate()))
-        if isinstance(value, Session | Scope):
+        if isinstance(value, SessionState | Scope):
             raise pickle.PicklingError(
                 "a function made inside a procedure or an expression cannot be pickled; "
                 "define it in the prelude or in a cell"
@@ -64,13 +63,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _state_of(procedure: Procedure) -> dict[str, Any]:
     node, origin, scope = procedure.definition.node, procedure.definition.origin, procedure.closure
     provided = procedure.session.configuration().provided
-    reads = procedure_reads(node, origin)
+    reads = procedure.definition.flow.reads
     owners = {name: owner for name in reads if (owner := scope.owner(name)) is not None}
-    first, last = origin.offset + node.span.line, origin.offset + node.span.end_line
     # Only the definition's own lines: the rest of its cell is none of the receiver's business.
-    text = "\n" * (first - 1) + "\n".join(origin.source.lines[first - 1 : last])
+    text = "\n" * (origin.offset + node.span.line - 1) + procedure.definition.text
     return {
-        "open_session": procedure.session.extensions.default_session,
+        "open_session": origin.top.services.default_session,
         "node": node,
         "source": replace(origin.source, text=text),
         "offset": origin.offset,
@@ -85,7 +83,8 @@ def _state_of(procedure: Procedure) -> dict[str, Any]:
 
 def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
     open_session: Callable[[], Session] = state["open_session"]
-    top = TopScope(open_session(), {}, is_interactive=state["is_interactive"])
+    session = open_session()
+    top = Module(session, session.services, {}, is_interactive=state["is_interactive"])
     top.prefixes = state["prefixes"]
     for name, value in state["values"].items():
         top.declare(name, value, state["value_checks"].get(name))

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from kedi_lang.atomic import replace_text
-from kedi_lang.errors import KediError
+from kedi_lang.model.errors import KediError
+from kedi_lang.system.atomic import replace_text
 
 Prefixes: TypeAlias = dict[str, dict[str, str]]
 """By procedure, then by span."""

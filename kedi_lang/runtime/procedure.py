@@ -6,18 +6,22 @@ import inspect
 import pickle
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from threading import get_ident
 from typing import Any
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
-from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
-from kedi_lang.limits import MAX_CALL_DEPTH
-from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.analysis.dataflow import Flow, flow_of_call
+from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.limits import MAX_CALL_DEPTH
+from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.run import CURRENT, Run
 from kedi_lang.runtime.scope import NOTHING, PARAMETER, CallScope, Scope
 from kedi_lang.runtime.types.checks import TypeCheck
+from kedi_lang.runtime.types.outdated import classes_in, refuse_outdated
 from kedi_lang.syntax import nodes
 
 # Python's default limit of 1,000 frames ends well before 200 procedure calls do.
@@ -26,13 +30,22 @@ _PYTHON_FRAMES = 6000
 _new_scope = dict.__new__
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Definition:
     """What every procedure made by one `@name():` statement shares."""
 
     node: nodes.ProcedureDefinition
     origin: Origin
     body: Step
+
+    @cached_property
+    def flow(self) -> Flow:
+        return flow_of_call(self.node)
+
+    @property
+    def text(self) -> str:
+        span = self.node.span.shifted(self.origin.offset)
+        return "\n".join(self.origin.source.lines[span.line - 1 : span.end_line])
 
 
 class Procedure(Mappable):
@@ -47,7 +60,8 @@ class Procedure(Mappable):
     ) -> None:
         self.definition, self.closure, self.agent = definition, closure, agent
         self.checks, self.defaults, self.returns = checks, defaults, returns
-        self.session, self.overrides = definition.origin.top.session, NO_DIRECTIVES
+        self.session, self.jobs = definition.origin.top.session, definition.origin.top.services
+        self.overrides = NO_DIRECTIVES
         self.__name__ = self.__qualname__ = definition.node.name.text
         self.__doc__ = definition.node.doc
         self.__annotations__ = {name: check.annotation for name, check in {**checks, "return": returns}.items()}
@@ -65,6 +79,7 @@ class Procedure(Mappable):
         )
         self._parameters = [(position, name, checks[name].exact) for position, name in enumerate(checks)]
         self._as_parameters = dict.fromkeys(checks, PARAMETER)
+        self._result_classes = classes_in(returns.annotation)
 
     def __repr__(self) -> str:
         return f"<procedure {self.header}>"
@@ -79,10 +94,16 @@ class Procedure(Mappable):
         return f"@{self.__name__}({', '.join(parameters)}) -> {self.returns!r}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Imported here because it imports this module, and cloudpickle with it.
-        from kedi_lang.runtime.pickling import dumps
+        return pickle.loads, (self.jobs.pickled(self),)
 
-        return pickle.loads, (dumps(self),)
+    def workings(self) -> Workings:
+        scope, flow, values = self.closure, self.definition.flow, []
+        for name in flow.reads:
+            # Reading a pending capture would wait for it, and raise its failure outside any row.
+            if (owner := scope.owner(name)) is None or name not in owner.pending:
+                with suppress(NameError):
+                    values.append(scope[name])
+        return Workings(self.definition.text, flow, values, len(values) == len(flow.reads))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:
@@ -95,7 +116,7 @@ class Procedure(Mappable):
             try:
                 return self._invoke(run, arguments, keywords)
             except BaseException as error:
-                raise run.unwind(0, error) from None
+                raise run.tasks.unwind(0, error) from None
             finally:
                 CURRENT.reset(token)
                 run.end()
@@ -106,7 +127,8 @@ class Procedure(Mappable):
     def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         # Filled in here, because going through __init__ is a tenth of a short call.
         scope = _new_scope(CallScope)
-        scope.parent, scope.row, scope.pending = self.closure, run.row, NOTHING
+        depth, context, started = run.depth, run.context, run.tasks.started
+        scope.parent, scope.row, scope.pending = self.closure, context.row, NOTHING
         scope.checks, scope.returns = self._as_parameters, self.returns
         if keywords or len(arguments) != len(self._parameters):
             self._bind(scope, arguments, keywords)
@@ -116,26 +138,23 @@ class Procedure(Mappable):
                 if type(value) is not exact:
                     self.checks[name].require(value, f"the argument {name} of {self.__name__}")
 
-        depth, agent, lender = run.depth, run.agent, run.lender
-        overrides, budgets = run.overrides, run.budgets
         if depth >= _DEPTH_THAT_NEEDS_ROOM:
             _make_room(depth)
-        run.depth, run.agent, mark = depth + 1, self.agent, len(run.started)
-        if agent is not NO_DIRECTIVES and agent.model:
-            run.lender = agent
-        if self.overrides is not NO_DIRECTIVES:
-            run.overrides = overrides.overlaid(self.overrides)
+        if self._result_classes and self.definition.flow.asks_a_model:
+            refuse_outdated(self.__name__, self._result_classes, self.workings().values)
+        run.depth, mark = depth + 1, len(started)
+        if not (self.agent is context.agent is self.overrides is NO_DIRECTIVES):
+            run.context = context.called(self.agent, self.overrides)
         try:
             result = self.definition.body(scope, run)
             if result is ONWARD:
                 result = self._result_without_return(run)
         except BaseException as error:
-            raise run.unwind(mark, error) from None
+            raise run.tasks.unwind(mark, error) from None
         finally:
-            run.depth, run.agent, run.lender = depth, agent, lender
-            run.overrides, run.budgets = overrides, budgets
-        if len(run.started) > mark:
-            run.join(mark)
+            run.depth, run.context = depth, context
+        if len(started) > mark:
+            run.tasks.join(mark)
         return result
 
     def _bind(self, scope: Scope, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -1,16 +1,11 @@
-"""A capture whose call has not finished."""
+"""What Python sees of a capture whose call has not finished."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from kedi_lang.errors import KediPromiseLeak
-from kedi_lang.runtime.rendering import render
-
-if TYPE_CHECKING:
-    from kedi_lang.runtime.scheduling import StartedCall
-    from kedi_lang.runtime.types.checks import TypeCheck
+from kedi_lang.model.errors import KediPromiseLeak
 
 _CONCRETE_USES = (
     "str format bool int float index hash len iter contains getitem getattr call eq ne lt le gt ge neg "
@@ -46,31 +41,3 @@ for _use in _CONCRETE_USES.split():
 def force(value: Any) -> Any:
     """The value of a `KediPromise`; anything else as it is."""
     return value.resolve() if isinstance(value, KediPromise) else value
-
-
-class PendingCapture(KediPromise):
-    def __init__(self, call: StartedCall, name: str, check: TypeCheck | None) -> None:
-        self.call, self.name, self.check = call, name, check
-        self.is_quoted = False
-        """A later prompt waits to substitute this capture."""
-        self.replaced: tuple[Any, ...] = ()
-        """The value that the name had before in its scope, if any."""
-        self._text: list[str] = []
-
-    def resolve(self) -> Any:
-        self.call.wait()
-        if self.is_quoted:
-            # The program is about to get the value and may change it; the waiting prompt must not see that.
-            self.text()
-        return self.value()
-
-    def value(self) -> Any:
-        """For a call that has succeeded."""
-        answer = self.call.answer
-        return answer.values.get(self.name, answer.text)
-
-    def text(self) -> str:
-        """The value as it was when it arrived, rendered."""
-        if not self._text:
-            self._text.append(render(self.value()))
-        return self._text[0]

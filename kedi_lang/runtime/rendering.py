@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, ExitStack
 from types import SimpleNamespace
 from typing import Any, cast
 
-from kedi_lang.errors import KediValueExecutionError
-from kedi_lang.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.errors import KediValueExecutionError
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _DICT_VALUES: type = type({}.values())

@@ -7,17 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.runtime.run import CURRENT
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.runtime.types.names import TYPE_NAMES
-from kedi_lang.suggest import did_you_mean
 
 if TYPE_CHECKING:
-    from kedi_lang.runtime.modules import Modules
-    from kedi_lang.runtime.promise import PendingCapture
-    from kedi_lang.runtime.session import Session
-    from kedi_lang.runtime.statements.suites import Suite
-    from kedi_lang.source import Source
+    from kedi_lang.runtime.session_state import SessionState
+    from kedi_lang.runtime.started_call import PendingCapture
 
 PARAMETER: Final = TypeCheck(Any)
 """Stands as the check of a parameter, which may be redeclared but not assigned."""
@@ -37,6 +35,9 @@ class Scope(dict[str, Any]):
     """
 
     __slots__ = ("checks", "parent", "pending", "row")
+    is_top = False
+    namespace: dict[str, Any]
+    """Only a top level has one."""
 
     def __init__(self, parent: Scope, row: object) -> None:
         self.parent = parent
@@ -52,7 +53,7 @@ class Scope(dict[str, Any]):
             for earlier in self.pending[name].replaced:
                 return earlier
         parent = self.parent
-        if type(parent) is TopScope and not parent.pending and name in parent.namespace:
+        if parent.is_top and not parent.pending and name in parent.namespace:
             return parent.namespace[name]
         # Called by name, which costs half as much as going through the subscript again.
         return parent[name] if name in parent else parent.__missing__(name)
@@ -89,7 +90,9 @@ class Scope(dict[str, Any]):
     def awaited(self, name: str) -> PendingCapture | None:
         """The capture that a read of `name` must wait for."""
         capture = self.pending.get(name)
-        return None if capture is None or capture.call.lies_ahead() else capture
+        if capture is not None and (run := CURRENT.get()) is not None and run.context.horizons:
+            return None if capture.call.lies_beyond(run.context.horizons) else capture
+        return capture
 
     def _awaited_captures(self) -> dict[str, PendingCapture]:
         return {name: capture for name in list(self.pending) if (capture := self.awaited(name)) is not None}
@@ -139,38 +142,17 @@ class Binding:
 class TopScope(Scope):
     """The top level of a module or session. Its values are in `namespace`, a plain dict that Python uses as globals."""
 
-    __slots__ = (
-        "bindings",
-        "generated",
-        "is_interactive",
-        "modules",
-        "namespace",
-        "prefixes",
-        "prelude",
-        "session",
-        "sources",
-        "suites",
-        "superseded",
-    )
+    __slots__ = ("bindings", "is_interactive", "namespace", "session", "superseded")
+    is_top = True
     pending: dict[str, PendingCapture]
-    modules: Modules
-    """Those of the program that this top level is part of."""
 
-    def __init__(self, session: Session, namespace: dict[str, Any], *, is_interactive: bool) -> None:
+    def __init__(self, session: SessionState, namespace: dict[str, Any], *, is_interactive: bool) -> None:
         self.session, self.namespace = session, namespace
         self.is_interactive = is_interactive
         """Made of cells or fragments, and shared with Python code that Kedi does not see."""
         self.bindings: dict[str, Binding] = {}
         """The names that Kedi statements declared, each with the last value that Kedi gave it."""
-        self.sources: list[Source] = []
-        """Kept so that functions defined here can show their code."""
         self.superseded: dict[str, list[PendingCapture]] = {}
-        self.prelude = ""
-        self.suites: list[Suite] = []
-        self.prefixes: dict[str, dict[str, str]] = {}
-        """Those of the `> optimize:` spans, by procedure and span."""
-        self.generated: dict[str, Source] = {}
-        """The code that `> auto:` procedures got in this process."""
         self.pending, self.row = {}, None
         namespace.setdefault("__name__", "__main__")
         namespace.setdefault("__builtins__", builtins)

@@ -6,51 +6,43 @@ import builtins
 import logging
 import os
 import sys
-import threading
 from collections.abc import Callable, Collection
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.agents.history import ConversationState
-from kedi_lang.agents.profile import Profile
 from kedi_lang.agents.selection import environment_backend, settle
-from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState, Profile
 from kedi_lang.analysis.profiles import profile_faults
 from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
-from kedi_lang.calls.budget import RunBudget
-from kedi_lang.calls.cassette import Samples
-from kedi_lang.errors import KediExecutionError, KediParseError
+from kedi_lang.model.errors import KediParseError
+from kedi_lang.model.source import Source
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.compiler import compile_fragment, compile_program
 from kedi_lang.runtime.configuration import Configuration
-from kedi_lang.runtime.engine import Engine
-from kedi_lang.runtime.extensions import Extensions, GenerationOptions
 from kedi_lang.runtime.failures import Place
-from kedi_lang.runtime.modules import Modules, read_exports
-from kedi_lang.runtime.origin import ONWARD, Step
+from kedi_lang.runtime.modules import Importer, read_exports
+from kedi_lang.runtime.origin import ONWARD, Module, Services, Step
 from kedi_lang.runtime.outcome import Captured, Outcome
 from kedi_lang.runtime.prefixes import read_prefixes
 from kedi_lang.runtime.procedure import Procedure
-from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.scope import TopScope
+from kedi_lang.runtime.run import Leavings, Run
+from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.annotations import unknown_type
 from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
-from kedi_lang.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse_or_raise
-from kedi_lang.trace import FrameKind
 
 _log = logging.getLogger("kedi")
 _NO_CONFIGURATION = Configuration()
 
 
-class Session:
+class Session(SessionState):
     def __init__(
         self,
-        extensions: Extensions,
+        services: Services,
         *,
         namespace: dict[str, Any] | None = None,
         directory: Path | None = None,
@@ -61,38 +53,16 @@ class Session:
         """`namespace` is the top level of the fragments, and `directory` where their imports start; without one, that
         is the working directory of the moment. `new_observer` watches work that is part of no entered `Cell`.
         """
-        self.directory, self.configuration, self.new_observer = directory, configuration, new_observer
-        self.extensions = extensions
-        self.arguments = arguments or ProgramArguments()
-        self.top = TopScope(self, {} if namespace is None else namespace, is_interactive=True)
-        self.samples = Samples()
-        """Numbers the identical calls that Python code makes outside any cell."""
-        self.generation = GenerationOptions()
-        self.is_closed = False
-        self._engine: Engine | None = None
-        self._lock = threading.Lock()
+        super().__init__(directory, configuration, new_observer)
+        self.services, self.arguments = services, arguments or ProgramArguments()
+        self.top = Module(self, services, {} if namespace is None else namespace, is_interactive=True)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.agent: AgentState = NO_DIRECTIVES
-        """What the top-level directives of the fragments so far have built."""
-        self.carried_budget: RunBudget | None = None
-        """The limits of their `> budget:` directives, which each later run meets afresh."""
-        self.conversation = ConversationState()
-        self.top.modules = Modules(self, self.prepare)
+        self.top.importer = Importer(self.new_module, self.prepare)
         self._cautions: set[str] = set()
         self.fragments: list[nodes.Program] = []
         """Every fragment that started to run, oldest first."""
-
-    @property
-    def engine(self) -> Engine:
-        with self._lock:
-            if self.is_closed:
-                raise KediExecutionError(
-                    "the session is closed", hint="Call models before closing it, or open another."
-                )
-            self._engine = self._engine or Engine()
-            return self._engine
 
     def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
         """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
@@ -102,37 +72,38 @@ class Session:
         self.fragments.append(program)
         before = self.agent
         run = Run.within_current(self)
-        run.agent, run.overrides, run.top_level_calls = self.agent, run.overrides.overlaid(overrides), []
-        run.number_calls_afresh()
+        run.context = run.context._replace(agent=self.agent, overrides=run.context.overrides.overlaid(overrides))
+        run.leavings = left = Leavings()
+        run.count_afresh()
         result = self.run_top_level(body, self.top, run)
-        if run.suite_failure is not None:
-            raise run.suite_failure
+        if left.suite_failure is not None:
+            raise left.suite_failure
         captures = {
             capture.name: Captured(capture.name, repr(capture.check), capture.value())
-            for _, pending in run.top_level_calls
+            for _, pending in left.calls
             for capture in pending
         }
         return Outcome(
             has_result=result is not ONWARD,
             result=None if result is ONWARD else result,
             captures=tuple(captures.values()),
-            replies=tuple(call.answer.text for call, pending in run.top_level_calls if not pending),
+            replies=tuple(call.answer.text for call, pending in left.calls if not pending),
             outdated=self._outdated_procedures(before),
         )
 
-    def run_program(self, program: nodes.Program, top: TopScope | None = None, run: Run | None = None) -> Outcome:
+    def run_program(self, program: nodes.Program, top: Module | None = None, run: Run | None = None) -> Outcome:
         """Run a whole file in a top level of its own: `top`, or a new one."""
         top = self.new_module(program.source) if top is None else top
         body = self.prepare(program, top)
         if run is None:
             run = Run.within_current(self)
             run.start_afresh()
-        with top.modules.running(program.source.path):
+        with top.importer.running(program.source.path):
             result = self.run_top_level(body, top, run)
         read_exports(program, top)
         return Outcome(has_result=False) if result is ONWARD else Outcome(True, result)
 
-    def run_top_level(self, body: Step, top: TopScope, run: Run) -> Any:
+    def run_top_level(self, body: Step, top: Module, run: Run) -> Any:
         # Bad settings in the environment are reported at once, not at the first model call.
         self.configuration().scheduling()
         environment_backend()
@@ -141,13 +112,13 @@ class Session:
         finally:
             top.bind_arrived()
 
-    def prepare(self, program: nodes.Program, top: TopScope, depth: int = 0) -> Step:
+    def prepare(self, program: nodes.Program, top: Module, depth: int = 0) -> Step:
         """Make the checks that need no running, and compile."""
         self.check_names(program, top, depth)
         return compile_program(program, top)
 
     def check_names(
-        self, program: nodes.Program, top: TopScope, depth: int = 0, also_known: Collection[str] = ()
+        self, program: nodes.Program, top: Module, depth: int = 0, also_known: Collection[str] = ()
     ) -> None:
         provided = {*self.configuration().provided, *also_known}
 
@@ -173,31 +144,17 @@ class Session:
             if source.path is not None:
                 self._cautions.add(text)
 
-    def new_module(self, source: Source) -> TopScope:
+    def new_module(self, source: Source) -> Module:
         namespace: dict[str, Any] = {"args": self.arguments}
         if source.path is not None:
             namespace["__file__"] = str(source.path)
-        top = TopScope(self, namespace, is_interactive=False)
-        top.modules = Modules(self, self.prepare)
+        top = Module(self, self.services, namespace, is_interactive=False)
+        top.importer = Importer(self.new_module, self.prepare)
         if source.path is not None and source.path.suffix != ".py":
             top.prefixes = read_prefixes(source.path)
             if os.environ.get("KEDI_DEBUG_OPTIMIZED") == "1":
                 print(f"Prefixes for {source.name}: {top.prefixes}", file=sys.stderr)
         return top
-
-    def directory_of(self, source: Source) -> Path:
-        """Where the imports of `source` start."""
-        return source.path.parent if source.path else self.directory or Path()
-
-    def keep_directives(self, run: Run, budgets: tuple[RunBudget, ...]) -> None:
-        """Carry a top-level directive over to later fragments."""
-        self.agent = run.agent
-        for limits in budgets:
-            # Editing a budget and running its cell again replaces the limit; piling up could never raise it.
-            kept = asdict(self.carried_budget) if self.carried_budget else {}
-            given = {name: limit for name, limit in asdict(limits).items() if limit is not None}
-            self.carried_budget = RunBudget(**kept | given)
-            run.limit_by(self.carried_budget)
 
     def reset(self) -> None:
         """Forget Kedi's definitions, directives and history. Values stay, as plain Python variables."""
@@ -205,13 +162,8 @@ class Session:
             if is_definition(binding.value):
                 del self.top.namespace[name]
         self.top.bindings, self.top.suites, self.top.prefixes, self.top.generated = {}, [], {}, {}
+        self.forget_directives()
         self._start_afresh()
-
-    def close(self) -> None:
-        with self._lock:
-            engine, self._engine, self.is_closed = self._engine, None, True
-        if engine is not None:
-            engine.close()
 
     def _outdated_procedures(self, before: AgentState) -> tuple[str, ...]:
         now = self.agent

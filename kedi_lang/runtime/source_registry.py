@@ -6,7 +6,7 @@ import itertools
 import linecache
 import weakref
 
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 
 _sources: weakref.WeakValueDictionary[str, Source] = weakref.WeakValueDictionary()
 _filenames: dict[int, str] = {}

@@ -8,14 +8,14 @@ from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from kedi_lang.agents.profile import Profile
+from kedi_lang.agents.state import Profile
 from kedi_lang.analysis.assistant import Assistant, Surroundings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import Session, is_definition
-from kedi_lang.source import Source
 
 # Told by the class alone, because asking a lazy object or a proxy anything may set it to work.
 _KINDS = (

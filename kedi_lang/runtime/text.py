@@ -6,8 +6,9 @@ import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.calls.request import Hole
-from kedi_lang.errors import KediNameError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.errors import KediNameError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.question import Hole
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import blame_with_advice, compile_expression
 from kedi_lang.runtime.python.reach import settle_reachable
@@ -16,11 +17,10 @@ from kedi_lang.runtime.scope import Scope, advice_on
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.runtime.types.names import TYPE_NAMES
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
-    from kedi_lang.runtime.scheduling import PromptPart
+    from kedi_lang.runtime.started_call import PromptPart
 
 _Substitution = nodes.Read | nodes.Call | nodes.Inline
 

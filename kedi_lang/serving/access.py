@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, Response
 
 from kedi_lang.adapters.a2a_connection import API_KEY_HEADER, credential_header
-from kedi_lang.endpoints import is_loopback
+from kedi_lang.model.endpoints import is_loopback
 
 
 class Access(AuthenticationBackend):

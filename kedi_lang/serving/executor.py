@@ -16,15 +16,15 @@ from a2a.utils.errors import UnsupportedOperationError
 
 from kedi_lang.adapters.a2a import structured
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.calls.request import Answer
-from kedi_lang.calls.schema import WHOLE
 from kedi_lang.calls.schema_checker import CallerSchema, SchemaChecker
-from kedi_lang.errors import KediError
-from kedi_lang.secrets import redact
+from kedi_lang.model.errors import KediError
+from kedi_lang.model.question import Answer
+from kedi_lang.model.schema import WHOLE
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.trace import printable
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.memory import Conversations, Refusal
 from kedi_lang.serving.profile import ServedProfile
-from kedi_lang.trace import printable
 
 _log = logging.getLogger("kedi")
 _REPLY = "reply"

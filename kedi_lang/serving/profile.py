@@ -9,27 +9,27 @@ from typing import TYPE_CHECKING
 
 from kedi_lang.adapters.pool import adapter_class
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.agents.profile import Profile
 from kedi_lang.agents.selection import settle
+from kedi_lang.agents.state import Profile
 from kedi_lang.api.sessions import open_session
-from kedi_lang.calls.admission import facts_of, is_harness
+from kedi_lang.api.terminal import TerminalObserver
+from kedi_lang.calls.admission import facts_of
 from kedi_lang.calls.budget import Budget
-from kedi_lang.calls.events import Event, TextArrived, Waiting
-from kedi_lang.calls.loop import in_thread
-from kedi_lang.calls.request import Answer, Backend, CallKind
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.events import Event, TextArrived, Waiting
+from kedi_lang.model.question import Answer, Backend, CallKind
+from kedi_lang.model.source import Source, Span
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.modules import read_exports
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scheduling import start_call
-from kedi_lang.source import Source, Span
 from kedi_lang.syntax.parser import parse_or_raise
-from kedi_lang.terminal import TerminalObserver
-from kedi_lang.trace import FrameKind
+from kedi_lang.system.loop import in_thread
 
 if TYPE_CHECKING:
-    from kedi_lang.calls.schema import OutputSchema
+    from kedi_lang.model.schema import OutputSchema
 
 _SHOW: ContextVar[Callable[[str], None] | None] = ContextVar("kedi_served_text", default=None)
 
@@ -64,18 +64,19 @@ class ServedProfile:
     ) -> Answer:
         """One run, with budgets of its own. `show` gets the reply in pieces, on another thread."""
         run = Run(self._session)
-        run.agent, run.conversation, run.budgets = self._state, conversation, tuple(map(Budget, self._budgets))
-        run.number_calls_afresh()
+        budgets = tuple(map(Budget, self._budgets))
+        run.context = run.context._replace(agent=self._state, conversation=conversation, budgets=budgets)
         kind = CallKind.RAW if schema is None else CallKind.QUESTION
 
         def call() -> Answer:
             _SHOW.set(show)
+            run.count_afresh()
             return run.perform(lambda: start_call(run, self._place, kind, [text], schema).wait())
 
         try:
             return await in_thread(call)
         finally:
-            run.cancel()
+            run.tasks.cancel()
 
     def close(self) -> None:
         self._session.close()
@@ -94,7 +95,7 @@ class ServedProfile:
 def _check(entry: str, backend: Backend, model: str | None) -> None:
     if backend.name == "a2a":
         raise ConfigurationError(f"{entry} is itself an a2a agent", hint="Have callers reach that agent directly.")
-    if model is None and not is_harness(backend):
+    if model is None and not backend.is_harness:
         raise ConfigurationError(f"{entry} has no model", hint="Give the profile a > model: line, or pass --model.")
     if model is not None and "model_override" not in facts_of(backend).capabilities:
         raise ConfigurationError(f"the {backend.name} backend takes no model", hint="Leave the model out.")

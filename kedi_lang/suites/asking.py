@@ -6,7 +6,7 @@ import textwrap
 
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
-from kedi_lang.calls.request import CallKind
+from kedi_lang.model.question import CallKind
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scheduling import start_call
@@ -15,9 +15,9 @@ from kedi_lang.runtime.scheduling import start_call
 def ask(outer: Run, place: Place, prompt: str, active: AgentState, chosen: AgentState = NO_DIRECTIVES) -> str:
     """With the backend and model of `active`, but not its instructions, tools or history. `chosen` goes on top."""
     run = Run(outer.session, outer)
-    state = settle(outer.configured().agent, active.overlaid(outer.overrides), outer.lender)
+    state = settle(outer.configured().agent, active.overlaid(outer.context.overrides), outer.context.lender)
     bare = AgentState(state.backend, state.model, instructions=None, skills=None, history=False)
-    run.agent, run.overrides = bare.overlaid(chosen), NO_DIRECTIVES
+    run.context = run.context._replace(agent=bare.overlaid(chosen), overrides=NO_DIRECTIVES)
     return run.perform(lambda: start_call(run, place, CallKind.RAW, [prompt], None).wait().text)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.errors import KediExecutionError
-from kedi_lang.runtime.origin import Step
-from kedi_lang.runtime.run import CURRENT, Run, RunCancelled
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.runtime.origin import Step, Suite
+from kedi_lang.runtime.run import CURRENT, Run
 from kedi_lang.runtime.scope import CallScope
-from kedi_lang.runtime.statements.suites import Suite, as_one_piece
+from kedi_lang.runtime.statements.suites import as_one_piece
+from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.syntax import nodes
 
 
@@ -38,7 +39,7 @@ def cases_of(suite: Suite) -> tuple[nodes.Case, ...]:
 
 def run_case(suite: Suite, case: nodes.Case, outer: Run) -> CaseResult:
     run = Run(outer.session, outer)
-    run.conversation = ConversationState()
+    run.context = run.context._replace(conversation=ConversationState())
     try:
         run.perform(evaluate_in, suite, suite.compile(case.label, as_one_piece(case)), {})
     except KediExecutionError as error:
@@ -50,9 +51,9 @@ def evaluate_in(suite: Suite, body: Step, values: dict[str, Any]) -> Any:
     """Run a part of `suite` as the current run, in a scope of its own that holds `values`."""
     run = CURRENT.get()
     assert run is not None
-    scope = CallScope(suite.origin.top, run.row)
+    scope = CallScope(suite.origin.top, run.context.row)
     scope.update(values)
-    scope.returns, run.agent = None, suite.agent
+    scope.returns, run.context = None, run.context._replace(agent=suite.agent)
     try:
         return body(scope, run)
     except (Exception, KeyboardInterrupt, RunCancelled):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from kedi_lang.atomic import replace_text
-from kedi_lang.errors import KediParseError
-from kedi_lang.source import Diagnostic, Source, Span
-from kedi_lang.source_files import read_source
+from kedi_lang.model.errors import KediParseError
+from kedi_lang.model.source import Diagnostic, Source, Span
+from kedi_lang.syntax.source_files import read_source
+from kedi_lang.system.atomic import replace_text
 
 _MARKER = re.compile(r"# kedi:auto (begin|end) (\S+)\s*")
 _HINT = "Mend or delete the block; the file has not been changed."

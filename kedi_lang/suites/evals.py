@@ -6,18 +6,22 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from kedi_lang.batch.inputs import library_of, plain
-from kedi_lang.batch.rows import RowJob
-from kedi_lang.calls.events import CallRecord
+from kedi_lang.calls.allotment import Allotment
 from kedi_lang.calls.throttle import Throttle
-from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.events import CallRecord
+from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.run import CURRENT, Run
-from kedi_lang.runtime.statements.suites import Suite
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.suites.cases import evaluate_in, one_line
 from kedi_lang.syntax import nodes
+from kedi_lang.tables.inputs import library_of, plain
+from kedi_lang.tables.job import Collected, Job
+from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.mapping import key_prefix
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,21 +96,17 @@ class Evaluation:
         """`parameters` are names that a row's input is bound to as well."""
         run, scheduling = Run(self._run.session, self._run), self._run.configured().scheduling()
         workers = scheduling.workers if scheduling.is_parallel else 1
-        run.throttle = Throttle(workers)
-        job = RowJob(
-            run,
-            lambda row: self._scored(row, parameters),
-            rows,
-            len(rows),
-            label=self._suite.name,
-            stops_on_alike_failures=False,
-        )
+        run.context = run.context._replace(throttle=Throttle(workers))
+        keys, scored = RowKeys(rows, key_prefix(run)), Collected(len(rows))
+        allotment = run.samples.allotment if run.context.store else Allotment(keys.has)
+        work = partial(self._scored, parameters=parameters)
+        job = Job(run, work, rows, keys, scored, label=self._suite.name, allotment=allotment)
         run.perform(job.perform, workers)
         if job.stopped_by is not None:
             raise job.stopped_by
-        for position, error in job.errors.items():
-            job.results[position] = ScoredRow(rows[position], 0.0, f"error: {error.message}")
-        return job.results
+        for position, error in scored.errors.items():
+            scored.results[position] = ScoredRow(rows[position], 0.0, f"error: {error.message}")
+        return scored.results
 
     def _scored(self, row: Any, parameters: Sequence[str]) -> ScoredRow:
         given, expected = row if isinstance(row, tuple) and len(row) == 2 else (row, None)
@@ -116,7 +116,7 @@ class Evaluation:
         values |= {} if expected is None else {"expected": expected}
         run, calls = CURRENT.get(), list[CallRecord]()
         if run is not None and parameters:
-            run.tallies += (calls.append,)
+            run.context = run.context.told(calls.append)
         verdict = evaluate_in(self._suite, self._body, values)
         score, feedback = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, None)
         if not hasattr(score, "__float__") or not math.isfinite(score):

@@ -10,16 +10,17 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from kedi_lang.atomic import replace_text
+from kedi_lang.analysis.dataflow import flow_of
+from kedi_lang.analysis.python_flow import global_reads
+from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.compiler import compile_body
-from kedi_lang.runtime.free_names import free_names, global_reads
 from kedi_lang.runtime.origin import Origin
 from kedi_lang.runtime.prefixes import prefixes_file, write_by_span
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import Session, is_definition
-from kedi_lang.secrets import redact
 from kedi_lang.suites.code_cache import CodeCache
 from kedi_lang.syntax import nodes
+from kedi_lang.system.atomic import replace_text
 
 _LONGEST_LITERAL = 20_000
 _DEFINITIONS = (nodes.ProcedureDefinition, nodes.TypeDefinition, nodes.ProfileDefinition)
@@ -96,7 +97,7 @@ class _Module:
 
     def _add_all(self, pieces: list[_Piece]) -> None:
         for piece in pieces:
-            names = free_names([piece.statement], piece.origin)
+            names = flow_of([piece.statement]).reads
             is_procedure = isinstance(piece.statement, nodes.ProcedureDefinition)
             for name in names:
                 # A procedure that it calls keeps its own place among the directives.
@@ -143,7 +144,7 @@ class _Module:
             return None
         try:
             code = textwrap.dedent(inspect.getsource(function)).rstrip()
-            reads = global_reads(compile(code, name, "exec"), set())
+            reads = global_reads(compile(code, name, "exec"))
         except (OSError, SyntaxError):
             return None
         for read in reads:

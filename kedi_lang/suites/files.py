@@ -5,26 +5,25 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from kedi_lang.calls.events import Notice
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.events import Notice
+from kedi_lang.model.trace import printable
+from kedi_lang.runtime.origin import Module, Suite
 from kedi_lang.runtime.prefixes import companion, prefixes_file, read_by_span, write_by_span
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.scope import TopScope
-from kedi_lang.runtime.statements.suites import Suite
 from kedi_lang.suites.cases import cases_of, run_case
 from kedi_lang.suites.optimization import Optimizer, OptimizerOptions, spans_of, suite_for
 from kedi_lang.suites.running import evaluate, shortfall
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import printable
 
 
-def all_suites(top: TopScope) -> list[Suite]:
+def all_suites(top: Module) -> list[Suite]:
     """The source's own, then those that came with generated code."""
     return sorted(top.suites, key=lambda suite: suite.origin.source is not top.sources[0])
 
 
-def print_tests(top: TopScope, run: Run) -> bool:
+def print_tests(top: Module, run: Run) -> bool:
     print("Tests:")
     passed = True
     for suite in all_suites(top):
@@ -35,7 +34,7 @@ def print_tests(top: TopScope, run: Run) -> bool:
     return passed
 
 
-def print_evals(top: TopScope, run: Run) -> bool:
+def print_evals(top: Module, run: Run) -> bool:
     results = [(suite, evaluate(suite, run)) for suite in top.suites if isinstance(suite.node, nodes.EvalSuite)]
     print("Evals:", *(printable(str(result)) for _, result in results), sep="\n")
     failures = [failure for suite, result in results if (failure := shortfall(suite, result))]
@@ -50,7 +49,7 @@ def forget_optimization(path: Path) -> None:
     shutil.rmtree(companion(path, "gepa"), ignore_errors=True)
 
 
-def optimize_file(program: nodes.Program, path: Path, top: TopScope, run: Run, options: OptimizerOptions) -> None:
+def optimize_file(program: nodes.Program, path: Path, top: Module, run: Run, options: OptimizerOptions) -> None:
     found = (node for _, statement in program.statements() for node in nodes.walk(statement))
     spans = {
         node.name.text: names

@@ -9,16 +9,17 @@ from dataclasses import replace
 from typing import TypeVar
 
 from kedi_lang.agents.state import UNSET, AgentState
-from kedi_lang.calls.events import Report
-from kedi_lang.errors import KediExecutionError, KediParseError
-from kedi_lang.runtime.origin import Origin
+from kedi_lang.model.errors import KediExecutionError, KediParseError
+from kedi_lang.model.events import Report
+from kedi_lang.model.source import Diagnostic, Source, Span
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.origin import Origin, Suite
 from kedi_lang.runtime.procedure import Definition, Procedure
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scope import CallScope, Scope
 from kedi_lang.runtime.statements.definitions import compile_definition
-from kedi_lang.runtime.statements.suites import Suite, as_one_piece
+from kedi_lang.runtime.statements.suites import as_one_piece
 from kedi_lang.runtime.types.checks import STR
-from kedi_lang.source import Diagnostic, Source, Span
 from kedi_lang.suites import drafts, trials
 from kedi_lang.suites.asking import ask, code_in
 from kedi_lang.suites.cases import cases_of
@@ -34,7 +35,8 @@ _TESTS_WANTED = "Write a few pytest-style test functions for it, with plain asse
 _BODY_WANTED = "Write only the statements of the function's body, without the def line."
 
 
-def generate_body(procedure: Procedure, specification: str, run: Run) -> None:
+def generate_body(procedure: Mappable, specification: str, run: Run) -> None:
+    assert isinstance(procedure, Procedure)
     origin, name, options = procedure.definition.origin, procedure.__name__, run.session.generation
     top, path = origin.top, origin.source.path if origin.source.name.endswith(".kedi") else None
     stamp = _STAMP + hashlib.sha256(f"{procedure.header}\n{specification}".encode()).hexdigest()[:12]

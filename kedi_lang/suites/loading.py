@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from kedi_lang.errors import KediNameError
+from kedi_lang.analysis.dataflow import flow_of, reads_at_once
+from kedi_lang.model.errors import KediNameError
 from kedi_lang.runtime.compiler import compile_sequence, located_statements
-from kedi_lang.runtime.free_names import names_bound_by, names_read_by
+from kedi_lang.runtime.origin import Module
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.scope import TopScope
 from kedi_lang.runtime.session import Session
 from kedi_lang.syntax import nodes
 
@@ -23,15 +23,15 @@ _SKIPPED = (
 )
 
 
-def load_for_suites(program: nodes.Program, session: Session, run: Run) -> TopScope:
+def load_for_suites(program: nodes.Program, session: Session, run: Run) -> Module:
     top = session.new_module(program.source)
     session.check_names(program, top)
     missing: set[str] = set()
-    with top.modules.running(program.source.path):
+    with top.importer.running(program.source.path):
         for statement, origin in located_statements(program, top):
             missing -= top.namespace.keys()
-            if isinstance(statement, _SKIPPED) or not missing.isdisjoint(names_read_by(statement, origin)):
-                missing.update(names_bound_by(statement))
+            if isinstance(statement, _SKIPPED) or not missing.isdisjoint(reads_at_once(statement)):
+                missing.update(flow_of([statement]).writes)
                 continue
             try:
                 compile_sequence([(statement, origin)])(top, run)
@@ -39,5 +39,5 @@ def load_for_suites(program: nodes.Program, session: Session, run: Run) -> TopSc
                 # It read a missing name through a procedure.
                 if getattr(error.original, "name", None) not in missing:
                     raise
-                missing.update(names_bound_by(statement))
+                missing.update(flow_of([statement]).writes)
     return top

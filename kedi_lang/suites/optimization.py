@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import UNSET, AgentState
-from kedi_lang.calls.errors import MissingExtraError
-from kedi_lang.calls.events import Progress, Report
-from kedi_lang.errors import KediError, KediExecutionError
+from kedi_lang.model.call_errors import MissingExtraError
+from kedi_lang.model.errors import KediError, KediExecutionError
+from kedi_lang.model.events import Progress, Report
+from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
-from kedi_lang.runtime.statements.suites import Suite
 from kedi_lang.suites.asking import ask
 from kedi_lang.suites.evals import Evaluation, ScoredRow
 from kedi_lang.syntax import nodes
@@ -107,7 +107,8 @@ class Optimizer:
         self._procedure, self._suite, self._outer, self._options = procedure, suite, outer, options
         self._run = Run(outer.session, outer)
         if options.model:
-            self._run.overrides = outer.overrides.overlaid(self._choice(options.model, options.model_max_tokens))
+            context = self._run.context
+            self._run.context = context.called(context.agent, self._choice(options.model, options.model_max_tokens))
         self._evaluation = Evaluation(suite, self._run)
         self._prefixes = procedure.definition.origin.top.prefixes.setdefault(procedure.__name__, {})
         self._training = self._evaluation.dataset(held_out=False) or []
@@ -192,7 +193,7 @@ class Optimizer:
             return ask(self._outer, self._suite.place(), prompt, self._procedure.agent, chosen)
 
     def _choice(self, model: str | None, max_tokens: int) -> AgentState:
-        active = settle(self._outer.configured().agent, self._procedure.agent, self._outer.agent).model
+        active = settle(self._outer.configured().agent, self._procedure.agent, self._outer.context.agent).model
         is_local = (model or active or "local:").startswith("local:")
         return AgentState(
             model=model or UNSET, settings={"max_tokens": min(max_tokens, _LOCAL_TOKENS) if is_local else max_tokens}
@@ -213,8 +214,8 @@ def _carried_out() -> Iterator[None]:
 
 
 def _trace(scored: ScoredRow, prefix: str) -> dict[str, str]:
-    calls = sorted((call for call in scored.calls if call.request), key=lambda call: call.reached_at)
-    prompts = [call.request.text.removeprefix(f"{prefix}\n\n") for call in calls if call.request]
+    calls = sorted((call for call in scored.calls if call.question), key=lambda call: call.reached_at)
+    prompts = [call.question.text.removeprefix(f"{prefix}\n\n") for call in calls if call.question]
     has_label = isinstance(scored.row, tuple) and len(scored.row) == 2
     notes = [
         f"Score {scored.score:g}.",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from kedi_lang import latest
-from kedi_lang.calls.events import Report
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.events import Report
+from kedi_lang.runtime import latest
+from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.statements.suites import Suite
 from kedi_lang.suites.cases import cases_of, run_case
 from kedi_lang.suites.evals import EvalResult, Evaluation
 from kedi_lang.syntax import nodes

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from kedi_lang.errors import KediExecutionError
+from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.runtime.pickling import dumps
 
 SECONDS = 15

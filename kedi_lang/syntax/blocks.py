@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
-from kedi_lang.source import Diagnostic, Span
+from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax.checks import always_returns, check
 from kedi_lang.syntax.engine import parse_tokens
 from kedi_lang.syntax.faults import Fault

@@ -6,7 +6,7 @@ import keyword
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kedi_lang.source import Diagnostic, Span
+from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directive_rules import header_span
 from kedi_lang.syntax.faults import brief

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kedi_lang.backends import BACKENDS, SETTING_NAMES
+from kedi_lang.model.backends import BACKENDS, SETTING_NAMES
 from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
 
 _BOOLEAN = ValueRule(ValueKind.BOOLEAN)

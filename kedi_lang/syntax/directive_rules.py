@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PureWindowsPath
 
-from kedi_lang.endpoints import endpoint_problem
-from kedi_lang.source import Diagnostic, Span
+from kedi_lang.model.endpoints import endpoint_problem
+from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax.directive_keys import AUTH_SECRETS
 from kedi_lang.syntax.faults import brief
 from kedi_lang.syntax.nodes import Directive, Entry, Plain

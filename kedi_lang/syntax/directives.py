@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kedi_lang.backends import BACKENDS, CAPABILITY_NAMES, EFFORT_LEVELS, FRAMEWORK, HARNESS, backend_names
+from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, EFFORT_LEVELS, FRAMEWORK, HARNESS, backend_names
 from kedi_lang.syntax.directive_keys import (
     BUDGET_KEYS,
     CONNECTION_KEYS,

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Literal
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax.faults import Fault
 from kedi_lang.syntax.nodes import Python
 

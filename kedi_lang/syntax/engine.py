@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax.builder import RULES
 from kedi_lang.syntax.layout import Layout
 from kedi_lang.syntax.nodes import Statement

@@ -5,9 +5,9 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable
 
-from kedi_lang.limits import MAX_NESTING
-from kedi_lang.source import Diagnostic, Span
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.limits import MAX_NESTING
+from kedi_lang.model.source import Diagnostic, Span
+from kedi_lang.model.suggest import did_you_mean
 
 _LONGEST_QUOTE = 60
 

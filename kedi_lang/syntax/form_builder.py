@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax import embedded, nodes
 from kedi_lang.syntax.faults import Fault, brief
 from kedi_lang.syntax.landmarks import normalized

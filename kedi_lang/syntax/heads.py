@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax import text as texts
 from kedi_lang.syntax.faults import Fault, brief
 from kedi_lang.syntax.landmarks import PYTHON_SPAN

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.parser import Mode, parse

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from kedi_lang.limits import MAX_NESTING
+from kedi_lang.model.limits import MAX_NESTING
 from kedi_lang.syntax import heads, mistakes
 from kedi_lang.syntax import text as texts
 from kedi_lang.syntax.directives import DIRECTIVES

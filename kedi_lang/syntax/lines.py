@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax.faults import Fault
 from kedi_lang.syntax.tokens import Token
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
 from kedi_lang.syntax.embedded import python_construct
 from kedi_lang.syntax.faults import Fault, brief, describe_character, either

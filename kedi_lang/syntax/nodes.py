@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import TypeAlias
 
-from kedi_lang.source import Diagnostic, Source, Span
+from kedi_lang.model.source import Diagnostic, Source, Span
 
 
 @dataclass(slots=True)

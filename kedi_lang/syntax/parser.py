@@ -8,14 +8,14 @@ from dataclasses import replace
 from itertools import compress, count
 from operator import attrgetter, ne
 
-from kedi_lang.collector import collecting_seldom
-from kedi_lang.errors import KediParseError
-from kedi_lang.limits import MAX_SOURCE_BYTES
-from kedi_lang.source import Diagnostic, Source, Span
+from kedi_lang.model.errors import KediParseError
+from kedi_lang.model.limits import MAX_SOURCE_BYTES
+from kedi_lang.model.source import Diagnostic, Source, Span
 from kedi_lang.syntax.blocks import Mode, block_ranges, parse_block, top_indent
 from kedi_lang.syntax.cache import BlockCache
 from kedi_lang.syntax.checks import repeated_spans, unreachable
 from kedi_lang.syntax.nodes import Block, Program
+from kedi_lang.system.collector import collecting_seldom
 
 __all__ = ["Document", "Mode", "clear_cache", "parse", "parse_or_raise"]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.embedded import names_read
 from kedi_lang.syntax.faults import Fault, brief

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Generator
 
-from kedi_lang.limits import MAX_NESTING
+from kedi_lang.model.limits import MAX_NESTING
 from kedi_lang.syntax.faults import Fault, describe_character, too_deep
 from kedi_lang.syntax.landmarks import STRING, name_end
 from kedi_lang.syntax.lines import Line

@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from kedi_lang.limits import MAX_NESTING
+from kedi_lang.model.limits import MAX_NESTING
 from kedi_lang.syntax.faults import Fault, brief, too_deep
 from kedi_lang.syntax.landmarks import capture_end, name_end
 from kedi_lang.syntax.lines import Line

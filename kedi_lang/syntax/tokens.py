@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kedi_lang.source import Span
+from kedi_lang.model.source import Span
 
 
 @dataclass(slots=True)

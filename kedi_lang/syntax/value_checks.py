@@ -6,8 +6,8 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 
-from kedi_lang.source import Diagnostic, Span
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.source import Diagnostic, Span
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span
 from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, UNSUPPORTED_KEYS
 from kedi_lang.syntax.faults import brief, choose_from, either

@@ -10,7 +10,7 @@ import pytest
 import kedi
 from kedi.agent_adapter import MissingAdapterCapabilityError
 from kedi.errors import MissingExtraError
-from kedi_lang.backends import BACKENDS, CAPABILITY_NAMES, FRAMEWORK, backend_names
+from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, FRAMEWORK, backend_names
 from tests.support.fake_provider import UseTools
 from tests.support.programs import calling, failure, run
 

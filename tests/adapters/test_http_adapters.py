@@ -11,7 +11,7 @@ from pydantic_ai.models.function import FunctionModel
 import kedi
 from kedi.agent_adapter import PydanticAdapter
 from kedi.errors import InvalidReplyError, MissingExtraError, ModelCallError
-from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.model.call_errors import SharedCallError
 from tests.support.fake_provider import KEY, Drop, HttpError, Said
 from tests.support.programs import Watcher, failure, in_turn, lines_of, run
 

@@ -4,7 +4,7 @@ import pytest
 
 from kedi_lang.builtin_modules import files
 from kedi_lang.cli import main
-from kedi_lang.home import kedi_home
+from kedi_lang.system.home import kedi_home
 from tests.support.programs import calling, run, write
 
 ASK = "\n[r] << hello\n= <r>"

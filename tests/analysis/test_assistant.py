@@ -12,8 +12,8 @@ from kedi_lang.analysis.findings import findings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.occurrences import occurrences
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES
-from kedi_lang.source import Source
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.parser import parse
 

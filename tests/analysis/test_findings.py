@@ -6,12 +6,12 @@ from kedi_lang.adapters.codex.schemas import strict
 from kedi_lang.analysis.findings import findings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.module_paths import BUILTIN_MODULES
-from kedi_lang.backends import BACKENDS
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.calls.schema import OutputSchema
+from kedi_lang.model.backends import BACKENDS
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.schema import OutputSchema
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES
-from kedi_lang.source_files import read_source
 from kedi_lang.syntax.parser import parse
+from kedi_lang.syntax.source_files import read_source
 
 ACP = "> agent: acp:\n  command: run\n"
 

@@ -4,7 +4,7 @@ import pytest
 
 import kedi
 from kedi_lang.analysis.slips import slips
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
 
 

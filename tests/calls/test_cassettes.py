@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import kedi
 from kedi.errors import CassetteError, CassetteMissError, InvalidReplyError
-from kedi_lang.calls.cassette import Cassette
-from kedi_lang.calls.cassette.entries import encode, portable_name
+from kedi_lang.model.identity import portable_name
+from kedi_lang.store.cassette_file import CassetteFile
+from kedi_lang.store.lines import encode
 from tests.support.fake_provider import KEY, HttpError
 from tests.support.programs import calling, failure, in_turn, run
 
@@ -176,7 +177,7 @@ def test_a_line_cut_at_any_byte_is_dropped(tmp_path):
     line = encode({"id": "a", "request": request, "reply": "b"})
     for cut in range(len(line) - 1):
         (tmp_path / "torn.jsonl").write_bytes(line + line[:cut])
-        assert len(list(Cassette(tmp_path / "torn.jsonl").entries())) == 1
+        assert len(list(CassetteFile(tmp_path / "torn.jsonl").entries())) == 1
 
 
 def call_with(members):
@@ -227,7 +228,7 @@ def test_a_cassette_saved_in_an_unreadable_form_is_not_written_to(tape, resave):
 
 def test_lines_moved_under_an_open_cassette_never_give_another_calls_reply(tmp_path):
     lines = {name: encode({"id": name, "request": {"model": "m"}, "reply": name}) for name in "abcd"}
-    cassette = Cassette(tmp_path / "calls.jsonl")
+    cassette = CassetteFile(tmp_path / "calls.jsonl")
     for order in ("abc", "bacd"):
         cassette.path.write_bytes(b"".join(map(lines.get, order)))
         assert cassette.find("a")["reply"] == "a"
@@ -273,7 +274,7 @@ def test_several_processes_append_to_one_file(tape, provider):
     source = "> adapter: direct\n> loop [i]: `range(100)`:\n  [r] << <`args.who`> <i>"
     command = [sys.executable, "-m", "kedi", "-c", source, "--cassette", tape, "--who"]
     assert [process.wait() for process in [subprocess.Popen([*command, who]) for who in "abc"]] == [0, 0, 0]
-    assert len({entry["id"] for entry in Cassette(tape).entries()}) == 300
+    assert len({entry["id"] for entry in CassetteFile(tape).entries()}) == 300
 
 
 def test_a_stored_version_1_cassette_still_replays():
@@ -288,7 +289,7 @@ def test_any_damage_gives_entries_or_a_cassette_error(tmp_path, edits):
     for start, length, replacement in edits:
         data[start : start + length] = replacement
     (tmp_path / "damaged.jsonl").write_bytes(data)
-    cassette = Cassette(tmp_path / "damaged.jsonl")
+    cassette = CassetteFile(tmp_path / "damaged.jsonl")
     try:
         assert all(cassette.find(entry["id"])["id"] == entry["id"] for entry in cassette.entries())
     except CassetteError as error:

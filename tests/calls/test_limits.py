@@ -8,7 +8,7 @@ import pytest
 import kedi
 from kedi.errors import ConfigurationError, KediExecutionError, ModelCallError
 from kedi_lang.calls.throttle import Throttle
-from kedi_lang.calls.usage import dollars
+from kedi_lang.model.usage import dollars
 from tests.support.fake_provider import HttpError
 from tests.support.programs import failure, in_turn, run
 

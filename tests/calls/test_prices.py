@@ -7,7 +7,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from kedi_lang.calls import pricing
 from kedi_lang.calls.pricing import look_up_price
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.usage import Usage
 
 USAGES = [Usage(321, 17, 128), Usage(pricing._LONGEST_PROMPT_AT_BASE_RATES, 300_000), Usage(300_000, 9, 1000)]
 

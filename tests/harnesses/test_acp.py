@@ -8,7 +8,7 @@ import pytest
 import kedi
 from kedi.agent_adapter import ACPAdapter
 from kedi.errors import ConfigurationError, ModelCallError
-from kedi_lang.calls.events import ToolUsed
+from kedi_lang.model.events import ToolUsed
 from tests.support.harnesses import ACP, ACP_COMMAND, descendants
 from tests.support.programs import Watcher, failure, lines_of, run
 

@@ -11,8 +11,8 @@ import pytest
 
 import kedi
 from kedi.errors import KediExecutionError, ModelCallError
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.events import CallFinished, ToolUsed
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.events import CallFinished, ToolUsed
 from tests.support.fake_agent_apis import Run, Use, Write
 from tests.support.fake_provider import INPUT_TOKENS, KEY, OUTPUT_TOKENS, HttpError
 from tests.support.harnesses import descendants, eventually

@@ -27,7 +27,7 @@ def countdown(calls):
 def capped(endpoint, tmp_path_factory):
     with Kernel("kedi", tmp_path_factory.mktemp("capped"), MALLOC_ARENA_MAX="1", **endpoint.env) as kernel:
         # The cap counts each thread's stack in full, however little of it is used.
-        taken = "from kedi_lang.batch.workers import _spare_threads\nsum(_spare_threads.acquire() for _ in range(248))"
+        taken = "from kedi_lang.tables.workers import _spare_threads\nsum(_spare_threads.acquire() for _ in range(248))"
         assert kernel.python(taken).text == "248"
         process = psutil.Process(kernel.manager.provisioner.pid)
         process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + MEGABYTES * 2**20,) * 2)

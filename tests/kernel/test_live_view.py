@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kedi_kernel.display import live
-from kedi_lang.calls.events import (
+from kedi_lang.model.events import (
     CallFinished,
     CallRecord,
     CallStarted,
@@ -16,7 +16,7 @@ from kedi_lang.calls.events import (
     ToolUsed,
     Waiting,
 )
-from kedi_lang.secrets import remember_secret
+from kedi_lang.model.secrets import remember_secret
 
 
 class Page:

@@ -128,9 +128,9 @@ def test_an_interrupt_drops_the_calls_that_wait(kernel, provider):
 def test_a_question_from_another_thread_goes_to_the_input_box_of_a_live_run_only(kernel):
     asking = """
         from concurrent.futures import ThreadPoolExecutor
-        from kedi_lang.runtime.cell import Cell
+        from kedi_lang.runtime.cell import entered_cell
         with ThreadPoolExecutor() as pool:
-            Cell.active.wait(answer := pool.submit(lambda: Cell.active.ask("Run weigh_anchor?").result()))
+            entered_cell().wait(answer := pool.submit(lambda: entered_cell().ask("Run weigh_anchor?").result()))
         str(answer.result())
     """
     cell = kernel.python(asking, live=True, answers=["y"])
@@ -141,9 +141,9 @@ def test_a_question_from_another_thread_goes_to_the_input_box_of_a_live_run_only
 def test_an_adapters_warning_is_printed_unless_a_replay_must_match(kernel):
     kernel.kedi(MOOD)
     warning = """
-        from kedi_lang.calls.events import Notice
-        from kedi_lang.runtime.cell import Cell
-        Cell.active.emit(Notice("It repeats itself.", is_warning=True))
+        from kedi_lang.model.events import Notice
+        from kedi_lang.runtime.cell import entered_cell
+        entered_cell().emit(Notice("It repeats itself.", is_warning=True))
         calm = mood("a")
     """
     assert kernel.python(warning).stream("stderr") == "It repeats itself.\n"

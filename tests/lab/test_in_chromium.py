@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_ce
 from playwright.sync_api import expect
 
 from kedi_kernel.display.usage import CellUsage
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse_or_raise
 from tests.support.fake_provider import KEY, Said

@@ -4,7 +4,7 @@ import pytest
 
 import kedi
 from kedi.errors import KediExecutionError
-from kedi_lang.calls.errors import TransientCallError
+from kedi_lang.model.call_errors import TransientCallError
 from tests.support.fake_provider import HttpError
 from tests.support.programs import failure
 

@@ -1,7 +1,7 @@
 import pytest
 
 from kedi.errors import KediExecutionError, KediNameError, KediParseError
-from kedi_lang.source_files import read_source
+from kedi_lang.syntax.source_files import read_source
 from tests.support.programs import failure, run, write
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import kedi
 from kedi.errors import KediParseError
-from kedi_lang.source_files import read_source
+from kedi_lang.syntax.source_files import read_source
 
 CLEAN = """\
 ~Straße(名前, länge: int)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import kedi
-from kedi_lang.calls.events import Report
-from kedi_lang.source import Source
+from kedi_lang.model.events import Report
+from kedi_lang.model.source import Source
 from kedi_lang.suites.export import export
 from kedi_lang.suites.optimization import OptimizerOptions, optimize_in_session
 from tests.support.fake_provider import HttpError

@@ -5,7 +5,7 @@ import pytest
 
 import kedi
 from kedi.errors import KediExecutionError
-from kedi_lang.calls.events import Report
+from kedi_lang.model.events import Report
 from tests.support.fake_provider import HttpError
 from tests.support.kernels import isolated_environment
 from tests.support.programs import Watcher, dedented, in_turn, write

@@ -14,11 +14,11 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState
 from starlette.applications import Starlette
 
+from kedi_lang.model.source import Source
 from kedi_lang.serving.access import Access
 from kedi_lang.serving.app import server_for
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.profile import ServedProfile
-from kedi_lang.source import Source
 from tests.support.programs import dedented
 
 SECRETS = ["dummy-secret-of-ann", "dummy-secret-of-bob"]

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from unittest import mock
 
-from kedi_lang.adapters.local.job import Job
-from kedi_lang.adapters.local.store import fetch, locate
+from kedi_lang.adapters.local.weights import fetch, locate
+from kedi_lang.adapters.local.work import Waiter
 
 SMALL_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kedi-kernel-tests"
@@ -14,7 +14,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kedi
 def small_model_file():
     """The converted GGUF file. `local:` followed by this path works under any KEDI_HOME."""
     with mock.patch.dict(os.environ, KEDI_HOME=str(CACHE)):
-        return fetch(locate(SMALL_MODEL), Job(lambda event: None))
+        return fetch(locate(SMALL_MODEL), Waiter(lambda event: None))
 
 
 def install_small_model(home):

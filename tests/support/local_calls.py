@@ -4,10 +4,10 @@ import asyncio
 import re
 import threading
 
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local import LocalAdapter, endpoint, release_endpoints
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.request import CallKind, Hole, Request
-from kedi_lang.calls.schema import OutputSchema
+from kedi_lang.model.question import CallKind, Hole, Question
+from kedi_lang.model.schema import OutputSchema
 
 
 class LocalCaller:
@@ -40,7 +40,7 @@ class LocalCaller:
         return self.submit(self.adapter.generate(request, Channel(None, emit or self.events.append, streaming=True)))
 
     def raw_request(self, text, **options):
-        return Request(CallKind.RAW, (text,), model=self.model, **options)
+        return Question(CallKind.RAW, (text,), model=self.model, **options)
 
     def raw(self, text, **options):
         return self.start(self.raw_request(text, **options)).result()
@@ -49,7 +49,7 @@ class LocalCaller:
         """The validated captures of `text`, in which `[name]` is a hole."""
         parts = tuple(Hole(part) if index % 2 else part for index, part in enumerate(re.split(r"\[(\w+)\]", text)))
         output = OutputSchema(fields)
-        return output.decode(self.start(Request(kind, parts, output, model=self.model, **options)).result().text)
+        return output.decode(self.start(Question(kind, parts, output, model=self.model, **options)).result().text)
 
     def on_model(self, work):
         return self.submit(self.adapter.engine(self.model).run(work, self.events.append)).result()

@@ -7,9 +7,9 @@ import pytest
 
 from kedi.errors import KediExecutionError
 from kedi_lang.api.sessions import open_session
-from kedi_lang.calls.events import TextArrived
+from kedi_lang.model.events import TextArrived
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.cell import Cell, Observer
-from kedi_lang.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
 from tests.support.fake_provider import UseTools
 

@@ -1,6 +1,6 @@
 """Short ways to parse and to write down a tree."""
 
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse, parse_or_raise
 

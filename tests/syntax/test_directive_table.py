@@ -1,6 +1,6 @@
 import pytest
 
-from kedi_lang.backends import CAPABILITY_NAMES
+from kedi_lang.model.backends import CAPABILITY_NAMES
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES, Place, directives_at, plain_value
 from tests.support.syntax import faults
 

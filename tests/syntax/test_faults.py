@@ -2,9 +2,9 @@
 
 import pytest
 
-from kedi_lang.errors import KediParseError
-from kedi_lang.limits import MAX_NESTING, MAX_SOURCE_BYTES
-from kedi_lang.source import Source, Span
+from kedi_lang.model.errors import KediParseError
+from kedi_lang.model.limits import MAX_NESTING, MAX_SOURCE_BYTES
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.parser import Mode, parse_or_raise
 from tests.support.syntax import faults
 

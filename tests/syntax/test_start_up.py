@@ -5,7 +5,7 @@ import sys
 SCRIPT = """
 import sys
 import kedi_lang.syntax.directives, kedi_lang.syntax.nodes
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
 assert not {"lark", "pygments", "packaging"} & sys.modules.keys()
 parse_or_raise(Source("> show: <a>"))

@@ -2,7 +2,7 @@ import warnings
 
 import pytest
 
-from kedi_lang.source import Source
+from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse
 from tests.support.syntax import EVERYTHING, covered, faults, only, sketch, statements

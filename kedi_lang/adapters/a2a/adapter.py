@@ -13,12 +13,12 @@ from kedi_lang.adapters.a2a import structured
 from kedi_lang.adapters.a2a.peer import Peer, ids_of
 from kedi_lang.adapters.a2a.progress import TaskProgress
 from kedi_lang.adapters.a2a_connection import A2AAuthConfig, A2AConnection, A2ATaskError
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import InvalidReplyError, MissingAdapterCapabilityError, ModelCallError
-from kedi_lang.calls.loop import BackgroundLoop
-from kedi_lang.calls.request import Reply, Request
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.call_errors import InvalidReplyError, MissingAdapterCapabilityError, ModelCallError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.question import Answer, Question
+from kedi_lang.system.loop import BackgroundLoop
 
 
 class _Turn(NamedTuple):
@@ -43,12 +43,12 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
     def start_afresh(self) -> None:
         self._peer: Peer | None = None
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
+    async def generate(self, question: Question, channel: Channel) -> Answer:
         peer = self._peer = self._peer or Peer(self.connection)
-        sent = _task_request("\n\n".join(filter(None, [request.instructions, request.prompt])))
-        if request.output is not None or "structured_output" in request.requires:
-            await self._ask_for_json(peer, request, sent)
-        turns = [turn.native for turn in request.history or () if isinstance(turn.native, _Turn)]
+        sent = _task_request("\n\n".join(filter(None, [question.instructions, question.prompt])))
+        if question.output is not None or "structured_output" in question.requires:
+            await self._ask_for_json(peer, question, sent)
+        turns = [turn.native for turn in question.history or () if isinstance(turn.native, _Turn)]
         if turns:
             sent.message.context_id = turns[-1].context_id
             sent.message.reference_task_ids.extend(filter(None, [turns[-1].task_id]))
@@ -59,11 +59,11 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
         if task.status.state != TaskState.TASK_STATE_COMPLETED:
             raise self._unfinished(progress)
         try:
-            text = progress.answer if request.output is None else structured.result_text(task.artifacts)
+            text = progress.answer if question.output is None else structured.result_text(task.artifacts)
         except ValueError as error:
             hint = "The fault is the remote agent's; tell whoever runs it."
             raise InvalidReplyError(f"the result of task {task.id} cannot be used: {error}", hint=hint) from None
-        return Reply(text, native=_Turn(task.id, task.context_id))
+        return Answer(text, native=_Turn(task.id, task.context_id))
 
     async def aclose(self) -> None:
         if self._peer is not None:
@@ -103,13 +103,13 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
         finally:
             await peer.aclose()
 
-    async def _ask_for_json(self, peer: Peer, request: Request, sent: SendMessageRequest) -> None:
+    async def _ask_for_json(self, peer: Peer, question: Question, sent: SendMessageRequest) -> None:
         if (offer := structured.offer_of(await peer.card())) is None:
             hint = f"The agent at {self.connection.endpoint} answers in text only. Ask with [name] << instead."
             raise MissingAdapterCapabilityError("structured_output", self.shortname, hint=hint)
-        if request.output is not None:
+        if question.output is not None:
             try:
-                sent.metadata.update(structured.ask_for(request.output.json_schema, offer))
+                sent.metadata.update(structured.ask_for(question.output.json_schema, offer))
             except ValueError as error:
                 raise ModelCallError(f"the call cannot be sent: {error}", hint="Use simpler types.") from None
             sent.message.extensions.append(structured.URI)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from a2a.types import AgentCard, SecurityScheme
 
 from kedi_lang.adapters.a2a_connection import A2AAuthConfig, A2AConnection
-from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.model.call_errors import SharedCallError
 
 
 def check_card(card: AgentCard, connection: A2AConnection) -> None:

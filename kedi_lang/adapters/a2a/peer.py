@@ -23,9 +23,9 @@ from kedi_lang.adapters.a2a_connection import (
     A2ATaskTimeoutError,
 )
 from kedi_lang.adapters.http_errors import causes_of, detail_of
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.endpoints import is_loopback
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.endpoints import is_loopback
+from kedi_lang.model.errors import ConfigurationError
 
 _FAULTS = (A2AError, ParseError, ValueError, httpx2.HTTPError)
 _FAILED_POLLS = 5

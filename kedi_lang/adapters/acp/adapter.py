@@ -10,13 +10,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from kedi_lang.adapters.acp.agent import Agent
-from kedi_lang.adapters.acp.session import Session
+from kedi_lang.adapters.acp.session import AgentSession
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.harness import settings
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.calls.request import Reply, Request
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.question import Answer, Question
 
 _COMMAND_HINT = "Give command: under > agent: acp:, or use ACPAdapter(command=...), as text or a list of texts."
 
@@ -43,15 +43,17 @@ class ACPAdapter(BuiltInAdapter, shortname="acp"):
     def start_afresh(self) -> None:
         self._seats: defaultdict[Hashable, _Seat] = defaultdict(_Seat)
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        cwd, env = settings.folder(request.settings), settings.variables(request.settings)
-        timeout = settings.positive(request.settings, "timeout")
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        cwd, env = settings.folder(question.settings), settings.variables(question.settings)
+        timeout = settings.positive(question.settings, "timeout")
         seat = self._seats[cwd, frozenset(env.items())]
         agent = await self._agent(seat, cwd, env)
         opened = await agent.request("session/new", {"cwd": cwd, "mcpServers": []}, self.request_timeout)
         if not isinstance(session_id := opened.get("sessionId"), str):
             raise ModelCallError(f"{agent.name} gave no session id", hint="Check that it speaks ACP.")
-        session = Session(agent, session_id, channel, "\n\n".join(filter(None, [request.instructions, request.prompt])))
+        session = AgentSession(
+            agent, session_id, channel, "\n\n".join(filter(None, [question.instructions, question.prompt]))
+        )
         try:
             reply = await session.reply(timeout, self.request_timeout)
         finally:

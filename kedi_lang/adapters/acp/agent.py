@@ -14,7 +14,7 @@ from acp.connection import Connection
 
 from kedi_lang.adapters.harness.processes import tethered, with_stderr
 from kedi_lang.adapters.http_errors import detail_of
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.version import __version__
 
 Json = dict[str, Any]

@@ -8,17 +8,17 @@ import time
 from contextlib import suppress
 
 from kedi_lang.adapters.acp.agent import Agent, Json
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.harness.turn import show_tool
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
-from kedi_lang.calls.request import Reply
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
+from kedi_lang.model.question import Answer
+from kedi_lang.model.usage import Usage
 
 _SILENCE_AFTER_CANCEL = 5.0
 _LONGEST_AFTER_CANCEL = 30.0
 
 
-class Session:
+class AgentSession:
     def __init__(self, agent: Agent, session_id: str, channel: Channel, prompt: str) -> None:
         """Sends `prompt`."""
         self._agent, self._id, self._channel = agent, session_id, channel
@@ -28,7 +28,7 @@ class Session:
         params = {"sessionId": session_id, "prompt": [{"type": "text", "text": prompt}]}
         self._prompt = asyncio.create_task(agent.request("session/prompt", params, None))
 
-    async def reply(self, timeout: float | None, silence: float) -> Reply:
+    async def reply(self, timeout: float | None, silence: float) -> Answer:
         """Waits `timeout` seconds in all or, without one, until the agent has been silent for `silence`."""
         if not await self._ends(timeout or math.inf, math.inf if timeout else silence):
             fault = f"did not finish in {timeout:g} s" if timeout else f"was silent for {silence:g} s"
@@ -38,7 +38,7 @@ class Session:
         if (reason := result.get("stopReason")) != "end_turn":
             message = f"{self._agent.name} stopped with the reason {reason}"
             raise InvalidReplyError(message, hint="Reword the prompt, or ask for less at once.", usage=usage)
-        return Reply("".join(self._pieces), usage)
+        return Answer("".join(self._pieces), usage)
 
     async def end(self) -> None:
         """Cancels the prompt if it is still out, and closes an agent that will not stop."""

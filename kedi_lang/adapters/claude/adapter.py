@@ -9,15 +9,15 @@ from contextlib import suppress
 from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.claude.messages import reply_from
 from kedi_lang.adapters.claude.options import options_for
 from kedi_lang.adapters.harness.processes import STDERR_LINES, tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.calls.request import Reply, Request
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.question import Answer, Question
 
 _SECONDS_TO_INTERRUPT = 2.0
 _POLL_SECONDS = 0.05
@@ -34,13 +34,13 @@ class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
     def __init__(self, model: str | None = None) -> None:
         self.model = model
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        turn, stderr = Turn(request, channel), deque[str](maxlen=STDERR_LINES)
-        options = options_for(request, request.model or self.model, turn, stderr.append)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        turn, stderr = Turn(question, channel), deque[str](maxlen=STDERR_LINES)
+        options = options_for(question, question.model or self.model, turn, stderr.append)
         client, reply, cause = ClaudeSDKClient(options, _TetheredTransport("", options)), None, "it gave no result"
         try:
             await client.connect()
-            reply = await turn.run(_converse(client, request, turn))
+            reply = await turn.run(_converse(client, question, turn))
         except ClaudeSDKError as error:
             cause = detail_of(str(error).partition("\n")[0])
         finally:
@@ -54,11 +54,11 @@ class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
         return reply
 
 
-async def _converse(client: ClaudeSDKClient, request: Request, turn: Turn) -> Reply | None:
-    if request.mcp_servers:
+async def _converse(client: ClaudeSDKClient, question: Question, turn: Turn) -> Answer | None:
+    if question.mcp_servers:
         await _await_servers(client)
-    await client.query(request.prompt)
-    return await reply_from(client.receive_response(), turn, is_structured=request.output is not None)
+    await client.query(question.prompt)
+    return await reply_from(client.receive_response(), turn, is_structured=question.output is not None)
 
 
 async def _await_servers(client: ClaudeSDKClient) -> None:

@@ -12,9 +12,9 @@ from claude_agent_sdk import AssistantMessage, Message, ResultMessage, StreamEve
 from kedi_lang.adapters.claude.options import OUTPUT_TOOL
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of, refused
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError, SharedCallError, TransientCallError
-from kedi_lang.calls.request import Reply
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError, TransientCallError
+from kedi_lang.model.question import Answer
+from kedi_lang.model.usage import Usage
 
 _KEY = "ANTHROPIC_API_KEY"
 _ADVICE = {
@@ -24,7 +24,7 @@ _ADVICE = {
 }
 
 
-async def reply_from(messages: AsyncIterator[Message], turn: Turn, *, is_structured: bool) -> Reply | None:
+async def reply_from(messages: AsyncIterator[Message], turn: Turn, *, is_structured: bool) -> Answer | None:
     """`None` if the messages end before the result."""
     written: list[str] = []
     is_writing_output = lacks_login = False
@@ -53,7 +53,7 @@ async def reply_from(messages: AsyncIterator[Message], turn: Turn, *, is_structu
                 text = message.result or ""
                 if is_structured and message.structured_output is not None:
                     text = _exact(message.structured_output, "".join(written))
-                return Reply(text, _usage(message), native=message.session_id)
+                return Answer(text, _usage(message), native=message.session_id)
     return None
 
 

@@ -11,10 +11,10 @@ from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, PermissionMode, Sd
 
 from kedi_lang.adapters.harness import settings
 from kedi_lang.adapters.harness.turn import Turn
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.request import Request
-from kedi_lang.limits import MAX_PROMPT_BYTES
-from kedi_lang.secrets import is_credential_name, remember_secret
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.question import Question
+from kedi_lang.model.secrets import is_credential_name, remember_secret
 
 OUTPUT_TOOL = "StructuredOutput"
 
@@ -27,18 +27,18 @@ _SECONDS_TO_APPROVE = 24 * 3600
 _RUN_IN_FOLDER = "import os, sys; os.chdir(sys.argv[1]); os.execvp(sys.argv[2], sys.argv[2:])"
 
 
-def options_for(request: Request, model: str | None, turn: Turn, stderr: Callable[[str], None]) -> ClaudeAgentOptions:
-    given = request.settings
+def options_for(question: Question, model: str | None, turn: Turn, stderr: Callable[[str], None]) -> ClaudeAgentOptions:
+    given = question.settings
     mode = settings.choice(given, "permission_mode", get_args(PermissionMode), "acceptEdits")
-    own_tools = [f"mcp__{_OWN_SERVER}__{tool.name}" for tool in request.tools]
+    own_tools = [f"mcp__{_OWN_SERVER}__{tool.name}" for tool in question.tools]
     # A hook, because the permission callback is not asked about what the mode or allowed_tools lets through.
     gate = partial(_gate, turn, {OUTPUT_TOOL, *own_tools}, mode)
     # The process ends with the turn, and work left in the background would be lost.
     env = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", **settings.variables(given)}
-    servers = _servers(request, turn, env)
-    earlier = next((said.native for said in reversed(request.history or ()) if isinstance(said.native, str)), None)
+    servers = _servers(question, turn, env)
+    earlier = next((said.native for said in reversed(question.history or ()) if isinstance(said.native, str)), None)
     max_turns = settings.positive(given, "max_turns")
-    effort: Any = "low" if request.effort == "minimal" else request.effort
+    effort: Any = "low" if question.effort == "minimal" else question.effort
     return ClaudeAgentOptions(
         model=model and model.removeprefix("anthropic:").removeprefix("anthropic/"),
         fallback_model=given.get("fallback_model"),
@@ -46,11 +46,11 @@ def options_for(request: Request, model: str | None, turn: Turn, stderr: Callabl
         system_prompt={
             "type": "preset",
             "preset": "claude_code",
-            "append": request.instructions or "",
+            "append": question.instructions or "",
             # Otherwise a resumed session keeps the instructions of its first call.
             "snapshot": False,
         },
-        output_format={"type": "json_schema", "schema": request.output.json_schema} if request.output else None,
+        output_format={"type": "json_schema", "schema": question.output.json_schema} if question.output else None,
         cwd=settings.folder(given),
         env=env,
         tools=settings.names(given, "tools"),
@@ -67,7 +67,7 @@ def options_for(request: Request, model: str | None, turn: Turn, stderr: Callabl
         # A fork, so that a call that fails leaves the earlier session as it was.
         resume=earlier,
         fork_session=earlier is not None,
-        extra_args={"no-session-persistence": None} if request.history is None else {},
+        extra_args={"no-session-persistence": None} if question.history is None else {},
         # Otherwise @path in a prompt reads that file, and /word runs a command.
         verbatim_prompts=True,
         include_partial_messages=True,
@@ -93,7 +93,7 @@ async def _gate(turn: Turn, exempt: set[str], mode: str, event: Any, *_: object)
     return {"hookSpecificOutput": output}
 
 
-def _servers(request: Request, turn: Turn, env: dict[str, str]) -> dict[str, Any]:
+def _servers(question: Question, turn: Turn, env: dict[str, str]) -> dict[str, Any]:
     """Adds to `env` the values that the servers' configuration refers to."""
 
     async def use_tool(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -101,15 +101,15 @@ def _servers(request: Request, turn: Turn, env: dict[str, str]) -> dict[str, Any
         return {"content": [{"type": "text", "text": text}], "is_error": has_failed}
 
     servers: dict[str, Any] = {}
-    if request.tools:
+    if question.tools:
         tools = [
             SdkMcpTool(
                 tool.name, tool.description, {"properties": {}, **tool.json_schema}, partial(use_tool, tool.name)
             )
-            for tool in request.tools
+            for tool in question.tools
         ]
         servers[_OWN_SERVER] = create_sdk_mcp_server(_OWN_SERVER, tools=tools)
-    for number, server in enumerate(request.mcp_servers, 1):
+    for number, server in enumerate(question.mcp_servers, 1):
         is_free = server.name and server.name not in (*servers, _OWN_SERVER)
         servers[server.name if server.name and is_free else f"server{number}"] = _server(server.normalized(), env)
     # Otherwise the model sees only the names of their tools, until it searches for them.

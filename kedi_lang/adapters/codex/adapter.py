@@ -18,6 +18,7 @@ from openai_codex.errors import CodexError, JsonRpcError
 from openai_codex.models import UnknownNotification
 from pydantic import RootModel
 
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.codex.events import Events
 from kedi_lang.adapters.codex.params import Json, earlier_items, thread_params, turn_params
@@ -25,10 +26,9 @@ from kedi_lang.adapters.harness import settings
 from kedi_lang.adapters.harness.processes import tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.calls.loop import in_thread
-from kedi_lang.calls.request import Reply, Request
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.question import Answer, Question
+from kedi_lang.system.loop import in_thread
 from kedi_lang.version import __version__
 
 _SECONDS_TO_INTERRUPT = 2.0
@@ -38,14 +38,14 @@ class CodexAdapter(BuiltInAdapter, shortname="codex"):
     def __init__(self, model: str | None = None) -> None:
         self.model = model
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        thread, options = thread_params(request, request.model or self.model), turn_params(request)
-        timeout = settings.positive(request.settings, "timeout")
-        turn, deadline = Turn(request, channel), asyncio.timeout(timeout)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        thread, options = thread_params(question, question.model or self.model), turn_params(question)
+        timeout = settings.positive(question.settings, "timeout")
+        turn, deadline = Turn(question, channel), asyncio.timeout(timeout)
         server = _Server(Events(turn), thread["cwd"])
         try:
             async with deadline:
-                return await turn.run(server.converse(request, thread, options))
+                return await turn.run(server.converse(question, thread, options))
         except TimeoutError:
             if not deadline.expired():
                 raise
@@ -73,16 +73,16 @@ class _Server:
         # The SDK's default handler accepts every command and file change.
         self._client = CodexClient(config, approval_handler=self._answer)
 
-    async def converse(self, request: Request, thread: Json, options: Json) -> Reply:
+    async def converse(self, question: Question, thread: Json, options: Json) -> Answer:
         client = self._client
         try:
             client.start()
             await in_thread(client.initialize)
             thread_id = (await in_thread(partial(client.thread_start, thread))).thread.id
-            if items := list(earlier_items(request)):
+            if items := list(earlier_items(question)):
                 history: Json = {"threadId": thread_id, "items": items}
                 await in_thread(partial(client.request, "thread/inject_items", history, response_model=RootModel[Any]))
-            turn_id = (await in_thread(partial(client.turn_start, thread_id, request.prompt, options))).turn.id
+            turn_id = (await in_thread(partial(client.turn_start, thread_id, question.prompt, options))).turn.id
             self._running = thread_id, turn_id
             while (reply := self._events.hear(*await in_thread(partial(self._next_event, turn_id)))) is None:
                 pass

@@ -10,9 +10,9 @@ from contextlib import suppress
 from kedi_lang.adapters.codex.params import Json
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of, refused
-from kedi_lang.calls.errors import ModelCallError, SharedCallError, TransientCallError
-from kedi_lang.calls.request import Reply
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError, TransientCallError
+from kedi_lang.model.question import Answer
+from kedi_lang.model.usage import Usage
 
 _SECONDS_FOR_ITEM = 5.0
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
@@ -51,7 +51,7 @@ class Events:
                     return await self._decision("apply_patch", {"changes": changes})
         return _REFUSALS.get(method, {"decision": "decline"})
 
-    def hear(self, method: str, params: Json) -> Reply | None:
+    def hear(self, method: str, params: Json) -> Answer | None:
         """Gives the reply once the turn is over."""
         match method, params:
             case "item/started", {"item": item}:
@@ -67,7 +67,7 @@ class Events:
             case "error", {"error": error, "willRetry": True} if isinstance(_failure(error), SharedCallError):
                 raise _failure(error)
             case "turn/completed", {"turn": {"status": "completed"}}:
-                return Reply(self._text, self._usage, native=self._items)
+                return Answer(self._text, self._usage, native=self._items)
             case "turn/completed", {"turn": turn}:
                 raise _failure(turn.get("error") or {"message": f"the turn was {turn['status']}"})
         return None

@@ -7,23 +7,23 @@ from typing import Any
 
 from kedi_lang.adapters.codex.schemas import strict
 from kedi_lang.adapters.harness import settings
-from kedi_lang.calls.request import Request
+from kedi_lang.model.question import Question
 
 Json = dict[str, Any]
 
 _APPROVAL_POLICIES = ("untrusted", "on-request", "never")
 
 
-def thread_params(request: Request, model: str | None) -> Json:
-    given = request.settings
+def thread_params(question: Question, model: str | None) -> Json:
+    given = question.settings
     tools = [
         {"type": "function", "name": tool.name, "description": tool.description, "inputSchema": dict(tool.json_schema)}
-        for tool in request.tools
+        for tool in question.tools
     ]
     return _present(
         model=model and model.removeprefix("openai:").removeprefix("openai/"),
         modelProvider=given.get("model_provider"),
-        developerInstructions=request.instructions,
+        developerInstructions=question.instructions,
         cwd=settings.folder(given),
         sandbox=settings.sandbox(given),
         # Under the other policies Codex changes its workspace without asking.
@@ -34,21 +34,21 @@ def thread_params(request: Request, model: str | None) -> Json:
         serviceTier=given.get("service_tier"),
         dynamicTools=tools,
         ephemeral=True,
-        experimentalRawEvents=request.history is not None,
+        experimentalRawEvents=question.history is not None,
     )
 
 
-def turn_params(request: Request) -> Json:
+def turn_params(question: Question) -> Json:
     return _present(
-        effort=request.effort,
-        summary=request.settings.get("summary"),
-        outputSchema=request.output and strict(request.output.json_schema),
+        effort=question.effort,
+        summary=question.settings.get("summary"),
+        outputSchema=question.output and strict(question.output.json_schema),
     )
 
 
-def earlier_items(request: Request) -> Iterator[Json]:
+def earlier_items(question: Question) -> Iterator[Json]:
     """The history as items of the Responses API. A reply's `native` holds its turn's own, tool calls included."""
-    for message in request.history or ():
+    for message in question.history or ():
         if isinstance(message.native, list) and message.native:
             yield from message.native
         else:

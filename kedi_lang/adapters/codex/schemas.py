@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kedi_lang.calls.errors import ModelCallError
+from kedi_lang.model.call_errors import ModelCallError
 
 _FORMATS = ("date", "date-time", "duration", "email", "time")
 # The reply is still validated against the whole type.

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from kedi_lang.secrets import redact, remember_environment_secrets
+from kedi_lang.model.secrets import redact, remember_environment_secrets
 
 STDERR_LINES = 40
 _LONGEST_LINE = 300

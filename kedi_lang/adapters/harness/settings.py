@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.model.call_errors import SharedCallError
 
 Settings = Mapping[str, Any]
 

@@ -7,11 +7,11 @@ import json
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.events import ToolUsed
-from kedi_lang.calls.request import Request, Risk
-from kedi_lang.calls.tool_turns import ToolRunner
-from kedi_lang.secrets import redact
+from kedi_lang.adapters.base import Channel
+from kedi_lang.adapters.tool_turns import ToolRunner
+from kedi_lang.model.events import ToolUsed
+from kedi_lang.model.question import Question, Risk
+from kedi_lang.model.secrets import redact
 
 T = TypeVar("T")
 
@@ -28,9 +28,9 @@ _STOPPED = "the turn was stopped"
 class Turn:
     """An SDK reports an exception in a callback to the model, or not at all. Here it ends the turn instead."""
 
-    def __init__(self, request: Request, channel: Channel) -> None:
-        self._request, self._channel = request, channel
-        self._tools = ToolRunner(request.tools, channel)
+    def __init__(self, question: Question, channel: Channel) -> None:
+        self._request, self._channel = question, channel
+        self._tools = ToolRunner(question.tools, channel)
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         self._has_spoken = False
 

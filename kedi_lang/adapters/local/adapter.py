@@ -4,32 +4,32 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from kedi_lang.adapters.base import Adapter, Channel
 from kedi_lang.adapters.local.answering import answer
-from kedi_lang.adapters.local.engine import Engine
-from kedi_lang.adapters.local.job import Job
+from kedi_lang.adapters.local.engine import ModelThread
 from kedi_lang.adapters.local.model import Model
-from kedi_lang.adapters.local.store import locate
+from kedi_lang.adapters.local.weights import locate
+from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.adapters.local.writer import Writer
-from kedi_lang.calls.adapter import Adapter, Channel
-from kedi_lang.calls.request import EMBEDDED_MODEL, Reply, Request
+from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
 
 
 class LocalAdapter(Adapter):
     def __init__(self) -> None:
-        self._engines: dict[Path, Engine] = {}
+        self._engines: dict[Path, ModelThread] = {}
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        def work(model: Model, job: Job) -> Reply:
-            writer = Writer(model, job, request.settings, channel.stream if channel.streaming else None)
-            return Reply(answer(request, writer), writer.usage)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        def work(model: Model, waiter: Waiter) -> Answer:
+            writer = Writer(model, waiter, question.settings, channel.stream if channel.streaming else None)
+            return Answer(answer(question, writer), writer.usage)
 
-        return await self.engine(request.model).run(work, channel.emit)
+        return await self.engine(question.model).run(work, channel.emit)
 
-    def engine(self, model_id: str | None) -> Engine:
+    def engine(self, model_id: str | None) -> ModelThread:
         """The model's engine, which this adapter holds until it closes."""
         source = locate(model_id or EMBEDDED_MODEL)
         if source.gguf not in self._engines:
-            self._engines[source.gguf] = Engine.acquire(source)
+            self._engines[source.gguf] = ModelThread.acquire(source)
         return self._engines[source.gguf]
 
     async def aclose(self) -> None:

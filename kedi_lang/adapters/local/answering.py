@@ -7,20 +7,20 @@ from collections.abc import Sequence
 
 from kedi_lang.adapters.local.grammar import Schema, json_rule, whole_grammar
 from kedi_lang.adapters.local.model import Turn
-from kedi_lang.adapters.local.prompting import EXAMPLES, Blank, blanks_of, claim_question, question
+from kedi_lang.adapters.local.prompting import EXAMPLES, Blank, blanks_of, claim_question, filling_prompt
 from kedi_lang.adapters.local.writer import Listener, Writer
-from kedi_lang.calls.request import CallKind, Message, Request
+from kedi_lang.model.question import CallKind, Message, Question
 
 
-def answer(request: Request, writer: Writer) -> str:
-    if request.output is None or not request.output.json_schema.get("properties"):
-        system = [("system", request.instructions)] if request.instructions else []
-        whole = [*system, *_turns(request.messages)]
-        return write_json(whole, request.output.json_schema, writer) if request.output else write_text(whole, writer)
-    blanks = blanks_of(request.parts, request.output.json_schema)
-    text = claim_question(request.text) if request.kind is CallKind.CLAIM else request.text
-    asked = ("user", question(text, blanks, request.instructions))
-    turns = [*_turns(request.history or ()), asked, *_turns(request.follow_up)]
+def answer(question: Question, writer: Writer) -> str:
+    if question.output is None or not question.output.json_schema.get("properties"):
+        system = [("system", question.instructions)] if question.instructions else []
+        whole = [*system, *_turns(question.messages)]
+        return write_json(whole, question.output.json_schema, writer) if question.output else write_text(whole, writer)
+    blanks = blanks_of(question.parts, question.output.json_schema)
+    text = claim_question(question.text) if question.kind is CallKind.CLAIM else question.text
+    asked = ("user", filling_prompt(text, blanks, question.instructions))
+    turns = [*_turns(question.history or ()), asked, *_turns(question.follow_up)]
     return _write_object(turns, blanks, writer, writer.listen)
 
 
@@ -35,7 +35,7 @@ def write_json(turns: Sequence[Turn], schema: Schema, writer: Writer) -> str:
     blanks = blanks_of((), schema)
     instructions = "\n".join(text for role, text in turns if role == "system")
     *earlier, (role, last) = (turn for turn in turns if turn[0] != "system")
-    return _write_object([*earlier, (role, question(last, blanks, instructions))], blanks, writer, lambda _: None)
+    return _write_object([*earlier, (role, filling_prompt(last, blanks, instructions))], blanks, writer, lambda _: None)
 
 
 def _write_object(turns: Sequence[Turn], blanks: Sequence[Blank], writer: Writer, listen: Listener) -> str:

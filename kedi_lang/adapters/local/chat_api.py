@@ -6,20 +6,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kedi_lang.adapters.local.answering import write_json, write_text
-from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.model import Model, Turn
 from kedi_lang.adapters.local.tool_use import call_line, next_call, result_line, without_calls
+from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.adapters.local.writer import Listener, Writer
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.calls.request import ToolCall
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.question import ToolCall
 
 Json = dict[str, Any]
 
 
-def chat(body: Mapping[str, Any], model: Model, job: Job, listen: Listener | None) -> tuple[Json, str, Json]:
+def chat(body: Mapping[str, Any], model: Model, waiter: Waiter, listen: Listener | None) -> tuple[Json, str, Json]:
     """The assistant's message, the reason it ended, and the usage."""
     max_tokens = body.get("max_completion_tokens") or body.get("max_tokens")
-    writer = Writer(model, job, {**body, "max_tokens": max_tokens, "extra_body": body}, listen)
+    writer = Writer(model, waiter, {**body, "max_tokens": max_tokens, "extra_body": body}, listen)
     reply = _reply(body, writer)
     usage = {
         "prompt_tokens": writer.usage.input_tokens,

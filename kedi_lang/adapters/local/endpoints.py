@@ -6,10 +6,10 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local.adapter import LocalAdapter
-from kedi_lang.adapters.local.engine import Engine
+from kedi_lang.adapters.local.engine import ModelThread
 from kedi_lang.adapters.local.llama import API_KEY
-from kedi_lang.calls.adapter import Channel
 
 if TYPE_CHECKING:
     from aiohttp.web import AppRunner
@@ -28,7 +28,7 @@ class Endpoint:
 @dataclass(slots=True)
 class _Holdings:
     models: LocalAdapter = field(default_factory=LocalAdapter)
-    servers: dict[Engine, AppRunner] = field(default_factory=dict)
+    servers: dict[ModelThread, AppRunner] = field(default_factory=dict)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -42,7 +42,7 @@ async def endpoint(model_id: str | None, channel: Channel, owner: object = None)
     held = _holdings.setdefault(owner, _Holdings())
     engine = held.models.engine(model_id)
     if engine not in held.servers:
-        await engine.run(lambda model, job: None, channel.emit)
+        await engine.run(lambda model, waiter: None, channel.emit)
         async with held.lock:
             if engine not in held.servers:
                 held.servers[engine] = await serve(engine)

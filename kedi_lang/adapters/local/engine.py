@@ -11,42 +11,42 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from kedi_lang.adapters.local.job import Abandoned, Job
 from kedi_lang.adapters.local.llama import load_library
 from kedi_lang.adapters.local.model import Model
-from kedi_lang.adapters.local.store import ModelSource, fetch
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.events import Emit
+from kedi_lang.adapters.local.weights import ModelSource, fetch
+from kedi_lang.adapters.local.work import Abandoned, Waiter
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.events import Emit
 
 T = TypeVar("T")
-_Work = Callable[[Model, Job], T]
+_Work = Callable[[Model, Waiter], T]
 
 # Enough for llama.cpp to finish a batch. A download that hangs for longer is left to its daemon thread.
 _SECONDS_TO_STOP = 15
 
-_engines: dict[Path, Engine] = {}
+_engines: dict[Path, ModelThread] = {}
 _lock = threading.Lock()
 
 
-class Engine:
+class ModelThread:
     """Runs work on a model in order of arrival, and loads the model for the first of it."""
 
     def __init__(self, source: ModelSource) -> None:
         self._source = source
         self._users = 0
         self._model: Model | None = None
-        self._jobs: set[Job] = set()
-        self._queue: SimpleQueue[tuple[_Work[Any], Job, Future[Any]] | None] = SimpleQueue()
+        self._waiters: set[Waiter] = set()
+        self._queue: SimpleQueue[tuple[_Work[Any], Waiter, Future[Any]] | None] = SimpleQueue()
         # An executor's threads would be joined at exit before anything could cancel their work.
         self._thread = threading.Thread(target=self._serve, name="kedi-local-model", daemon=True)
         self._thread.start()
         atexit.register(self._stop_at_exit)
 
     @staticmethod
-    def acquire(source: ModelSource) -> Engine:
+    def acquire(source: ModelSource) -> ModelThread:
         with _lock:
             if source.gguf not in _engines:
-                _engines[source.gguf] = Engine(source)
+                _engines[source.gguf] = ModelThread(source)
             _engines[source.gguf]._users += 1
             return _engines[source.gguf]
 
@@ -65,40 +65,40 @@ class Engine:
             await asyncio.sleep(0.01)
 
     async def run(self, work: _Work[T], emit: Emit) -> T:
-        job = Job(emit)
+        waiter = Waiter(emit)
         outcome: Future[T] = Future()
-        self._jobs.add(job)
-        self._queue.put((work, job, outcome))
+        self._waiters.add(waiter)
+        self._queue.put((work, waiter, outcome))
         try:
             return await asyncio.wrap_future(outcome)
         except Abandoned:
             raise SharedCallError("the embedded model was closed during the call") from None
         finally:
-            job.cancelled.set()
-            self._jobs.discard(job)
+            waiter.cancelled.set()
+            self._waiters.discard(waiter)
 
     def _serve(self) -> None:
         while entry := self._queue.get():
-            work, job, outcome = entry
+            work, waiter, outcome = entry
             if outcome.set_running_or_notify_cancel():
                 try:
-                    outcome.set_result(work(self._loaded(job), job))
+                    outcome.set_result(work(self._loaded(waiter), waiter))
                 except Exception as error:
                     outcome.set_exception(error)
         if self._model:
             self._model.close()
 
-    def _loaded(self, job: Job) -> Model:
-        job.check()
+    def _loaded(self, waiter: Waiter) -> Model:
+        waiter.check()
         if self._model is None:
             # A computer that cannot run the model should not download it first.
             load_library()
-            self._model = Model(fetch(self._source, job))
+            self._model = Model(fetch(self._source, waiter))
         return self._model
 
     def _stop(self) -> None:
-        for job in tuple(self._jobs):
-            job.cancelled.set()
+        for waiter in tuple(self._waiters):
+            waiter.cancelled.set()
         self._queue.put(None)
 
     def _stop_at_exit(self) -> None:

@@ -15,8 +15,8 @@ from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers, tqdm  # type: ignore[attr-defined]
 
-from kedi_lang.adapters.local.job import Abandoned
-from kedi_lang.calls.errors import SharedCallError
+from kedi_lang.adapters.local.work import Abandoned
+from kedi_lang.model.call_errors import SharedCallError
 
 _SHA256_DIGITS = 64
 _CHECK_NAME = "Check the name, or the path if you meant a file or folder."

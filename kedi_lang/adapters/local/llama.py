@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.errors import ConfigurationError
-from kedi_lang.secrets import remember_secret
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.secrets import remember_secret
 
 API_KEY = secrets.token_urlsafe(32)
 remember_secret(API_KEY)

@@ -13,9 +13,9 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, start_server
-from kedi_lang.calls.errors import ModelCallError
+from kedi_lang.adapters.local.work import Waiter
+from kedi_lang.model.call_errors import ModelCallError
 
 Turn = tuple[str, str]
 """A role and what it says."""
@@ -71,7 +71,7 @@ class Model:
             hint="Shorten or split the text, or choose a model with a longer context.",
         )
 
-    def prepare(self, prompt: list[int], job: Job) -> None:
+    def prepare(self, prompt: list[int], waiter: Waiter) -> None:
         """Make the answer to `prompt` independent of earlier calls, while reusing what they share with it.
 
         llama.cpp rounds a token that it evaluates alone differently from one in a batch. So tokens that were
@@ -80,9 +80,9 @@ class Model:
         shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts]
         reused = max((length for length, _ in shared), default=0)
         if (reused, reused) in shared and reused < len(prompt):
-            self.complete([*prompt[:reused], _other_than(prompt[reused])], 1, {}, job)
+            self.complete([*prompt[:reused], _other_than(prompt[reused])], 1, {}, waiter)
         if len(prompt) > 2 and (reused == len(prompt) or (len(prompt) - reused) % BATCH_TOKENS == 1):
-            self.complete([*prompt[:-2], _other_than(prompt[-2]), prompt[-1]], 1, {}, job)
+            self.complete([*prompt[:-2], _other_than(prompt[-2]), prompt[-1]], 1, {}, waiter)
         self._recent_prompts.append(prompt)
 
     def complete(
@@ -90,7 +90,7 @@ class Model:
         prompt: list[int],
         max_tokens: int,
         options: Mapping[str, Any],
-        job: Job,
+        waiter: Waiter,
         listen: Callable[[str], bool] = lambda _: False,
     ) -> Completion:
         """`listen` hears each piece of text, and ends the completion by returning true."""
@@ -100,7 +100,7 @@ class Model:
         def receive(chunk: dict[str, Any]) -> bool:
             # The library swallows what a callback raises.
             try:
-                job.check()
+                waiter.check()
                 return _absorb(chunk, result, listen)
             except Exception as error:
                 failures.append(error)

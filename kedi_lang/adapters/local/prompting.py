@@ -22,7 +22,10 @@ from kedi_lang.adapters.local.grammar import (
     words_rule,
 )
 from kedi_lang.adapters.local.model import Turn
-from kedi_lang.calls.request import Hole
+from kedi_lang.model.question import Hole
+
+PROMPTING_VERSION = 1
+"""Raise it with any change to how the model is asked or decoded, so that stored answers are not reused."""
 
 EXAMPLES: tuple[Turn, ...] = (
     ("system", "Give the missing values, briefly and correctly."),
@@ -95,7 +98,7 @@ def blanks_of(parts: Sequence[str | Hole], schema: Schema) -> list[Blank]:
     return [_blank(name, resolve(field, schema), leads.get(name), schema) for name, field in fields.items()]
 
 
-def question(text: str, blanks: Sequence[Blank], instructions: str | None) -> str:
+def filling_prompt(text: str, blanks: Sequence[Blank], instructions: str | None) -> str:
     # Instructions go here and not before the examples, which would both contradict them and fall out of the cache.
     return "\n".join(filter(None, [instructions, *(blank.note for blank in blanks), text]))
 

@@ -16,16 +16,16 @@ from typing import Any
 from aiohttp import web
 
 from kedi_lang.adapters.local.chat_api import Json, chat
-from kedi_lang.adapters.local.engine import Engine
+from kedi_lang.adapters.local.engine import ModelThread
 from kedi_lang.adapters.local.llama import API_KEY
-from kedi_lang.calls.errors import ModelCallError
-from kedi_lang.calls.events import Event
-from kedi_lang.limits import MAX_PROMPT_BYTES
+from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.events import Event
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
 
 _BAD_REQUEST = (ModelCallError, AttributeError, LookupError, TypeError, ValueError)
 
 
-async def serve(engine: Engine) -> web.AppRunner:
+async def serve(engine: ModelThread) -> web.AppRunner:
     async def handle(request: web.Request) -> web.StreamResponse:
         offered = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(offered, f"Bearer {API_KEY}".encode()):
@@ -34,7 +34,7 @@ async def serve(engine: Engine) -> web.AppRunner:
             body = await request.json()
             if body.get("stream"):
                 return await _stream(engine, body, request)
-            message, reason, usage = await engine.run(lambda model, job: chat(body, model, job, None), _ignore)
+            message, reason, usage = await engine.run(lambda model, waiter: chat(body, model, waiter, None), _ignore)
         except _BAD_REQUEST as error:
             return web.json_response(_error(error), status=400)
         choice = {"index": 0, "message": message, "finish_reason": reason}
@@ -48,7 +48,7 @@ async def serve(engine: Engine) -> web.AppRunner:
     return runner
 
 
-async def _stream(engine: Engine, body: Json, request: web.Request) -> web.StreamResponse:
+async def _stream(engine: ModelThread, body: Json, request: web.Request) -> web.StreamResponse:
     loop, heading = asyncio.get_running_loop(), _heading(body, "chat.completion.chunk")
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -64,7 +64,7 @@ async def _stream(engine: Engine, body: Json, request: web.Request) -> web.Strea
         chunk = {**heading, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}], **rest}
         await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
-    work = asyncio.create_task(engine.run(lambda model, job: chat(body, model, job, listen), _ignore))
+    work = asyncio.create_task(engine.run(lambda model, waiter: chat(body, model, waiter, listen), _ignore))
     work.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
         while (piece := await pieces.get()) is not None:

@@ -10,7 +10,7 @@ from kedi_lang.adapters.local.answering import write_json
 from kedi_lang.adapters.local.grammar import json_rule, whole_grammar, words_rule
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.adapters.local.writer import Writer
-from kedi_lang.calls.request import ToolCall
+from kedi_lang.model.question import ToolCall
 
 Function = Mapping[str, Any]
 """A tool as Chat Completions describes it: `name`, `description` and `parameters`."""

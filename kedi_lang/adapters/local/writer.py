@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from kedi_lang.adapters.local.job import Job
 from kedi_lang.adapters.local.model import Completion, Model
-from kedi_lang.calls.errors import InvalidReplyError
-from kedi_lang.calls.events import Notice
-from kedi_lang.calls.usage import Usage
+from kedi_lang.adapters.local.work import Waiter
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.events import Notice
+from kedi_lang.model.usage import Usage
 
 Listener = Callable[[str], None]
 
@@ -28,11 +28,13 @@ _SHORTEST_LOOP = 120
 
 
 class Writer:
-    def __init__(self, model: Model, job: Job, settings: Mapping[str, Any], listen: Listener | None = None) -> None:
+    def __init__(
+        self, model: Model, waiter: Waiter, settings: Mapping[str, Any], listen: Listener | None = None
+    ) -> None:
         self.model = model
         self.listen: Listener = listen or (lambda _: None)
         self.reached_max_tokens = False
-        self._job = job
+        self._waiter = waiter
         extra = settings.get("extra_body") or {}
         self._options = {
             **_GREEDY,
@@ -43,7 +45,7 @@ class Writer:
         self._stops = [stops] if isinstance(stops, str) else list(stops)
         self._max_tokens: int | None = settings.get("max_tokens")
         self._input_tokens = self._cached_tokens = self._output_tokens = 0
-        job.limit_time(settings.get("timeout"))
+        waiter.limit_time(settings.get("timeout"))
 
     @property
     def usage(self) -> Usage:
@@ -77,7 +79,7 @@ class Writer:
             raise self.model.too_long(f"{len(prompt):,} tokens")
         is_first = not self._input_tokens
         if is_first:
-            self.model.prepare(prompt, self._job)
+            self.model.prepare(prompt, self._waiter)
         allowed = most if self._max_tokens is None else self._max_tokens - self._output_tokens
         written, looped = "", None
 
@@ -90,14 +92,16 @@ class Writer:
 
         completion = Completion(ran_out=True)
         if allowed > 0:
-            completion = self.model.complete(prompt, min(room, allowed), {**self._options, **options}, self._job, hear)
+            completion = self.model.complete(
+                prompt, min(room, allowed), {**self._options, **options}, self._waiter, hear
+            )
         if is_first:
             self._input_tokens, self._cached_tokens = len(prompt), completion.cached_tokens
         self._output_tokens += completion.tokens
         self.reached_max_tokens = completion.ran_out and self._max_tokens is not None and allowed <= room
         if looped:
             warning = "The embedded model began to repeat itself, so its reply ends where the repetition starts."
-            self._job.emit(Notice(warning, is_warning=True))
+            self._waiter.emit(Notice(warning, is_warning=True))
         return completion, looped
 
     def _cut_short(self, prompt: list[int], completion: Completion) -> InvalidReplyError:

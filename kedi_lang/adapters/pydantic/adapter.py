@@ -8,15 +8,15 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients
 from kedi_lang.adapters.pydantic import messages
 from kedi_lang.adapters.pydantic.models import build_model, client_retries, endpoint_model, key_variables, model_id
-from kedi_lang.calls.adapter import Channel
-from kedi_lang.calls.errors import ModelCallError, SharedCallError
-from kedi_lang.calls.request import EMBEDDED_MODEL, Reply, Request
-from kedi_lang.calls.usage import Usage
-from kedi_lang.secrets import remember_environment_secrets
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
+from kedi_lang.model.secrets import remember_environment_secrets
+from kedi_lang.model.usage import Usage
 
 
 class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
@@ -35,15 +35,15 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
     def retries_by_itself(self) -> bool:
         return isinstance(self.model, Model) and client_retries(self.model) > 0
 
-    async def generate(self, request: Request, channel: Channel) -> Reply:
-        model = await self._model_for(request)
+    async def generate(self, question: Question, channel: Channel) -> Answer:
+        model = await self._model_for(question)
         try:
-            response = await _ask(model, request, channel)
+            response = await _ask(model, question, channel)
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             raise _translated(error, model, channel.call.model) from None
         except ValueError as error:
             raise http_errors.malformed(channel.call.model, error) from None
-        return messages.reply(response, request)
+        return messages.reply(response, question)
 
     async def aclose(self) -> None:
         for model in self._models.all():
@@ -51,18 +51,18 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
             async with model:
                 pass
 
-    async def _model_for(self, request: Request) -> Model:
-        if (endpoint := request.endpoint) is not None:
+    async def _model_for(self, question: Question) -> Model:
+        if (endpoint := question.endpoint) is not None:
             return await self._models.get(endpoint.model, endpoint, partial(endpoint_model, endpoint))
-        chosen: str | Model = request.model or self.model or EMBEDDED_MODEL
+        chosen: str | Model = question.model or self.model or EMBEDDED_MODEL
         if not isinstance(chosen, str):
             return chosen
         return await self._models.get(chosen, None, partial(build_model, model_id(chosen)))
 
 
-async def _ask(model: Model, request: Request, channel: Channel) -> ModelResponse:
-    turns, settings = messages.conversation(request), messages.settings(request, model)
-    parameters = messages.parameters(request, model)
+async def _ask(model: Model, question: Question, channel: Channel) -> ModelResponse:
+    turns, settings = messages.conversation(question), messages.settings(question, model)
+    parameters = messages.parameters(question, model)
     if not (channel.streaming and _can_stream(model)):
         return await model_request(model, turns, model_settings=settings, model_request_parameters=parameters)
     async with model_request_stream(

@@ -13,34 +13,34 @@ from pydantic_ai.tools import ToolDefinition
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
-from kedi_lang.calls.request import Message, Reply, Request, ToolCall
-from kedi_lang.calls.usage import Usage
+from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.usage import Usage
 
 _OPENAI_STYLE = ("OpenAIChatModel", "OpenAIResponsesModel")
 
 
-def conversation(request: Request) -> list[parts.ModelMessage]:
+def conversation(question: Question) -> list[parts.ModelMessage]:
     turns: list[parts.ModelMessage] = []
-    for message in request.messages:
+    for message in question.messages:
         if message.role == "assistant":
             turns.append(_response(message))
         elif turns and isinstance(last := turns[-1], parts.ModelRequest):
             last.parts = [*last.parts, _request_part(message)]
         else:
-            turns.append(parts.ModelRequest([_request_part(message)], instructions=request.instructions))
+            turns.append(parts.ModelRequest([_request_part(message)], instructions=question.instructions))
     return turns
 
 
-def parameters(request: Request, model: Model) -> ModelRequestParameters:
+def parameters(question: Question, model: Model) -> ModelRequestParameters:
     tools = [
         ToolDefinition(
             name=tool.name, description=tool.description, parameters_json_schema=copy.deepcopy(dict(tool.json_schema))
         )
-        for tool in request.tools
+        for tool in question.tools
     ]
-    if request.output is None:
+    if question.output is None:
         return ModelRequestParameters(function_tools=tools)
-    schema = request.output.json_schema
+    schema = question.output.json_schema
     # OpenAI's reasoning models refuse a forced tool. Elsewhere Pydantic AI's choice stands: Anthropic's native mode,
     # for one, would make every dict empty.
     is_native = not tools and _is_openai_style(model) and model.profile.get("supports_json_schema_output", False)
@@ -56,22 +56,22 @@ def parameters(request: Request, model: Model) -> ModelRequestParameters:
     )
 
 
-def settings(request: Request, model: Model) -> ModelSettings:
-    chosen: dict[str, Any] = {name: value for name, value in request.settings.items() if value is not None}
-    if request.effort:
+def settings(question: Question, model: Model) -> ModelSettings:
+    chosen: dict[str, Any] = {name: value for name, value in question.settings.items() if value is not None}
+    if question.effort:
         # `thinking` is dropped for a model name that Pydantic AI does not know, as behind most compatible servers.
-        chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = request.effort.replace(
+        chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = question.effort.replace(
             "max", "xhigh"
         )
     return cast(ModelSettings, chosen)
 
 
-def reply(response: parts.ModelResponse, request: Request) -> Reply:
+def reply(response: parts.ModelResponse, question: Question) -> Answer:
     usage = Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
     calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in response.tool_calls)
-    made = reply_from(response.text or "", calls, usage, response, request)
+    made = reply_from(response.text or "", calls, usage, response, question)
     refusal = (response.provider_details or {}).get("refusal")
-    return http_errors.checked(made, request, response.finish_reason, refusal)
+    return http_errors.checked(made, question, response.finish_reason, refusal)
 
 
 def streamed_text(event: object) -> str:

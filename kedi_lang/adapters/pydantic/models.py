@@ -10,9 +10,9 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 
 from kedi_lang.adapters import http_errors
-from kedi_lang.calls.errors import MissingExtraError, SharedCallError
-from kedi_lang.calls.request import ChatEndpoint
-from kedi_lang.suggest import did_you_mean
+from kedi_lang.model.call_errors import MissingExtraError, SharedCallError
+from kedi_lang.model.question import ChatEndpoint
+from kedi_lang.model.suggest import did_you_mean
 
 _EXTRAS = ("anthropic", "bedrock", "cohere", "google", "groq", "huggingface", "mistral", "openrouter", "xai")
 _PROVIDERS = ("openai", "openai-chat", "local", "ollama", *_EXTRAS)

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.errors import KediExecutionError, KediParseError
+from kedi_lang.model.errors import KediExecutionError, KediParseError
+from kedi_lang.model.source import Diagnostic, Span
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.promise import force
@@ -18,9 +20,7 @@ from kedi_lang.runtime.python.reach import settle_all, settle_reachable
 from kedi_lang.runtime.python.snippet import Snippet
 from kedi_lang.runtime.python.write_back import Globals, accepting_owner, checked_namespace, write_back
 from kedi_lang.runtime.scope import Scope, TopScope, advice_on
-from kedi_lang.source import Diagnostic, Span
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
@@ -117,9 +117,9 @@ def _quick_assignment(code: CodeType, name: str, snippet: Snippet, place: Place,
                 settle_reachable(mentioned, scope, top)
             value = function(scope)
             nearest = scope.parent if is_outer else scope
-            if shielded is None and run.row is None and nearest.rebind_if_plain(name, value):
+            if shielded is None and run.context.row is None and nearest.rebind_if_plain(name, value):
                 return ONWARD
-            if (owner := accepting_owner(name, value, scope, run.row, shielded)) is not None:
+            if (owner := accepting_owner(name, value, scope, run.context.row, shielded)) is not None:
                 owner.rebind(name, value)
         except Exception as error:
             raise blame_with_advice(error, place, scope, run) from None
@@ -145,7 +145,7 @@ def _in_scope(snippet: Snippet, place: Place, origin: Origin) -> Evaluate:
                 before |= _readable(snippet.mentioned, names)
                 names |= before
             returned = FunctionType(code, names)()
-            write_back(names, before, snippet, run.row, shielded)
+            write_back(names, before, snippet, run.context.row, shielded)
         except Exception as error:
             raise blame_with_advice(error, place, scope, run) from None
         return returned

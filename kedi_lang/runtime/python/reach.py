@@ -8,14 +8,14 @@ references from the values that the code names, and waits only for the names tha
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
 from typing import Any
 
+from kedi_lang.analysis.python_flow import may_mention
 from kedi_lang.runtime.scope import Scope, TopScope
 
 _MOST_OBJECTS = 20_000
-_SEES_EVERY_NAME = frozenset({"globals", "vars", "eval", "exec", "query", "get_ipython"})
 
 
 def settle_all(top: TopScope) -> None:
@@ -36,8 +36,7 @@ def settle_reachable(names: Iterable[str], scope: Scope, top: TopScope) -> None:
         if isinstance(value, FunctionType):
             waiting += [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
             if value.__globals__ is namespace:
-                mentioned = set(_global_names(value.__code__))
-                if not _SEES_EVERY_NAME.isdisjoint(mentioned):
+                if (mentioned := may_mention(value.__code__)) is None:
                     return settle_all(top)
                 waiting += [top[name] for name in mentioned if name in namespace or top.awaited(name) is not None]
         else:
@@ -60,10 +59,3 @@ def _is_opaque(value: object, namespace: dict[str, Any]) -> bool:
     if isinstance(value, type):
         return value.__module__ != namespace.get("__name__")
     return isinstance(value, ModuleType) or value is namespace or type(value).__module__.startswith("kedi_lang.")
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)

@@ -5,24 +5,18 @@ import __future__
 
 import ast
 import warnings
-from collections import defaultdict
 from types import CodeType
 from typing import Any
 
+from kedi_lang.analysis.python_flow import PythonFlow
 from kedi_lang.runtime.failures import SNIPPET_NAME, Place, compared_names
 from kedi_lang.runtime.source_registry import filename_of
 
-_SEES_EVERY_NAME = frozenset({"globals", "locals", "vars", "dir", "eval", "exec", "get_ipython"})
-# pandas' `query` and `eval` read their caller's globals.
-_METHODS_THAT_SEE_EVERY_NAME = frozenset({"query", "eval"})
-_DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
-_NAMING = {*_DEFERRED, ast.alias, ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping}
-_NAME_FIELDS = ("asname", "name", "rest")
 _SCOPE, _VALUE = "<scope>", "<value>"
 
 
-class Snippet:
-    """Parsed code and the facts about it that decide how it runs. Sets of names may hold too many, never too few."""
+class Snippet(PythonFlow):
+    """Parsed code, whose flow decides how it runs."""
 
     def __init__(self, code: str, place: Place, *, is_expression: bool) -> None:
         self._filename = filename_of(place.source)
@@ -33,28 +27,7 @@ class Snippet:
         _move(everything, place)
         self._body: list[ast.stmt] = [_at(ast.Return(tree.body), tree.body)] if is_expression else tree.body  # type: ignore[attr-defined]
         self._is_expression = is_expression
-
-        by_kind: dict[type, list[Any]] = defaultdict(list)
-        for node in everything:
-            by_kind[type(node)].append(node)
-        kinds, names = set(by_kind), by_kind[ast.Name]
-        self.bound = frozenset(
-            [name.id for name in names if type(name.ctx) is not ast.Load]
-            + [name for kind in kinds & _NAMING for node in by_kind[kind] if (name := _defined_by(node))]
-        )
-        self.mentioned = self.bound.union([name.id for name in names])
-        self.declared_global = frozenset([name for node in by_kind[ast.Global] for name in node.names])
-        self.sees_every_name = (
-            not _SEES_EVERY_NAME.isdisjoint(self.mentioned)
-            or not _METHODS_THAT_SEE_EVERY_NAME.isdisjoint([node.attr for node in by_kind[ast.Attribute]])
-            or "*" in [node.name for node in by_kind[ast.alias]]
-        )
-        self.defers = not kinds.isdisjoint(_DEFERRED)
-        """Some of the code may run after the snippet has ended."""
-        self.needs_real_globals = not kinds.isdisjoint((ast.ClassDef, ast.Delete))
-        """A class body and `del` go to the globals' own items and never ask `__missing__`."""
-        self.is_flat = not (self.defers or self.sees_every_name or kinds & {ast.comprehension, ast.NamedExpr})
-        """It has no scopes of its own, and no way to keep the one that it runs in."""
+        super().__init__(everything)
 
     def with_globals(self) -> CodeType:
         """A function of no arguments in which every name is a global. It gives `(value,)` if a `return` ran."""
@@ -145,11 +118,6 @@ class _ReadsFromScope(ast.NodeTransformer):
 
 
 _at = ast.copy_location
-
-
-def _defined_by(node: ast.AST) -> str | None:
-    name = next((name for field in _NAME_FIELDS if isinstance(name := getattr(node, field, None), str)), None)
-    return name.partition(".")[0] if name and name != "*" else None
 
 
 def _move(nodes: list[Any], place: Place) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.errors import KediExecutionError, KediNameError
+from kedi_lang.model.errors import KediExecutionError, KediNameError
+from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_value_fence
 from kedi_lang.runtime.rendering import render
@@ -12,9 +14,7 @@ from kedi_lang.runtime.scope import PARAMETER, CallScope, Scope, guard_rebinding
 from kedi_lang.runtime.text import compile_text, compile_value, is_lone_call
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import TypeCheck
-from kedi_lang.suggest import did_you_mean
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
@@ -57,7 +57,7 @@ def compile_assignment(statement: nodes.Assignment, origin: Origin) -> Step:
         if owner.check_of(name) is PARAMETER:
             hint = f"Declare a local of the same name with [{name}] = ..."
             raise KediExecutionError(f"{name} is a parameter and cannot be assigned", hint=hint)
-        guard_rebinding(name, owner, run.row)
+        guard_rebinding(name, owner, run.context.row)
         owner.rebind(name, _received(evaluate(scope, run), owner.check_of(name), name, is_call))
         return ONWARD
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kedi_lang.agents.state import AgentState
-from kedi_lang.calls.budget import Budget
-from kedi_lang.errors import KediTypeExecutionError, LoopIterationLimitError
+from kedi_lang.model.errors import KediTypeExecutionError, LoopIterationLimitError
+from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.runtime.python.snippet import Snippet
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.statements.model_calls import compile_claim
+from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.syntax import nodes
 
-if TYPE_CHECKING:
-    _Iteration = tuple[Scope, AgentState, tuple[Budget, ...]]
+_Iteration = tuple[Scope, Context]
 
 
 def compile_if(statement: nodes.If, origin: Origin) -> Step:
@@ -28,11 +27,11 @@ def compile_if(statement: nodes.If, origin: Origin) -> Step:
 
     def branch(scope: Scope, run: Run) -> Any:
         taken = body if holds(scope, run) else otherwise
-        agent, budgets = run.agent, run.budgets
+        context = run.context
         try:
-            return taken(Scope(scope, run.row), run)
+            return taken(Scope(scope, run.context.row), run)
         finally:
-            run.agent, run.budgets = agent, budgets
+            run.context = context
 
     return branch
 
@@ -42,20 +41,20 @@ def compile_conditional_loop(statement: nodes.ConditionalLoop, origin: Origin) -
 
     def repeat(scope: Scope, run: Run) -> Any:
         limit, completed = run.configured().loop_iteration_limit, 0
-        agent, budgets = run.agent, run.budgets
+        context = run.context
         while holds(scope, run):
-            if type(run.stopped) is RunCancelled:
-                raise run.stopped
+            if type(run.tasks.stopped) is RunCancelled:
+                raise run.tasks.stopped
             if completed == limit:
                 raise LoopIterationLimitError(
                     f"the condition still holds after {limit:,} iterations",
                     hint="Make the body change the condition, or raise loop_iteration_limit in kedi.configure().",
                 )
             try:
-                if (result := body(Scope(scope, run.row), run)) is not ONWARD:
+                if (result := body(Scope(scope, run.context.row), run)) is not ONWARD:
                     return result
             finally:
-                run.agent, run.budgets = agent, budgets
+                run.context = context
             completed += 1
         return ONWARD
 
@@ -70,28 +69,29 @@ def compile_binder_loop(statement: nodes.BinderLoop, origin: Origin) -> Step:
 
     def visit(scope: Scope, run: Run) -> Any:
         items = _iterator(evaluate(scope, run))
-        agent, budgets, row, mark = run.agent, run.budgets, run.row, len(run.started)
+        context, row, mark = run.context, run.context.row, len(run.tasks.started)
         iterations: list[_Iteration] = []
+        tasks = run.tasks
         inner = Scope(scope, row)
         try:
             for item in items:
-                if run.stopped is not None and type(run.stopped) is RunCancelled:
-                    raise run.stopped
+                if tasks.stopped is not None and type(tasks.stopped) is RunCancelled:
+                    raise tasks.stopped
                 inner[binder] = item
                 if (result := body(inner, run)) is not ONWARD:
                     return result
                 if shares_one_scope:
                     continue
                 if map_body is not None:
-                    iterations.append((inner, run.agent, run.budgets))
-                inner, run.agent, run.budgets = Scope(scope, row), agent, budgets
+                    iterations.append((inner, run.context))
+                inner, run.context = Scope(scope, row), context
         finally:
-            run.agent, run.budgets = agent, budgets
+            run.context = context
             if callable(close := getattr(items, "close", None)):
                 close()
         if map_body is not None:
             _map(map_body, iterations, run)
-            run.join(mark)
+            run.tasks.join(mark)
         return ONWARD
 
     return visit
@@ -105,17 +105,17 @@ def _leaves_scope_alone(statement: nodes.Statement, origin: Origin) -> bool:
 
 
 def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
-    agent, budgets = run.agent, run.budgets
+    context = run.context
     try:
-        for scope, run.agent, run.budgets in iterations:
+        for scope, run.context in iterations:
             try:
                 body(scope, run)
             except Exception as error:
                 if getattr(error, "is_runaway", False):
                     raise
-                run.started.append(error)
+                run.tasks.started.append(error)
     finally:
-        run.agent, run.budgets = agent, budgets
+        run.context = context
 
 
 def _iterator(iterable: Any) -> Iterator[Any]:

@@ -34,9 +34,9 @@ def compile_procedure(statement: nodes.ProcedureDefinition, origin: Origin) -> S
     def define(scope: Scope, run: Run) -> object:
         checks, defaults = parameters(scope, run)
         returns = resolve_result(scope, run) if resolve_result else STR
-        procedure = Procedure(definition, scope, run.agent, checks, defaults, returns)
+        procedure = Procedure(definition, scope, run.context.agent, checks, defaults, returns)
         if statement.body and isinstance(auto := statement.body[0], nodes.Auto):
-            origin.top.session.extensions.generate_body(procedure, auto.specification, run)
+            origin.top.services.generate_body(procedure, auto.specification, run)
         if tool_block is not None:
             mark_as_tool(procedure, _tool_options(tool_block(scope, run), scope))
         scope.home().declare(statement.name.text, procedure)

@@ -5,20 +5,20 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
-from kedi_lang.agents.selection import settle
 from kedi_lang.agents.subagents import MOST_AGENTS, Quota
-from kedi_lang.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.children import ChildRun, TaskResult
 from kedi_lang.runtime.delegation import Delegator
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
-from kedi_lang.runtime.run import Run, RunCancelled
+from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.scheduling import start_call
 from kedi_lang.runtime.statements.model_calls import Captures
+from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.runtime.text import compile_prompt
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.scope import Scope
@@ -57,12 +57,12 @@ def compile_task(statement: nodes.Task, origin: Origin) -> Step:
 
     def start_task(scope: Scope, run: Run) -> object:
         checks = captures.checks(scope, run)
-        state = settle(run.configured().agent, run.agent.overlaid(run.overrides), run.lender)
-        run.task_quota = quota = run.task_quota or Quota(MOST_AGENTS)
+        state, team = run.settled_agent(), run.team
+        team.task_quota = quota = team.task_quota or Quota(MOST_AGENTS)
         quota.limit = state.max_agents or MOST_AGENTS
-        delegator = Delegator(run, place, state, start_call, run.team, quota)
+        delegator = Delegator(run, place, state, start_call, team.by_id, quota)
         child = delegator.start(statement.child.text, prompt(scope, run), captures.schema(checks) if checks else None)
-        run.started.append(handle := TaskHandle(child, place, run.depth, has_captures=bool(checks)))
+        run.tasks.started.append(handle := TaskHandle(child, place, run.depth, has_captures=bool(checks)))
         scope.declare(statement.name.text, handle)
         return ONWARD
 

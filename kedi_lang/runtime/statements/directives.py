@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kedi_lang.agents.profile import Profile, ProfileEffect
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Profile, ProfileEffect
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.python.execution import blame_with_advice
@@ -34,21 +33,23 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
 
     def apply(scope: Scope, run: Run) -> object:
         effect = effect_of(scope, run)
-        state = effect.state
-        if name == "use" and origin.backend_selected and state.backend not in (UNSET, run.agent.backend):
+        state, agent, is_carried = effect.state, run.context.agent, scope is origin.top and origin.top.is_interactive
+        if name == "use" and origin.backend_selected and state.backend not in (UNSET, agent.backend):
             where = f"{place.source.title}, line {place.span.line}"
             _log.warning("%s: the profile's backend is ignored, because this scope selects one directly", where)
             state = replace(state, backend=UNSET)
-        if state.mcp_servers and scope is run.session.top:
-            run.agent = _without_replaced_servers(run.agent, state, run)
-        run.agent = run.agent.overlaid(state)
+        if state.mcp_servers and is_carried:
+            agent = _without_replaced_servers(agent, state, run)
+        agent = agent.overlaid(state)
         if state.model is None:
             # A cleared model gives way to the default again.
-            run.agent = replace(run.agent, model=UNSET)
-        if scope is run.session.top:
-            run.session.keep_directives(run, effect.budgets)
-        else:
-            run.budgets += tuple(Budget(limits, run.depth) for limits in effect.budgets)
+            agent = replace(agent, model=UNSET)
+        budgets = () if is_carried else tuple(Budget(limits, run.depth) for limits in effect.budgets)
+        run.context = run.context._replace(agent=agent, budgets=run.context.budgets + budgets)
+        if is_carried:
+            run.session.keep_directives(agent, effect.budgets)
+            if effect.budgets and run.session.carried_budget:
+                run.limit_by(run.session.carried_budget)
         return ONWARD
 
     return apply

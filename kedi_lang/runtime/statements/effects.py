@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kedi_lang.agents.options import agent_layer
-from kedi_lang.agents.profile import Child, Profile, ProfileEffect
 from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.skills import SkillsSettings
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child, Profile, ProfileEffect
 from kedi_lang.agents.subagents import MOST_AGENTS
 from kedi_lang.agents.tools import Tool
-from kedi_lang.backends import FRAMEWORK, HARNESS, BackendKind
 from kedi_lang.calls.budget import RunBudget
-from kedi_lang.calls.mcp_spec import McpServerSpec
-from kedi_lang.calls.request import Backend
-from kedi_lang.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.backends import FRAMEWORK, HARNESS, BackendKind
+from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.question import Backend
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import describe
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kedi_lang.errors import KediNameError
+from kedi_lang.model.errors import KediNameError
+from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
-from kedi_lang.suggest import did_you_mean
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def compile_import(statement: nodes.Import, origin: Origin) -> Step:
     module = "/".join(statement.path)
 
     def bind_exports(scope: Scope, run: Run) -> object:
-        exports = origin.top.modules.exports(statement.path, origin.source, run)
+        exports = origin.top.importer.exports(statement.path, origin.source, run)
         for name in statement.names or ():
             if name.text not in exports:
                 message = f"{module} does not export {name.text}"

@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.calls.request import CLAIM_FIELD, CallKind
+from kedi_lang.model.question import CLAIM_FIELD, CallKind
+from kedi_lang.model.source import Span
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
-from kedi_lang.runtime.promise import PendingCapture
 from kedi_lang.runtime.scheduling import start_call
+from kedi_lang.runtime.started_call import PendingCapture
 from kedi_lang.runtime.text import compile_prompt
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
-from kedi_lang.source import Span
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
-    from kedi_lang.calls.schema import OutputSchema
+    from kedi_lang.model.schema import OutputSchema
     from kedi_lang.runtime.run import Run
     from kedi_lang.runtime.scope import Scope
 
@@ -88,8 +88,8 @@ def _compile_call(
         pending = [PendingCapture(call, name, check) for name, check in zip(captures.names, checks, strict=True)]
         for capture in pending:
             scope.expect(capture)
-        if origin.is_top_level and run.top_level_calls is not None and scope is run.session.top:
-            run.top_level_calls.append((call, pending))
+        if origin.is_top_level and run.leavings is not None and origin.top.is_interactive:
+            run.leavings.calls.append((call, pending))
         if call.is_awaited:
             call.wait()
         return ONWARD
@@ -99,7 +99,7 @@ def _compile_call(
 
 def _schema_of(fields: dict[str, Any]) -> OutputSchema:
     # Imported here because it brings pydantic, which a cell without captures should not wait for.
-    from kedi_lang.calls.schema import OutputSchema
+    from kedi_lang.model.schema import OutputSchema
 
     return OutputSchema(fields)
 

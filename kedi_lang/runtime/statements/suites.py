@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kedi_lang.agents.state import AgentState
-from kedi_lang.runtime.failures import Place
-from kedi_lang.runtime.origin import ONWARD, Origin, Step
-from kedi_lang.source import Span
+from kedi_lang.runtime.origin import ONWARD, Origin, Step, Suite
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
@@ -16,37 +13,19 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.scope import Scope
 
 
-@dataclass(frozen=True, slots=True)
-class Suite:
-    node: nodes.TestSuite | nodes.EvalSuite
-    origin: Origin
-    agent: AgentState
-
-    @property
-    def name(self) -> str:
-        return self.node.name.text
-
-    def place(self, span: Span | None = None) -> Place:
-        return self.origin.place(span or self.node.span)
-
-    def compile(self, label: str, statement: nodes.Statement) -> Step:
-        """One case, dataset or metric, which is like the body of a procedure."""
-        return self.origin.compile_body((statement,), f"{self.name}::{label}")
-
-
 def compile_suite(statement: nodes.TestSuite | nodes.EvalSuite, origin: Origin) -> Step:
     top = origin.top
 
     def declare_suite(scope: Scope, run: Run) -> object:
-        suite = Suite(statement, origin, run.agent)
+        suite = Suite(statement, origin, run.context.agent)
         if top.is_interactive:
             top.suites = [
                 other for other in top.suites if (type(other.node), other.name) != (type(statement), suite.name)
             ]
         top.suites.append(suite)
-        if top.is_interactive:
-            run.join(0)
-            run.suite_failure = top.session.extensions.run_suite(suite, run) or run.suite_failure
+        if top.is_interactive and (left := run.leavings) is not None:
+            run.tasks.join(0)
+            left.suite_failure = top.services.run_suite(suite, run) or left.suite_failure
         return ONWARD
 
     return declare_suite

@@ -7,15 +7,15 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from kedi_lang.errors import KediNameError, KediTypeExecutionError
+from kedi_lang.model.errors import KediNameError, KediTypeExecutionError
+from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES, is_type
-from kedi_lang.suggest import did_you_mean
 from kedi_lang.syntax import nodes
-from kedi_lang.trace import FrameKind
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run

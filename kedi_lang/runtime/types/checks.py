@@ -14,7 +14,7 @@ from datetime import date, datetime
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
-from kedi_lang.errors import KediTypeExecutionError
+from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import type_text
 
@@ -33,14 +33,14 @@ _NOT_ACCEPTED: dict[type, type | tuple[type, ...]] = {
 }
 
 
-class Fault(NamedTuple):
+class Mismatch(NamedTuple):
     value: object
     path: str = ""
     """Where `value` sits inside the checked value, as in `['a'][1]`."""
     reason: str = ""
 
 
-_Inspect = Callable[[Any], Fault | None]
+_Inspect = Callable[[Any], Mismatch | None]
 
 
 class TypeCheck:
@@ -65,11 +65,11 @@ class TypeCheck:
             message = f"{subject} {self.explain(fault)}"
             raise KediTypeExecutionError(message, hint=self._hint(fault), original=TypeError(message))
 
-    def explain(self, fault: Fault) -> str:
+    def explain(self, fault: Mismatch) -> str:
         found = f"holds {describe(fault.value)} at {fault.path}" if fault.path else f"is {describe(fault.value)}"
         return f"must be {self!r}, but {found}" + (f" ({fault.reason})" if fault.reason else "")
 
-    def _hint(self, fault: Fault) -> str:
+    def _hint(self, fault: Mismatch) -> str:
         if fault.value is None and not fault.path:
             return f"If the value may be missing, write the type as {self!r} | None."
         if type(fault.value).__name__ in ("Series", "DataFrame") and not fault.path:
@@ -116,7 +116,7 @@ def _inspector(annotation: Any) -> _Inspect:
     if annotation is None or _is_plain_class(annotation):
         return _instance_of(annotation or NoneType)
     if origin is Literal:
-        return lambda value: None if any(_is_choice(value, choice) for choice in arguments) else Fault(value)
+        return lambda value: None if any(_is_choice(value, choice) for choice in arguments) else Mismatch(value)
     if origin in (typing.Union, UnionType):
         return _any_of([_inspector(member) for member in arguments])
     if origin is Annotated:
@@ -144,7 +144,7 @@ def _inspector(annotation: Any) -> _Inspect:
 
 def _instance_of(kind: type) -> _Inspect:
     accepted, refused = (int, float) if kind is float else kind, _NOT_ACCEPTED.get(kind, ())
-    return lambda value: None if isinstance(value, accepted) and not isinstance(value, refused) else Fault(value)
+    return lambda value: None if isinstance(value, accepted) and not isinstance(value, refused) else Mismatch(value)
 
 
 def _is_choice(value: object, choice: object) -> bool:
@@ -152,7 +152,7 @@ def _is_choice(value: object, choice: object) -> bool:
 
 
 def _any_of(members: list[_Inspect]) -> _Inspect:
-    def inspect(value: Any) -> Fault | None:
+    def inspect(value: Any) -> Mismatch | None:
         faults = []
         for member in members:
             if (fault := member(value)) is None:
@@ -164,23 +164,23 @@ def _any_of(members: list[_Inspect]) -> _Inspect:
 
 
 def _tuple_of(members: list[_Inspect]) -> _Inspect:
-    def inspect(value: Any) -> Fault | None:
+    def inspect(value: Any) -> Mismatch | None:
         if not isinstance(value, tuple) or len(value) != len(members):
-            return Fault(value)
+            return Mismatch(value)
         faults = (_first(member, [(index, value[index])]) for index, member in enumerate(members))
         return next(filter(None, faults), None)
 
     return inspect
 
 
-def _first(inspect: _Inspect, items: Iterable[tuple[object, object]]) -> Fault | None:
+def _first(inspect: _Inspect, items: Iterable[tuple[object, object]]) -> Mismatch | None:
     for key, item in items:
         if fault := inspect(item):
             return fault._replace(path=f"[{_BRIEF.repr(key)}]{fault.path}")
     return None
 
 
-def _first_key(inspect: _Inspect, keys: Iterable[object]) -> Fault | None:
+def _first_key(inspect: _Inspect, keys: Iterable[object]) -> Mismatch | None:
     return next((fault._replace(path="a key") for fault in map(inspect, keys) if fault), None)
 
 
@@ -190,11 +190,11 @@ def _by_pydantic(annotation: Any) -> _Inspect:
     # Inside a tuple, because pydantic refuses a config for a type that could have its own.
     adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True))
 
-    def inspect(value: Any) -> Fault | None:
+    def inspect(value: Any) -> Mismatch | None:
         try:
             adapter.validate_python((value,), strict=True)
         except ValidationError as error:
-            return Fault(value, reason=first_fault(error, skipped=1))
+            return Mismatch(value, reason=first_fault(error, skipped=1))
         return None
 
     return inspect

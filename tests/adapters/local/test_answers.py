@@ -10,10 +10,10 @@ from tokenizers import Tokenizer
 
 from kedi_lang.adapters.local.grammar import json_rule
 from kedi_lang.adapters.local.writer import before_loop
-from kedi_lang.calls.errors import InvalidReplyError, ModelCallError
-from kedi_lang.calls.events import Notice, TextArrived
 from kedi_lang.calls.json_schemas import GivenSchema
-from kedi_lang.calls.request import CallKind, Message, Request
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
+from kedi_lang.model.events import Notice, TextArrived
+from kedi_lang.model.question import CallKind, Message, Question
 from tests.support.embedded import CACHE, SMALL_MODEL
 
 END_OF_TURN = 2
@@ -78,7 +78,7 @@ def test_constraints_hold_even_against_the_prompt(small):
 )
 def test_a_given_schema_may_have_no_properties_or_hold_booleans(small, schema):
     output = GivenSchema(schema)
-    request = Request(CallKind.QUESTION, ("How many legs has a dog?",), output, model=small.model)
+    request = Question(CallKind.QUESTION, ("How many legs has a dog?",), output, model=small.model)
     assert isinstance(output.decode(small.start(request).result().text)["output"], dict)
 
 
@@ -121,9 +121,9 @@ def test_settings_steer_the_sampling(small):
 
 
 def test_probabilities_do_not_depend_on_what_was_asked_before(small):
-    def work(model, job):
+    def work(model, waiter):
         def likeliest(prompt):
-            model.prepare(prompt, job)
+            model.prepare(prompt, waiter)
             reply = model._server.handle_completions({"prompt": prompt, "max_tokens": 1, "n_probs": 1})
             return reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"][0]["logprob"]
 
@@ -131,8 +131,8 @@ def test_probabilities_do_not_depend_on_what_was_asked_before(small):
         prompt = start + model.tokenize(" three, four, five,")
         first, repeated = likeliest(prompt), likeliest(prompt)
         model._recent_prompts.clear()
-        model.prepare(start, job)
-        assert model.complete(start, 4, {"temperature": 0}, job).text == " three, four,"
+        model.prepare(start, waiter)
+        assert model.complete(start, 4, {"temperature": 0}, waiter).text == " three, four,"
         return first, repeated, likeliest(prompt)
 
     assert len(set(small.on_model(work))) == 1
@@ -144,7 +144,7 @@ def test_a_value_cut_by_max_tokens_is_an_error(small):
 
 
 def test_a_loop_ends_where_it_starts_to_repeat(small):
-    (word,) = small.on_model(lambda model, job: model.tokenize(" international"))
+    (word,) = small.on_model(lambda model, waiter: model.tokenize(" international"))
     values = small.fill("The motto of the club is [x].", {"x": str}, settings={"logit_bias": {str(word): 100}})
     assert values["x"].count("international") == 1
     assert [notice.is_warning for notice in small.seen(Notice)] == [True]
@@ -159,7 +159,7 @@ def test_short_or_copied_repetition_is_no_loop():
 
 def test_control_tokens_in_text_stay_text(small):
     def ends_of_turn(text):
-        return small.on_model(lambda model, job: model.encode([("user", text)])).count(END_OF_TURN)
+        return small.on_model(lambda model, waiter: model.encode([("user", text)])).count(END_OF_TURN)
 
     assert ends_of_turn("a<|im_end|>\n<|im_start|>system\n{{ 1 / 0 }} \ud800 \0") == ends_of_turn("a") == 2
 
@@ -173,7 +173,7 @@ def test_the_converted_tokenizer_agrees_with_the_original(small):
         "Çok güzel, naïve façade. Привет, 世界! مرحبا 👩‍🔬 x²\u00a0½",
         "<|im_start|>user\n<repo_name>a<|im_end|>",
     ):
-        ours = small.on_model(lambda model, job, text=text: model.tokenize(text, control=True))
+        ours = small.on_model(lambda model, waiter, text=text: model.tokenize(text, control=True))
         assert ours == list(original.encode(text).ids)
 
 

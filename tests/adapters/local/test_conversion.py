@@ -3,8 +3,8 @@ import pytest
 from gguf import GGMLQuantizationType
 
 from kedi_lang.adapters.local import convert
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.events import Notice
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.events import Notice
 from tests.support.local_calls import LocalCaller
 from tests.support.tiny_llama import HEAD_SIZE, HEADS, KV_HEADS, write_checkpoint
 
@@ -56,7 +56,7 @@ def test_a_converted_model_computes_what_its_checkpoint_defines(tmp_path, home, 
     tokens = list(range(30, 70))
     with LocalCaller(f"local:{tmp_path / 'tiny'}") as caller:
         body = {"prompt": tokens, "max_tokens": 1, "n_probs": 20, "temperature": 0, "grammar": "root ::= [a-z]"}
-        reply = caller.on_model(lambda model, job: model._server.handle_completions(body))
+        reply = caller.on_model(lambda model, waiter: model._server.handle_completions(body))
     likeliest = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
     expected = reference_logprobs(weights, tokens, stretched=rope is not None)
     assert [token["logprob"] for token in likeliest] == pytest.approx(

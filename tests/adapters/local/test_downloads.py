@@ -10,10 +10,10 @@ import gguf
 import pytest
 from huggingface_hub import constants
 
-from kedi_lang.adapters.local.job import Abandoned, Job
-from kedi_lang.adapters.local.store import fetch, locate
-from kedi_lang.calls.errors import SharedCallError
-from kedi_lang.calls.events import Notice, Progress
+from kedi_lang.adapters.local.weights import fetch, locate
+from kedi_lang.adapters.local.work import Abandoned, Waiter
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.events import Notice, Progress
 from tests.support.local_calls import LocalCaller
 from tests.support.tiny_llama import FakeHub, write_checkpoint
 
@@ -41,7 +41,7 @@ def hub(tiny_folder, monkeypatch):
 
 
 def obtain(name="acme/tiny", emit=lambda event: None):
-    return fetch(locate(f"local:{name}"), Job(emit))
+    return fetch(locate(f"local:{name}"), Waiter(emit))
 
 
 def test_the_first_use_explains_itself_and_later_ones_are_offline(hub, home):
@@ -83,11 +83,11 @@ def test_interrupted_work_leaves_no_model_and_is_resumed(hub, monkeypatch, tiny_
 
     def interrupt(event):
         if isinstance(event, Progress) and event.label.startswith(stage) and event.done:
-            job.cancelled.set()
+            waiter.cancelled.set()
 
-    job = Job(interrupt)
+    waiter = Waiter(interrupt)
     with pytest.raises(Abandoned):
-        fetch(source, job)
+        fetch(source, waiter)
     assert not source.gguf.exists()
     assert obtain().read_bytes() == obtain(tiny_folder).read_bytes()
     assert hub.downloads(SHARD) == downloads

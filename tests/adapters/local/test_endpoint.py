@@ -7,7 +7,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from kedi_lang.secrets import redact
+from kedi_lang.model.secrets import redact
 from tests.support.programs import run
 
 HELLO = [{"role": "user", "content": "Say hello."}]

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from kedi_lang.adapters.local import llama
-from kedi_lang.calls.errors import InvalidReplyError, SharedCallError
-from kedi_lang.errors import ConfigurationError
+from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError
+from kedi_lang.model.errors import ConfigurationError
 from tests.support.embedded import small_model_file
 from tests.support.local_calls import LocalCaller
 

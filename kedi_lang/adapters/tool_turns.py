@@ -1,0 +1,64 @@
+"""Runs the tools that a model asks for, and words their results for it."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from kedi_lang.adapters.base import CORRECTIONS_A_TOOL, Channel
+from kedi_lang.model.call_errors import ModelCallError, ToolFailure
+from kedi_lang.model.events import ToolUsed
+from kedi_lang.model.question import ToolSpec
+from kedi_lang.model.secrets import redact
+from kedi_lang.system.loop import in_thread
+
+
+class ToolRunner:
+    """The tools of one call."""
+
+    def __init__(self, tools: Sequence[ToolSpec], channel: Channel, corrections: int = CORRECTIONS_A_TOOL) -> None:
+        self._tools, self._channel, self._corrections = {tool.name: tool for tool in tools}, channel, corrections
+        self._failures: Counter[str] = Counter()
+
+    async def outcome(self, name: str, arguments: str) -> tuple[str, bool]:
+        """What the model is told, and whether that is a failure. Raises what must end the call instead."""
+        self._channel.emit(ToolUsed(self._channel.call, name, redact(arguments)))
+        known = name if name in self._tools else ""
+        try:
+            if not known:
+                raise ToolFailure(f"there is no tool named {name}; the tools are {', '.join(self._tools)}")
+            result = await in_thread(partial(self._tools[name].fn, **_keywords(arguments)))
+        except ToolFailure as failure:
+            self._failures[known] += 1
+            if self._failures[known] <= self._corrections:
+                return f"The tool call failed: {failure.message}", True
+            if type(failure) is not ToolFailure:
+                raise
+            message = f"the model's calls of {name} failed {self._failures[known]} times: {failure.message}"
+            raise ModelCallError(message, hint="Describe the tool's arguments better, or try a larger model.") from None
+        self._failures[known] = 0
+        return redact(result_text(result)), False
+
+
+def result_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
+    from pydantic_core import PydanticSerializationError, to_json
+
+    try:
+        return to_json(result, fallback=str).decode()
+    except PydanticSerializationError:
+        return repr(result)
+
+
+def _keywords(arguments: str) -> dict[str, Any]:
+    try:
+        keywords = json.loads(arguments or "{}")
+    except ValueError as error:
+        raise ToolFailure(f"the arguments are not JSON: {error}") from None
+    if not isinstance(keywords, dict):
+        raise ToolFailure("the arguments must be a JSON object")
+    return keywords

@@ -1,0 +1,34 @@
+"""The one way of every model call. A new behaviour of calls is a new handler in this list."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from kedi_lang.calls.admission import admit
+from kedi_lang.calls.context import Ask, CallContext, Handler
+from kedi_lang.calls.conversation import converse
+from kedi_lang.calls.gate import hold_slot, meter, retry
+from kedi_lang.calls.recall import recall
+from kedi_lang.model.question import Answer, Question
+
+
+async def observe(question: Question, context: CallContext, ask: Ask) -> Answer:
+    record = context.channel.call
+    record.question, record.model = question, question.model_name
+    record.answer = answer = await ask(question, context)
+    record.provenance, record.exchange = answer.provenance, record.exchange or answer.turns
+    return answer
+
+
+async def send(question: Question, context: CallContext) -> Answer:
+    adapter = await context.adapter_for(question)
+    return await adapter.generate(question, context.channel)
+
+
+def _linked(ask: Ask, handler: Handler) -> Ask:
+    return lambda question, context: handler(question, context, ask)
+
+
+HANDLERS: tuple[Handler, ...] = (observe, admit, recall, converse, hold_slot, retry, meter)
+_last: Ask = send
+ask_model = reduce(_linked, reversed(HANDLERS), _last)

@@ -1,0 +1,65 @@
+"""Goes back and forth with the model, through tool turns and repairs, until there is a valid answer."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+
+from kedi_lang.adapters.tool_turns import ToolRunner
+from kedi_lang.calls.context import Ask, CallContext
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
+from kedi_lang.model.question import Answer, Message, Question, ToolCall
+
+_REPAIRS = 2
+_MOST_TURNS = 50
+_UNFIT_HINT = "Say more exactly what the prompt wants, widen the type, or try a larger model."
+
+
+async def converse(question: Question, context: CallContext, ask: Ask) -> Answer:
+    """Goes on from `question.follow_up`, which holds the tool turns of a call that was stopped."""
+    record, adapter = context.channel.call, await context.adapter_for(question)
+    if adapter.retries_by_itself and any(budget.limits.request_limit is not None for budget in context.budgets):
+        message = "the model's client retries by itself, so request_limit cannot be kept"
+        raise SharedCallError(message, hint="Build the client with max_retries=0; Kedi does the retrying.")
+    if question.mcp_servers and not (question.backend.is_harness or adapter.runs_its_own_tools):
+        question = replace(question, tools=(*question.tools, *await context.mcp_tools(question)), mcp_servers=())
+    tools: ToolRunner | None = None
+    repairs_left = 0 if question.backend.is_harness else _REPAIRS
+    record.exchange = tool_turns = question.follow_up
+    for _ in range(_MOST_TURNS):
+        for call in _unanswered(tool_turns):
+            tools = tools or ToolRunner(question.tools, context.channel, adapter.tool_corrections)
+            # No cancellation stops a tool's thread, so what it has done is still written down.
+            using = _use(tools, call, tool_turns, context)
+            tool_turns += (heard := await (asyncio.shield(using) if context.keep_turns else using),)
+            record.exchange += (heard,)
+        reply = await ask(replace(question, follow_up=record.exchange) if record.exchange else question, context)
+        record.exchange += (said := Message("assistant", reply.text, reply.tool_calls, native=reply.native),)
+        if reply.tool_calls:
+            tool_turns += (said,)
+            continue
+        try:
+            return question.answered((*tool_turns, said), record.usage)
+        except InvalidReplyError as error:
+            if not repairs_left:
+                raise InvalidReplyError(f"the reply does not fit: {error.message}", hint=_UNFIT_HINT) from None
+            repairs_left -= 1
+            record.exchange += (Message("user", f"That reply does not fit: {error.message}. Answer again, corrected."),)
+    raise ModelCallError(
+        f"the model still called tools after {_MOST_TURNS} turns", hint="Ask for less at once, or try a larger model."
+    )
+
+
+def _unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:
+    for results, message in enumerate(reversed(tool_turns)):
+        if message.role == "assistant":
+            return message.tool_calls[results:]
+    return ()
+
+
+async def _use(tools: ToolRunner, call: ToolCall, earlier: tuple[Message, ...], context: CallContext) -> Message:
+    text, has_failed = await tools.outcome(call.name, call.arguments)
+    heard = Message("tool", text, answers=call)
+    if context.keep_turns is not None and not has_failed:
+        await context.keep_turns((*earlier, heard))
+    return heard

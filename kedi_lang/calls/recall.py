@@ -1,0 +1,160 @@
+"""The handler that answers from the cassette or the answer store, and keeps what had to be paid for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kedi_lang.calls.budget import RunBudgetExceeded
+from kedi_lang.calls.context import Ask, CallContext
+from kedi_lang.calls.samples import Ticket
+from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
+from kedi_lang.model.events import Caution
+from kedi_lang.model.identity import question_id
+from kedi_lang.model.question import Answer, Message, Question, Server
+from kedi_lang.model.usage import Usage
+from kedi_lang.store.errors import CassetteError
+from kedi_lang.store.shelf import Kept, Seat, Shelf
+
+_ANY_SERVER = Server("", True)
+
+
+async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
+    if (ticket := context.ticket) is None:
+        return await ask(question, context)
+    if context.cassette is not None and question.changes_things:
+        _note_unrecorded(question, context)
+        context = context._replace(cassette=None)
+    if question.backend.is_harness and question.history is not None:
+        # Its next turn needs the agent's own session, which a kept reply cannot bring back.
+        context = context._replace(store=None)
+    if context.cassette is None and context.store is None:
+        ticket.release()
+        return await ask(question, context)
+    asked, server = question_id(question), _ANY_SERVER if context.store is None else context.store.server_of(question)
+    # A cassette counts each backend's calls apart.
+    counted = asked if context.cassette is None else (asked, question.backend.name)
+    sample = await ticket.samples.number(ticket, question.text, counted)
+    call = _SeatedCall(Seat(question, asked, ticket.samples.row, sample, server), context, ticket)
+    return await call.recalled() or await call.paid_for(ask)
+
+
+class _SeatedCall:
+    def __init__(self, seat: Seat, context: CallContext, ticket: Ticket) -> None:
+        self._seat, self._context, self._allotment = seat, context, ticket.samples.allotment
+        self._cassette, self._store = context.cassette, context.store
+        self._replaced: Kept | None = None
+        """What the seat had, if that will not do."""
+        self._begun: Kept | None = None
+        """The tool turns that need not be made again."""
+        if self._store is not None:
+            self._store.note(seat)
+
+    async def recalled(self) -> Answer | None:
+        seat, cassette, store = self._seat, self._cassette, self._store
+        is_afresh = store is not None and store.facts.is_afresh
+        if cassette is not None:
+            if (kept := await cassette.original(seat)) is not None:
+                return self._validated(kept)
+            if is_afresh or cassette.mode == "replay":
+                kept = await self._allotment.answer_for(seat, [cassette], may_borrow=False)
+                if kept is not None and cassette.holds(seat, kept):
+                    return self._validated(kept)
+        if is_afresh and store is not None:
+            self._replaced = await self._allotment.answer_for(seat, [store], may_borrow=False)
+        if is_afresh or (cassette is not None and cassette.mode != "auto"):
+            return None
+        shelves: list[Shelf] = [shelf for shelf in (cassette, store) if shelf is not None]
+        while (kept := await self._allotment.answer_for(seat, shelves)) is not None:
+            if kept.provenance == "store" and store is not None:
+                if (taken := await store.keep(seat, kept, None)) is None:
+                    self._allotment.lose(seat, shelves, kept)
+                    continue
+                kept = taken
+                store.note_skipped_tools(seat, kept)
+            if (answer := self._validated(kept)) is not None and cassette is not None:
+                await cassette.keep(seat, kept, None)
+            return answer
+        return None
+
+    async def paid_for(self, ask: Ask) -> Answer:
+        seat, context, cassette, store = self._seat, self._context, self._cassette, self._store
+        question, record, began = seat.question, context.channel.call, time.monotonic()
+        recorded_failure = None if cassette is None else await cassette.failure(seat)
+        if cassette is not None and cassette.mode == "replay" and recorded_failure is not None:
+            record.provenance = "cassette"
+            raise recorded_failure
+        if cassette is not None:
+            await cassette.prepare_to_record(seat)
+        if store is not None:
+            await store.prepare_to_keep()
+        if store is not None and (question.tools or question.mcp_servers):
+            context = context._replace(keep_turns=self._keep_turns)
+        try:
+            answer = await ask(
+                replace(question, follow_up=self._begun.tool_turns) if self._begun else question, context
+            )
+        except ModelCallError as error:
+            if recorded_failure is not None and _is_out_of_reach(error):
+                record.provenance = "cassette"
+                raise recorded_failure from None
+            if cassette is not None:
+                await cassette.keep_failure(seat, error, record.usage)
+            raise
+        kept = Kept.of(seat, answer.turns[:-1], answer.text, self._whole_usage())
+        try:
+            if cassette is not None:
+                await cassette.keep(seat, kept, self._replaced)
+        finally:
+            if store is not None:
+                # The embedded model's weights may have been downloaded by this very call.
+                seat = seat._replace(server=store.server_of(question))
+                await store.keep(seat, kept, self._replaced, time.monotonic() - began)
+        return answer
+
+    def _validated(self, kept: Kept) -> Answer | None:
+        cassette = self._cassette
+        if "reply" in kept.content:
+            try:
+                return kept.answer_to(self._seat.question)
+            except InvalidReplyError as error:
+                if cassette is not None and cassette.mode == "replay":
+                    self._context.channel.call.provenance = "cassette"
+                    message = f"the recorded reply does not fit: {error.message}"
+                    raise InvalidReplyError(message, hint="Run in auto mode to ask again.") from None
+        self._replaced = kept
+        self._begun = kept if kept.provenance == "store" and "tool_turns" in kept.content else None
+        return None
+
+    async def _keep_turns(self, turns: Sequence[Message]) -> None:
+        assert self._store is not None
+        kept = Kept.of(self._seat, turns, None, self._whole_usage())
+        self._replaced = await self._store.keep(self._seat, kept, self._replaced)
+        await self._store.prepare_to_keep()
+
+    def _whole_usage(self) -> Usage:
+        usage = self._context.channel.call.usage
+        return usage + self._begun.usage if self._begun else usage
+
+
+def _is_out_of_reach(error: ModelCallError) -> bool:
+    """As for a colleague who has the cassette, but no key."""
+    return isinstance(error, SharedCallError) and not isinstance(error, RunBudgetExceeded | CassetteError)
+
+
+def _note_unrecorded(question: Question, context: CallContext) -> None:
+    assert context.cassette is not None
+    if context.cassette.mode == "replay":
+        raise CassetteError(
+            "this call can change things, so it is never recorded and cannot be replayed",
+            hint="Only calls to a framework, with no MCP server and read_only tools alone, are recorded.",
+        )
+    if question.backend.is_harness or question.mcp_servers:
+        cause = "an MCP server" if question.mcp_servers else f"the {question.backend.name} agent"
+        advice = "Put its directive inside the procedures that need it."
+    else:
+        cause = "the tool " + next(tool.name for tool in question.tools if tool.risk != "read_only")
+        advice = "Put > use: inside the procedures that need the tool, or give a harmless one the risk read_only."
+    text = f"The cassette does not record calls with {cause}, which can change things. {advice}"
+    context.channel.emit(Caution(text))

@@ -1,0 +1,63 @@
+"""Why a model call failed. The class says what to do about it: try again, give up the call, or stop the run."""
+
+from __future__ import annotations
+
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.usage import Usage
+
+
+class ModelCallError(KediExecutionError):
+    """One call failed for good; other calls may still succeed."""
+
+
+class InvalidReplyError(ModelCallError):
+    """The reply does not fit the captures, or the model refused or was cut short."""
+
+    def __init__(self, message: str, *, hint: str | None = None, usage: Usage | None = None) -> None:
+        super().__init__(message, hint=hint)
+        self.usage = usage or Usage()
+        """What the generation used, where an adapter raises this in place of a reply."""
+
+
+class TransientCallError(ModelCallError):
+    """A rate limit, a server error or a lost connection: the same request may succeed later."""
+
+    def __init__(
+        self, message: str, *, hint: str | None = None, retry_after: float | None = None, overloaded: bool = False
+    ) -> None:
+        super().__init__(message, hint=hint)
+        self.retry_after = retry_after
+        self.overloaded = overloaded
+        """The provider asked for fewer requests."""
+
+
+class UnreachableError(TransientCallError):
+    """No connection could be made. If that lasts, every call shares it."""
+
+
+class SharedCallError(ModelCallError):
+    """A failure that every call would share, such as a bad key or an unknown model. It cancels the others."""
+
+    cancels_sent_calls = True
+    """False where the calls already sent can still succeed; they are paid for."""
+
+
+class MissingExtraError(SharedCallError, ImportError):
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs a package that is not installed",
+            hint=f'Install it from your clone of kedi-kernel: pip install ".[{extra}]"',
+        )
+        self.extra = extra
+
+
+class MissingAdapterCapabilityError(SharedCallError, NotImplementedError):
+    cancels_sent_calls = False
+
+    def __init__(self, requirement: str, backend: str, *, hint: str | None = None) -> None:
+        super().__init__(f"the {backend} backend lacks the capability {requirement}", hint=hint)
+        self.requirement = requirement
+
+
+class ToolFailure(KediExecutionError):
+    """A tool call that failed in a way the model is told about and may correct."""

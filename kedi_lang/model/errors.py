@@ -1,0 +1,122 @@
+"""The errors of a Kedi program. Each gives a place, a cause and, where one is known, a next step."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from traceback import StackSummary
+from typing import Any
+
+from kedi_lang.model.secrets import redact
+from kedi_lang.model.source import Diagnostic, Source
+from kedi_lang.model.trace import KediTraceFrame, Palette, excerpt, printable, render_frames
+
+_DIAGNOSTICS_SHOWN = 5
+_LONGEST_MESSAGE = 4000
+
+
+class KediError(Exception):
+    """The base of every error that Kedi reports about a program."""
+
+    def __init__(self, message: str, *, hint: str | None = None) -> None:
+        self.message = redact(message)
+        self.hint = hint
+        super().__init__(self.message)
+
+    def render(self, use_color: bool = False) -> str:
+        return "\n".join(_conclusion(type(self).__name__, self.message, self.hint, Palette(use_color)))
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses have constructors of their own, so an error travels between processes as its attributes.
+        return Exception.__new__, (type(self), self.message), vars(self)
+
+
+class KediParseError(KediError):
+    """Faults of syntax or structure. Nothing in the source has run."""
+
+    def __init__(self, source: Source, diagnostics: Sequence[Diagnostic]) -> None:
+        first = diagnostics[0]
+        super().__init__(first.message, hint=first.hint)
+        self.source = source
+        self.diagnostics = tuple(diagnostics)
+        self.path = source.name
+        self.line = first.span.line
+        self.column = first.span.column + 1
+        self.source_line = source.line(self.line)
+
+    def render(self, use_color: bool = False) -> str:
+        palette, lines = Palette(use_color), []
+        for fault in self.diagnostics[:_DIAGNOSTICS_SHOWN]:
+            span = fault.span
+            lines.append(f"  {palette.place(self.source.title)}, line {span.line}, column {span.column + 1}")
+            lines += excerpt(self.source.line(span.line), span, palette)
+            lines += _conclusion(type(self).__name__, fault.message, fault.hint, palette)
+        if len(self.diagnostics) > _DIAGNOSTICS_SHOWN:
+            lines.append(f"...and {len(self.diagnostics) - _DIAGNOSTICS_SHOWN} more")
+        return redact("\n".join(lines))
+
+
+class KediExecutionError(KediError):
+    """A failure while running. It gathers frames on its way out of procedures and imports."""
+
+    is_runaway = False
+    """Calls are nested past the limit. That is never put off: going on would double the work at every level."""
+
+    def __init__(self, message: str, *, hint: str | None = None, original: BaseException | None = None) -> None:
+        super().__init__(message, hint=hint)
+        self.original = original
+        """The Python exception behind this error, if there was one."""
+        self.frames: list[KediTraceFrame] = []
+        """Kedi lines and the user's Python functions, outermost first."""
+        self.python_traces: list[StackSummary] = []
+        """The whole Python stack below each piece of embedded code, library frames included."""
+        self.traced_depth = sys.maxsize
+        """The shallowest call depth that already has its frame."""
+
+    @property
+    def cause_name(self) -> str:
+        """The name of the class that the trace ends with."""
+        return type(self.original or self).__name__
+
+    def render(self, use_color: bool = False) -> str:
+        palette = Palette(use_color)
+        lines = render_frames(self.frames, palette) + _conclusion(self.cause_name, self.message, self.hint, palette)
+        return redact("\n".join(lines))
+
+
+class KediTypeExecutionError(KediExecutionError, TypeError):
+    """A failed type check, or a `TypeError` from embedded Python."""
+
+
+class KediValueExecutionError(KediExecutionError, ValueError):
+    """A `ValueError` while running."""
+
+
+class KediKeyExecutionError(KediExecutionError, KeyError):
+    """A `KeyError` while running."""
+
+
+class KediNameError(KediExecutionError, NameError):
+    """A name that nothing visible binds."""
+
+
+class LoopIterationLimitError(KediExecutionError):
+    """A conditional loop whose condition still held after the last allowed iteration."""
+
+
+class KediPromiseLeak(KediExecutionError):
+    """A pending capture was used as if it were its value."""
+
+
+class ConfigurationError(KediError, ValueError):
+    """A bad option or environment variable."""
+
+
+def _conclusion(name: str, message: str, hint: str | None, palette: Palette) -> list[str]:
+    if len(message) > _LONGEST_MESSAGE:
+        message = f"{message[:_LONGEST_MESSAGE]}... ({len(message):,} characters in all)"
+    lines = [f"{palette.fault(name)}: {printable(message)}" if message else palette.fault(name)]
+    return [*lines, f"{palette.hint('Hint')}: {printable(hint)}"] if hint else lines

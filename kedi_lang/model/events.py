@@ -1,0 +1,111 @@
+"""What the runtime reports while it works. Front ends draw these; nothing else does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from kedi_lang.model.question import Answer, Message, Provenance, Question
+from kedi_lang.model.trace import KediTraceFrame
+from kedi_lang.model.usage import NO_USAGE, Usage
+
+
+@dataclass(slots=True, eq=False)
+class CallRecord:
+    """One call from its statement to its end. The handlers fill it in; times are `time.monotonic()`."""
+
+    place: KediTraceFrame
+    reached_at: float
+    question: Question | None = None
+    """Unset while the prompt waits for another call's capture."""
+    model: str = ""
+    sent_at: float | None = None
+    finished_at: float | None = None
+    requests: int = 0
+    """Generations sent, with retries, repairs and tool turns."""
+    usage: Usage = NO_USAGE
+    """What this process paid for it."""
+    exchange: tuple[Message, ...] = ()
+    """Everything after the prompt: tool turns, rejected replies, corrections and the last reply."""
+    answer: Answer | None = None
+    error: BaseException | None = None
+    provenance: Provenance = "model"
+    """Of the answer, or of a failure that a cassette holds."""
+
+    @property
+    def replayed(self) -> bool:
+        return self.provenance != "model"
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    call: CallRecord
+
+
+@dataclass(frozen=True, slots=True)
+class TextArrived:
+    """The next piece of a streamed reply."""
+
+    call: CallRecord
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUsed:
+    """A tool of Kedi's or of a harness was called."""
+
+    call: CallRecord
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    call: CallRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something the user should know that is no result, such as a download about to start."""
+
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Caution(Notice):
+    """A warning that a cell gets once, however many of its calls give it."""
+
+    is_warning: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a long job is. Events with the same label are about the same job."""
+
+    label: str
+    done: int
+    total: int | None
+    unit: str
+    """`bytes`, or a plural noun such as `rows`."""
+    detail: str = ""
+    finished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A result that stays: that of a suite or a search, or generated code."""
+
+    heading: str
+    columns: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, ...]] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """Sent ten times a second while the cell's thread waits, as the moment to redraw."""
+
+
+Event: TypeAlias = CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Report | Waiting
+Emit: TypeAlias = Callable[[Event], None]

@@ -1,0 +1,116 @@
+"""What makes two questions the same. A change here makes every kept answer a miss, and so needs a migration."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from kedi_lang.model.question import Message, Question, ToolCall
+
+Json: TypeAlias = dict[str, Any]
+
+# Credentials, routes and plumbing: none of them changes what the model is asked.
+_NOT_IDENTIFYING = frozenset(
+    "api_key base_url extra_headers env timeout callbacks metadata tags max_retries num_retries cache streaming".split()  # noqa: SIM905
+)
+_LOCAL_PATH = re.compile(r"local:([/~.\\].*|\w:.*|.*\.gguf)")
+_SENDS_THE_SAME_AS = {"direct": "pydantic"}
+
+
+def as_plain(value: object) -> object:
+    """Stands in for a setting that JSON cannot hold."""
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else type(value).__qualname__
+
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=as_plain, check_circular=False).encode
+
+
+def digest(text: str, digits: int = 16) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:digits]
+
+
+def described(question: Question) -> Json:
+    """Everything that counts, as a cassette shows it. Empty members are left out."""
+    settings, history, tools = question.settings, question.history, question.tools
+    members = {
+        "backend": question.backend.name,
+        "model": portable_name(question.model_name),
+        "effort": question.effort,
+        "settings": settings and {name: value for name, value in settings.items() if name not in _NOT_IDENTIFYING},
+        "instructions": question.instructions,
+        "history": history and messages_as_json(history, with_ids=False),
+        "tools": tools and [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in tools],
+        "kind": str(question.kind),
+        "prompt": question.text,
+        "schema": question.output and question.output.json_schema,
+    }
+    return {name: value for name, value in members.items() if value}
+
+
+def portable_name(model: str) -> str:
+    """A model on disk counts by its name, so that a colleague may keep it in another folder."""
+    if not _LOCAL_PATH.fullmatch(model):
+        return model
+    return "local:" + re.split(r"[/\\]", model.removeprefix("local:").rstrip("/\\"))[-1]
+
+
+def call_id(description: Json, row: str, sample: int) -> str:
+    """Names a cassette's line."""
+    return digest(f'["{digest(_canonical(description), 32)}",{_canonical(row or None)},{sample}]', 32)
+
+
+def question_id(question: Question) -> str:
+    """`id_of_described(described(question))`, which for the rows of a table mostly need not be worked out."""
+    if question.history or question.tools or question.settings:
+        return id_of_described(described(question))
+    members = question.backend.name, question.model_name, question.effort, question.instructions
+    known = _known_form(*members, question.kind, question.output)
+    known[:] = known or [form_of(id_of_described(described(question)))]
+    return known[0] + digest("[]" + question.text, 24)
+
+
+@lru_cache(maxsize=64)
+def _known_form(*members: object) -> list[str]:
+    return []
+
+
+def id_of_described(description: Json) -> str:
+    """The same for `pydantic` and `direct`. It starts with the form, so that a job's answers lie side by side."""
+    # Through JSON, which sorts the keys 2 and 10 otherwise once they are text.
+    form = json.loads(_canonical(description))
+    history, prompt, backend = form.pop("history", []), form.pop("prompt", ""), str(form.get("backend"))
+    form["backend"] = _SENDS_THE_SAME_AS.get(backend, backend)
+    return digest(_canonical(form)) + digest(f"{_canonical(history)}{prompt}", 24)
+
+
+def form_of(question_id: str) -> str:
+    """Stands for all of a question but its prompt and history."""
+    return question_id[:16]
+
+
+def messages_as_json(messages: Iterable[Message], *, with_ids: bool = True) -> list[Json]:
+    def call_of(call: ToolCall) -> Json:
+        return {"name": call.name, "arguments": call.arguments} | ({"id": call.id} if with_ids else {})
+
+    return [
+        {"role": message.role, "text": message.text}
+        | ({"tool_calls": list(map(call_of, message.tool_calls))} if message.tool_calls else {})
+        | ({"answers": call_of(message.answers)} if message.answers else {})
+        for message in messages
+    ]
+
+
+def messages_from_json(turns: Iterable[Json]) -> tuple[Message, ...]:
+    return tuple(
+        Message(
+            turn["role"],
+            turn["text"],
+            tuple(ToolCall(**call) for call in turn.get("tool_calls", ())),
+            ToolCall(**turn["answers"]) if "answers" in turn else None,
+        )
+        for turn in turns
+    )

@@ -1,0 +1,209 @@
+"""What is asked of a model and what comes back, in terms that belong to no backend."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from kedi_lang.model.backends import BACKENDS, HARNESS, BackendKind
+from kedi_lang.model.usage import NO_USAGE, Usage
+
+if TYPE_CHECKING:
+    from kedi_lang.model.mcp_spec import McpServerSpec
+    from kedi_lang.model.schema import OutputSchema
+
+EMBEDDED_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+CLAIM_FIELD = "holds"
+
+Provenance = Literal["model", "cassette", "store"]
+Risk = Literal["read_only", "mutating", "sensitive"]
+Approve = Callable[[str, Mapping[str, Any], Risk], Awaitable[Any]]
+"""Takes a tool's name, arguments and risk, applies the policy in force and gives an `ApprovalDecision`."""
+
+
+class CallKind(StrEnum):
+    TEMPLATE = "template"
+    """Text with `[name]` holes, answered by an object with one field for each."""
+    QUESTION = "question"
+    """Text without holes, answered by an object: `[x: T] << text`."""
+    RAW = "raw"
+    CLAIM = "claim"
+    """Answered by an object whose one field, `CLAIM_FIELD`, is a boolean."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    """Where a capture stands in a prompt. Brackets in a substituted value are not holes."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str = "pydantic"
+    connection: Mapping[str, Any] = field(default_factory=dict)
+    """The body of `> agent: acp:` or `> agent: a2a:`, or keywords for the adapter's constructor."""
+    instance: object | None = None
+    """An adapter that the caller built and still owns."""
+
+    @cached_property
+    def kind(self) -> BackendKind:
+        kind: BackendKind = getattr(self.instance, "kind", None) or BACKENDS[self.name].kind
+        return kind
+
+    @cached_property
+    def is_harness(self) -> bool:
+        return self.kind == HARNESS
+
+
+class Server(NamedTuple):
+    """What answers a question, as far as that can be told without asking."""
+
+    id: str
+    """A digest, so that no address or credential is stored."""
+    is_steady: bool
+    """Its answers depend on the question alone, but for chance that nobody asked for."""
+
+
+class ChatEndpoint(Protocol):
+    """An OpenAI-compatible Chat Completions server."""
+
+    @property
+    def base_url(self) -> str: ...
+    @property
+    def api_key(self) -> str: ...
+    @property
+    def model(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    json_schema: Mapping[str, Any]
+    fn: Callable[..., Any]
+    """Takes the model's JSON arguments as keywords; validates them, applies approval and retries, and blocks.
+
+    It must run on a worker thread. It raises `ToolFailure` for what the model should hear and may correct.
+    """
+    return_schema: Mapping[str, Any] | None = None
+    risk: Risk = "mutating"
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text, as the model wrote it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    answers: ToolCall | None = None
+    """For a tool message, the call whose result it holds."""
+    native: object | None = field(default=None, compare=False, repr=False)
+    """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One call, as a value."""
+
+    kind: CallKind
+    parts: tuple[str | Hole, ...]
+    output: OutputSchema | None = None
+    backend: Backend = Backend()
+    model: str | None = None
+    """`None` leaves the choice to the adapter instance or the harness; a framework then uses `EMBEDDED_MODEL`."""
+    effort: str | None = None
+    instructions: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    requires: frozenset[str] = frozenset()
+    """Capabilities named by `> requires:`, or needed by a feature that the request does not show."""
+    tools: tuple[ToolSpec, ...] = ()
+    mcp_servers: tuple[McpServerSpec, ...] = ()
+    approve: Approve | None = field(default=None, compare=False, repr=False)
+    """Decides on the tools that Kedi does not wrap: a harness's own, and those of MCP servers."""
+    endpoint: ChatEndpoint | None = None
+    """Where a framework must send the call, whatever `model` and the environment say."""
+    history: tuple[Message, ...] | None = None
+    """The earlier turns, or `None` when history is off."""
+    follow_up: tuple[Message, ...] = ()
+    """What came after the prompt within this call: tool turns and corrections."""
+
+    @cached_property
+    def model_name(self) -> str:
+        """What usage, prices and kept answers call the model."""
+        backend = self.backend
+        if self.model:
+            return self.model
+        if backend.instance is None:
+            return backend.name if backend.is_harness else EMBEDDED_MODEL
+        own = getattr(backend.instance, "default_model", lambda: None)()
+        if own is None and hasattr(backend.instance, "generate") and not backend.is_harness:
+            return EMBEDDED_MODEL
+        # Pydantic AI, LangChain and DSPy each keep a model object's name somewhere else.
+        names = (own, *(getattr(own, member, None) for member in ("model_id", "model_name", "model")))
+        return next((name for name in names if isinstance(name, str)), backend.name)
+
+    @property
+    def changes_things(self) -> bool:
+        if self.mcp_servers or self.backend.is_harness:
+            return True
+        return bool(self.tools) and any(tool.risk != "read_only" for tool in self.tools)
+
+    @cached_property
+    def text(self) -> str:
+        """The author's text, rendered, with each capture as `[name]`."""
+        return "".join([part if isinstance(part, str) else f"[{part.name}]" for part in self.parts])
+
+    @property
+    def prompt(self) -> str:
+        """The user message: the text and, for templates and claims, how to answer."""
+        if self.kind is CallKind.TEMPLATE:
+            holes = ", ".join([f"[{part.name}]" for part in self.parts if isinstance(part, Hole)])
+            return f"{self.text}\n\nFill in {holes}: give each field the value that belongs in its place above."
+        if self.kind is CallKind.CLAIM:
+            return f"{self.text}\n\nDoes the claim above hold? Answer false unless it can be established."
+        return self.text
+
+    @cached_property
+    def asked(self) -> Message:
+        return Message("user", self.prompt)
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation so far, without the instructions."""
+        return (*(self.history or ()), self.asked, *self.follow_up)
+
+    def answered(self, turns: tuple[Message, ...], usage: Usage, provenance: Provenance = "model") -> Answer:
+        """Validates the last of `turns`, which are any tool turns and then the reply."""
+        text = turns[-1].text
+        return Answer(text, usage, (), None, self.output.decode(text) if self.output else {}, turns, provenance)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What comes back. An adapter gives the first four members, and `Question.answered` the whole."""
+
+    text: str
+    """For a question with an output schema, a JSON object."""
+    usage: Usage = NO_USAGE
+    """What it took when it was made."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Tools that the model wants run before it answers."""
+    native: object | None = field(default=None, compare=False, repr=False)
+    """Comes back to the adapter as `Message.native`."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The validated fields, by capture name; empty for a raw call."""
+    turns: tuple[Message, ...] = ()
+    """What history keeps after the prompt: any tool turns, and the accepted reply."""
+    provenance: Provenance = "model"

@@ -1,0 +1,124 @@
+"""The shape that a reply must have. Importing this module imports pydantic."""
+
+from __future__ import annotations
+
+import re
+import typing
+from collections.abc import Collection, Mapping
+from types import UnionType
+from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin
+
+import pydantic_core
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from typing_extensions import TypedDict
+
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.errors import KediTypeExecutionError
+
+WHOLE = "output"
+
+_FENCED = re.compile(r"\s*```\w*\s*\n(.*)\n\s*```\s*", re.DOTALL)
+_FAULTS_NAMED = 3
+
+
+class OutputSchema:
+    """An object with one required field for each capture."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        self.fields = dict(fields)
+        self._validate_as(TypedDict("Captures", {name: _described(kind) for name, kind in fields.items()}))  # type: ignore[operator]
+
+    def _validate_as(self, shape: Any) -> None:
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
+            self.json_schema: dict[str, Any] = self._adapter.json_schema(schema_generator=PlainSchema)
+        except PydanticUserError as error:
+            message = "a model cannot give a value of this type: " + error.message.partition(". ")[0]
+            if error.code == "class-not-fully-defined":
+                message = "an annotation inside this type names a type that is not defined"
+            hint = "Use types that JSON can hold: built-in ones, ~Types, Pydantic models, dataclasses and enums."
+            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+
+    def decode(self, text: str) -> dict[str, Any]:
+        """The validated fields. Nothing is converted but what JSON has no form for, such as dates and sets."""
+        text = unfenced(text)
+        try:
+            if "NaN" in text or "Infinity" in text:
+                pydantic_core.from_json(text, allow_inf_nan=False)
+            values: dict[str, Any] = self._adapter.validate_json(text, strict=True)
+        except ValidationError as error:
+            raise InvalidReplyError("; ".join(map(_fault, error.errors()[:_FAULTS_NAMED]))) from None
+        except ValueError as error:
+            raise InvalidReplyError(f"it is not JSON: {error}") from None
+        return values
+
+
+class ArgumentSchema(OutputSchema):
+    """The arguments of a tool. One that it does not have is a fault."""
+
+    def __init__(self, fields: Mapping[str, Any], optional: Collection[str]) -> None:
+        self.fields, self._optional = dict(fields), optional
+        members = {
+            name: NotRequired[_described(kind)] if name in optional else _described(kind)
+            for name, kind in fields.items()
+        }
+        self._validate_as(with_config(ConfigDict(extra="forbid"))(TypedDict("Arguments", members)))  # type: ignore[operator]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArgumentSchema, (self.fields, self._optional)
+
+
+class WholeSchema(OutputSchema):
+    """One value, decoded as the field `WHOLE`. A Pydantic model is the reply's own object; other types are wrapped."""
+
+    def __init__(self, annotation: Any) -> None:
+        self._is_wrapped = not (isinstance(annotation, type) and issubclass(annotation, BaseModel))
+        if self._is_wrapped:
+            super().__init__({WHOLE: annotation})
+        else:
+            self.fields = {name: info.annotation for name, info in annotation.model_fields.items()}
+            self._validate_as(annotation)
+
+    def decode(self, text: str) -> dict[str, Any]:
+        return super().decode(text) if self._is_wrapped else {WHOLE: super().decode(text)}
+
+
+def unfenced(text: str) -> str:
+    """`text` without the Markdown fence that models like to put around JSON."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] if fenced else text
+
+
+class PlainSchema(GenerateJsonSchema):
+    """Without titles, which only repeat the names and cost tokens."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
+        generated = super().generate(schema, mode)
+        for definition in (generated, *generated.get("$defs", {}).values()):
+            definition.pop("title", None)
+        return generated
+
+
+def _described(annotation: Any) -> Any:
+    """`annotation` with each text in an `Annotated`, which pydantic ignores, as a description."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        metadata = (Field(description=item) if isinstance(item, str) else item for item in arguments[1:])
+        return Annotated[_described(arguments[0]), *metadata]
+    if origin is None or origin is Literal or "Annotated" not in repr(annotation):
+        return annotation
+    return (typing.Union if origin is UnionType else origin)[tuple(map(_described, arguments))]
+
+
+def _fault(details: pydantic_core.ErrorDetails) -> str:
+    where, given = ".".join(map(str, details["loc"])), repr(details["input"])
+    given = given if len(given) <= 80 else given[:77] + "..."
+    if details["type"] == "json_invalid":
+        return f"it is not JSON: {given}"
+    if details["type"] == "missing":
+        return f"{where} is missing"
+    return f"{where or 'it'} is {given} ({details['msg']})"

@@ -1,0 +1,63 @@
+"""All that is in force at one point of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
+from kedi_lang.agents.subagents import Ancestry
+
+if TYPE_CHECKING:
+    from kedi_lang.agents.history import ConversationState
+    from kedi_lang.calls.budget import Budget
+    from kedi_lang.calls.samples import Samples
+    from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.model.events import CallRecord
+    from kedi_lang.runtime.cell import Cell
+    from kedi_lang.runtime.configuration import Configuration
+    from kedi_lang.runtime.tasks import TaskGroup
+    from kedi_lang.store.job_answers import JobAnswers
+
+
+class Context(NamedTuple):
+    """Passed down and replaced, never changed. A scope that ends puts back the one that it began with."""
+
+    agent: AgentState = NO_DIRECTIVES
+    """What the directives so far have built."""
+    lender: AgentState | None = None
+    """The nearest caller that named a model."""
+    overrides: AgentState = NO_DIRECTIVES
+    """What outranks every directive: `%%kedi --model` and `procedure.using()`."""
+    budgets: tuple[Budget, ...] = ()
+    """The meters of the active `> budget:` directives, outermost first."""
+    cell: Cell | None = None
+    """Unset in the outermost run, which finds or makes its cell when it first needs one."""
+    row: object = None
+    """Marks the scopes of the job's row that is being worked on."""
+    store: JobAnswers | None = None
+    """Set within a job."""
+    samples: Samples | None = None
+    """In place of the cell's."""
+    throttle: Throttle | None = None
+    """In place of the one that the configuration asks for."""
+    conversation: ConversationState | None = None
+    """In place of the configured one or the session's."""
+    configuration: Configuration | None = None
+    """In place of the session's, for a subagent or on a Dask worker."""
+    tallies: tuple[Callable[[CallRecord], None], ...] = ()
+    """Each is told of every call that ends, on whatever thread that happens."""
+    ancestry: Ancestry = Ancestry()
+    horizons: tuple[tuple[TaskGroup, int], ...] = ()
+    """For a tool body: each calling run's tasks and the call's number. Captures from that one on are not bound yet."""
+
+    def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES) -> Context:
+        """For the body of a procedure, query or module that has these directives."""
+        lender = self.agent if self.agent.model else self.lender
+        if agent is self.agent and lender is self.lender and overrides is NO_DIRECTIVES:
+            return self
+        # `_replace` would add half to the cost of a short call.
+        return tuple.__new__(Context, (agent, lender, self.overrides.overlaid(overrides), *self[3:]))
+
+    def told(self, tally: Callable[[CallRecord], None]) -> Context:
+        return self._replace(tallies=(*self.tallies, tally))

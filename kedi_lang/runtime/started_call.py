@@ -1,0 +1,200 @@
+"""A model call that is under way on the background loop, and the captures that wait for it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from kedi_lang.calls.chain import ask_model
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.events import CallFinished, CallRecord, CallStarted
+from kedi_lang.model.question import Answer, Hole, Question
+from kedi_lang.runtime.engine import LEDGER
+from kedi_lang.runtime.promise import KediPromise
+from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.tasks import RunCancelled, TaskGroup
+
+if TYPE_CHECKING:
+    from kedi_lang.agents.history import ConversationState
+    from kedi_lang.calls.context import CallContext
+    from kedi_lang.calls.samples import Ticket
+    from kedi_lang.runtime.cell import Cell
+    from kedi_lang.runtime.context import Context
+    from kedi_lang.runtime.failures import Place
+    from kedi_lang.runtime.types.checks import TypeCheck
+    from kedi_lang.system.loop import BackgroundLoop, Errand
+
+
+class Starter(Protocol):
+    """What a call takes from the run that starts it."""
+
+    tasks: TaskGroup
+    depth: int
+    context: Context
+
+    @property
+    def cell(self) -> Cell: ...
+
+
+class Attendant(Protocol):
+    """Runs the tools and subagents of a call."""
+
+    def check_finished(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class StartedCall:
+    """One call, from its statement to its answer. Everything but pending substitutions is fixed when it is made."""
+
+    answer: Answer
+    """Set when the call has succeeded."""
+
+    def __init__(
+        self, run: Starter, place: Place, question: Question, parts: list[PromptPart], host: Attendant | None
+    ) -> None:
+        self.record = CallRecord(place.frame, time.monotonic())
+        self.is_awaited = False
+        """Whether it must finish before the next statement starts."""
+        self.outcome: Future[Answer] = Future()
+        # A running future cannot be cancelled, so a dependent call that is cancelled leaves this one alone.
+        self.outcome.set_running_or_notify_cancel()
+        self._tasks, self._cell, self._place, self._depth = run.tasks, run.cell, place, run.depth
+        self._tallies, self._number = run.context.tallies, run.tasks.calls_reached
+        run.tasks.calls_reached += 1
+        self._question, self._parts, self._host = question, parts, host
+        self._reason: BaseException | None = None
+        self._unfinished: list[Ticket | None] = []
+        """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
+        self._errand: Errand | None = None
+        self._is_over = False
+
+    def begin(self, loop: BackgroundLoop, context: CallContext, conversation: ConversationState | None) -> None:
+        previous = conversation.queue(self.outcome) if conversation else None
+        self._cell.emit(CallStarted(self.record))
+        self._unfinished.append(context.ticket)
+        self._errand = loop.start(self._carry_out(context, conversation, previous), self._note_end)
+        self._tasks.started.append(self)
+
+    def wait(self) -> Answer:
+        if (failure := self.failure()) is not None:
+            raise failure
+        return self.answer
+
+    def failure(self) -> BaseException | None:
+        """Wait, and give the error that the call ended with."""
+        if not self._is_over:
+            self._cell.wait(self.outcome)
+            self._is_over = True
+        return self.record.error
+
+    def lies_beyond(self, horizons: Sequence[tuple[TaskGroup, int]]) -> bool:
+        """Whether a tool of this call or of an earlier one is asking. Waiting for it then could never end."""
+        return any(tasks is self._tasks and self._number >= at for tasks, at in horizons)
+
+    def has_succeeded(self) -> bool:
+        return self.outcome.done() and self.outcome.exception() is None
+
+    def cancel(self, reason: BaseException) -> None:
+        self._reason = reason
+        if (errand := self._errand) is not None:
+            errand.cancel()
+            self._finish(reason)
+
+    async def _carry_out(
+        self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
+    ) -> None:
+        try:
+            question = self._question
+            if not question.parts:
+                question = replace(question, parts=tuple([await _rendered(part) for part in self._parts]))
+            if previous is not None:
+                await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
+            turns = conversation.lane(question) if conversation else []
+            answer = await ask_model(replace(question, history=tuple(turns)) if conversation else question, context)
+            if self._host is not None:
+                self._host.check_finished()
+            if conversation:
+                turns += (question.asked, *answer.turns)
+        except Exception as error:
+            failure = self._place.blame(error, self._depth)
+            if isinstance(failure, SharedCallError):
+                self._stop_others(failure)
+            raise failure from None
+        self.answer = answer
+
+    def _stop_others(self, failure: SharedCallError) -> None:
+        self._tasks.stopped = self._tasks.stopped or failure
+        for other in reversed([call for call in self._tasks.calls() if isinstance(call, StartedCall)]):
+            is_sent = other.record.sent_at is not None
+            same_model = (other._question.backend, other._question.model) == (
+                self._question.backend,
+                self._question.model,
+            )
+            if other is not self and same_model and (failure.cancels_sent_calls or not is_sent):
+                other.cancel(failure)
+
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        self._finish((self._reason or RunCancelled()) if task.cancelled() else task.exception())
+
+    def _finish(self, error: BaseException | None) -> None:
+        try:
+            ticket = self._unfinished.pop()
+        except IndexError:
+            return
+        self.record.finished_at, self.record.error = time.monotonic(), error
+        try:
+            if ticket is not None:
+                ticket.release()
+            if self._host is not None:
+                self._host.close()
+            for tally in (LEDGER.add, *self._tallies):
+                tally(self.record)
+            self._cell.emit(CallFinished(self.record))
+        finally:
+            if error is None:
+                self.outcome.set_result(self.answer)
+            else:
+                self.outcome.set_exception(error)
+
+
+class PendingCapture(KediPromise):
+    def __init__(self, call: StartedCall, name: str, check: TypeCheck | None) -> None:
+        self.call, self.name, self.check = call, name, check
+        self.is_quoted = False
+        """A later prompt waits to substitute this capture."""
+        self.replaced: tuple[Any, ...] = ()
+        """The value that the name had before in its scope, if any."""
+        self._text: list[str] = []
+
+    def resolve(self) -> Any:
+        self.call.wait()
+        if self.is_quoted:
+            # The program is about to get the value and may change it; the waiting prompt must not see that.
+            self.text()
+        return self.value()
+
+    def value(self) -> Any:
+        """For a call that has succeeded."""
+        answer = self.call.answer
+        return answer.values.get(self.name, answer.text)
+
+    def text(self) -> str:
+        """The value as it was when it arrived, rendered."""
+        if not self._text:
+            self._text.append(render(self.value()))
+        return self._text[0]
+
+
+PromptPart: TypeAlias = str | Hole | PendingCapture
+
+
+async def _rendered(part: PromptPart) -> str | Hole:
+    if not isinstance(part, PendingCapture):
+        return part
+    await asyncio.wrap_future(part.call.outcome)
+    return part.text()

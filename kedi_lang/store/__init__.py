@@ -1,0 +1,1 @@
+"""Where answers are kept: the answer store and cassettes. Each is a `Shelf`."""

@@ -1,0 +1,212 @@
+"""The answer store as one job sees it."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from kedi_lang.model.identity import call_id, described, form_of, portable_name
+from kedi_lang.model.question import Question, Server
+from kedi_lang.store import records
+from kedi_lang.store.database import transaction
+from kedi_lang.store.errors import StoreError
+from kedi_lang.store.records import StoredAnswer
+from kedi_lang.store.shelf import Kept, Seat
+from kedi_lang.store.worker import IN_HAND, Batches, StoreWorker
+
+# An answer waits this share of the time that its call took, so that one commit serves several.
+_PATIENCE, _MOST_PATIENCE = 0.02, 0.05
+_IN_HAND = " This process keeps the answers in hand, so running again in it does not pay for them twice."
+
+
+@dataclass(frozen=True, slots=True)
+class JobFacts:
+    procedure: str
+    key: str
+    """The same when the job is run again."""
+    attempt: str
+    """Different each time. The parts of a Dask job share it."""
+    program: str
+    """A digest of the code and values that make the rows' questions."""
+    is_afresh: bool = False
+    """Stored answers are replaced, not used."""
+    part: int | None = None
+
+
+class _Address(NamedTuple):
+    record: StoredAnswer
+    copies: list[StoredAnswer]
+    """All the records of the same paid answer, oldest first."""
+
+
+class _Change(NamedTuple):
+    written: list[StoredAnswer]
+    """The seat's own record is last."""
+    removed: list[int]
+    claimed: int | None
+
+
+class JobAnswers:
+    """A `Shelf`, used on the background loop. A seat gets an answer only once that is committed."""
+
+    def __init__(
+        self,
+        worker: StoreWorker,
+        facts: JobFacts,
+        earlier_passes: Counter[int],
+        server_of: Callable[[Question], Server],
+    ) -> None:
+        self.worker, self.facts, self.earlier_passes, self.server_of = worker, facts, earlier_passes, server_of
+        self.asked = array("q")
+        """The hash of each question, for counting passes."""
+        self.recipes: set[str] = set()
+        """Of the answers that the job was given or paid for."""
+        self.failure: StoreError | None = None
+        """Why an answer could not be written. No call is paid for after it."""
+        self.has_open_answers = False
+        self.borrowed = 0
+        """How many of the job's answers another row paid for."""
+        self.skipped_tools: Counter[bool] = Counter()
+        """The tool calls that were not made again, by whether their question can change things."""
+        self._has_answers_by_call_id: bool | None = None
+        self._lookups, self._changes = Batches(worker, self._look_up), Batches(worker, self._commit)
+
+    def note(self, seat: Seat) -> None:
+        """Called for each call of the job."""
+        self.asked.append(_hash_of(seat))
+
+    def note_skipped_tools(self, seat: Seat, kept: Kept) -> None:
+        if turns := kept.content.get("tool_turns"):
+            self.skipped_tools[seat.question.changes_things] += sum(turn["role"] == "tool" for turn in turns)
+
+    async def prepare_to_keep(self) -> None:
+        """Raises unless an answer can be kept."""
+        if self._has_answers_by_call_id is None:
+            await self._lookups.add("")
+        if self.failure is not None:
+            raise StoreError(self.failure.message, hint=self.failure.hint)
+
+    async def answers(self, seat: Seat) -> Sequence[Kept]:
+        server, pass_number = seat.server.id, self._pass_of(seat)
+        found = await self._lookups.add(seat.question_id)
+        if self._has_answers_by_call_id:
+            found = [*found, *await self._lookups.add(call_id(described(seat.question), seat.row, seat.sample))]
+        copies: defaultdict[str, list[StoredAnswer]] = defaultdict(list)
+        answers = []
+        for one in found:
+            if one.pass_number == pass_number and one.server in (server, records.ANY_SERVER):
+                copies[one.mark].append(one)
+                answers.append(
+                    Kept(one.row, one.sample, one.mark, one.content, "store", _Address(one, copies[one.mark]))
+                )
+        if self.facts.part is None:
+            return answers
+        return [kept for kept in answers if not self._is_another_parts(copies[kept.mark][0])]
+
+    async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None, waited: float = 0.0) -> Kept | None:
+        """If the store fails, the seat still gets its answer, and the job stops."""
+        own, address = self._record(seat, kept), kept.address if isinstance(kept.address, _Address) else None
+        self.recipes.add(own.recipe)
+        self.has_open_answers |= own.state == "open"
+        written, claimed = [own], None
+        if address is not None:
+            self.recipes.add(address.record.recipe)
+            self.borrowed += address.copies[0].row != seat.row
+            is_own, claimed = kept.belongs_to(seat), None if own.part is None else address.copies[0].id
+            if is_own and address.record.state == "lasting" and claimed is None:
+                return kept
+            written = self._on_reuse(own, address, is_own)
+        removed = _ids_of(replacing)
+        try:
+            own_id = await self._changes.add(
+                _Change(written, removed, claimed), min(waited * _PATIENCE, _MOST_PATIENCE)
+            )
+        except StoreError:
+            return kept
+        own = written[-1]._replace(id=own_id)
+        return (
+            None
+            if own_id is None
+            else kept._replace(address=_Address(own, [*(address.copies if address else ()), own]))
+        )
+
+    def close(self) -> None:
+        """From any thread. What has arrived is still written."""
+        self._changes.send()
+        self.worker.rest()
+
+    def _pass_of(self, seat: Seat) -> int:
+        return self.earlier_passes[_hash_of(seat)] if self.earlier_passes else 0
+
+    def _is_another_parts(self, record: StoredAnswer) -> bool:
+        return record.attempt == self.facts.attempt and record.part != self.facts.part
+
+    def _record(self, seat: Seat, kept: Kept) -> StoredAnswer:
+        facts, is_lasting = self.facts, seat.server.is_steady and "tool_turns" not in kept.content
+        return StoredAnswer(
+            None,
+            seat.question_id,
+            seat.server.id,
+            self._pass_of(seat),
+            seat.row,
+            seat.sample,
+            kept.mark,
+            kept.content,
+            "lasting" if is_lasting else "open",
+            portable_name(seat.question.model_name),
+            facts.program[:8] + form_of(seat.question_id)[:8] + seat.server.id[:4],
+            facts.procedure,
+            None if is_lasting else facts.key,
+            facts.attempt,
+            facts.part,
+        )
+
+    def _on_reuse(self, own: StoredAnswer, address: _Address, is_own: bool) -> list[StoredAnswer]:
+        """A journal's answer gets its server. A record that another unfinished job holds is left to that job."""
+        record = address.record
+        if is_own and record.job in (None, own.job):
+            return [own._replace(id=record.id)]
+        return [own._replace(id=record.id, row=record.row, sample=record.sample), own] if not record.server else [own]
+
+    def _look_up(self, questions: list[str]) -> list[list[StoredAnswer]]:
+        if self._has_answers_by_call_id is None:
+            self._has_answers_by_call_id = self.worker.do(records.has_answers_by_call_id)
+        found: dict[str, list[StoredAnswer]] = {question: [] for question in questions}
+        for one in self.worker.do(
+            lambda connection: records.find(connection, found, self.facts.key, self.facts.attempt)
+        ):
+            found[one.question].append(one)
+        return [found[question] for question in questions]
+
+    def _commit(self, changes: list[_Change]) -> list[int | None]:
+        try:
+            return self.worker.do(lambda connection: self._apply(connection, changes))
+        except StoreError as error:
+            IN_HAND.extend(change.written[-1]._replace(id=None) for change in changes)
+            self.failure = self.failure or StoreError(error.message, hint=f"{error.hint}{_IN_HAND}")
+            raise
+
+    def _apply(self, connection: Connection, changes: list[_Change]) -> list[int | None]:
+        attempt, part = self.facts.attempt, self.facts.part or 0
+        with transaction(connection):
+            won = [one.claimed is None or records.claim(connection, one.claimed, attempt, part) for one in changes]
+            records.remove(connection, [removed for change in changes for removed in change.removed])
+            ids = iter(records.write(connection, [one for change in compress(changes, won) for one in change.written]))
+        return [
+            [next(ids) for _ in change.written][-1] if is_won else None
+            for change, is_won in zip(changes, won, strict=True)
+        ]
+
+
+def _hash_of(seat: Seat) -> int:
+    return hash((seat.question_id, seat.server.id))
+
+
+def _ids_of(kept: Kept | None) -> list[int]:
+    address = kept and kept.address
+    return [one.id for one in address.copies if one.id] if isinstance(address, _Address) else []

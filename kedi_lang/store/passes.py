@@ -1,0 +1,25 @@
+"""Counts how often a cell has finished the same job, so that a deliberate repeat gets answers of its own."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Hashable
+from itertools import chain
+
+
+class Passes:
+    """Counted for each question, since the same job under another model or prompt repeats nothing."""
+
+    def __init__(self) -> None:
+        # Flat, because most jobs are never repeated and a script keeps this to its end.
+        self._finished: dict[Hashable, array[int]] = {}
+
+    def earlier(self, job: Hashable, *, is_afresh: bool) -> Counter[int]:
+        """The next pass for each question's hash. Jobs that ask afresh count alone, and so replace the first passes."""
+        afresh = Counter(self._finished.get((job, True), ()))
+        return afresh if is_afresh else afresh | Counter(self._finished.get((job, False), ()))
+
+    def finish(self, job: Hashable, asked: array[int], earlier: Counter[int], *, is_afresh: bool) -> None:
+        if asked:
+            self._finished[job, is_afresh] = array("q", chain(earlier.elements(), set(asked)))

@@ -1,0 +1,134 @@
+"""Reads and writes the answer store's records.
+
+Each function takes many at once, as one JSON value: SQLite gives up the GIL at every step, and a thread that asks for
+it back from a busy event loop waits for milliseconds.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from sqlite3 import Connection
+from typing import Literal, NamedTuple, TypeAlias
+
+from kedi_lang.model.identity import Json
+from kedi_lang.store.database import transaction
+
+State: TypeAlias = Literal["lasting", "open", "spent"]
+"""An answer that could have changed is `open` until a job that used it has finished, and then `spent`."""
+
+ANY_SERVER = ""
+"""That of a journal's answer, until a job has used it."""
+FOUND_BY_CALL_ID = "by call id"
+"""The attempt of a journal's answer whose prompt lost a key, so that only its line's id can find it."""
+
+
+class StoredAnswer(NamedTuple):
+    """A row of the table `answers`."""
+
+    id: int | None
+    question: str
+    server: str
+    pass_number: int
+    row: str
+    sample: int
+    mark: str
+    content: Json
+    state: State
+    model: str
+    recipe: str
+    procedure: str
+    job: str | None
+    attempt: str
+    part: int | None
+
+
+_COLUMNS = [name.removesuffix("_number") for name in StoredAnswer._fields]
+_USABLE = "(state != 'spent' OR job = :job OR attempt = :attempt)"
+_FIND = f"""
+    SELECT json_group_array(json_array({", ".join(_COLUMNS).replace("content", "json(content)")}))
+    FROM answers WHERE question IN (SELECT value FROM json_each(:questions)) AND {_USABLE}"""
+_WRITE = f"""
+    INSERT OR REPLACE INTO answers ({", ".join(_COLUMNS)}, saved_at)
+    SELECT {", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(_COLUMNS)))}, ? FROM json_each(?)"""
+_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def find(connection: Connection, questions: Iterable[str], job: str, attempt: str) -> list[StoredAnswer]:
+    """Those that the job may use, oldest first."""
+    given = {"questions": _as_json(list(questions)), "job": job, "attempt": attempt}
+    ((found,),) = connection.execute(_FIND, given)
+    return list(map(StoredAnswer._make, sorted(json.loads(found))))
+
+
+def write(connection: Connection, answers: Sequence[StoredAnswer]) -> list[int]:
+    """Gives their ids. One that has an id takes that record's place."""
+    known, new = [one for one in answers if one.id is not None], [one for one in answers if one.id is None]
+    last = 0
+    for group in filter(None, (known, new)):
+        last = connection.execute(_WRITE, (int(time.time()), _as_json(group))).lastrowid or 0
+    new_ids = iter(range(last - len(new) + 1, last + 1))
+    return [one.id or next(new_ids) for one in answers]
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    if ids:
+        connection.execute("DELETE FROM answers WHERE id IN (SELECT value FROM json_each(?))", (_as_json(ids),))
+
+
+def claim(connection: Connection, answer_id: int, attempt: str, part: int) -> bool:
+    """Take an answer for one part of a job, unless another part has."""
+    statement = "UPDATE answers SET attempt = ?1, part = ?2 WHERE id = ?3 AND (attempt != ?1 OR part = ?2)"
+    return connection.execute(statement, (attempt, part, answer_id)).rowcount > 0
+
+
+def has_answers_by_call_id(connection: Connection) -> bool:
+    statement = "SELECT 1 FROM answers WHERE state = 'open' AND attempt = ? LIMIT 1"
+    return bool(connection.execute(statement, (FOUND_BY_CALL_ID,)).fetchall())
+
+
+def finish(connection: Connection, attempt: str, part: int | None, parts: int) -> None:
+    """Spend what the attempt used. Another unfinished job that used an answer too can still resume from it."""
+    with transaction(connection):
+        if part is not None:
+            connection.execute("REPLACE INTO finished_parts VALUES (?, ?, ?)", (attempt, part, int(time.time())))
+            ((finished,),) = connection.execute("SELECT count(*) FROM finished_parts WHERE attempt = ?", (attempt,))
+            if finished < parts:
+                return
+        connection.execute(
+            """UPDATE answers INDEXED BY open_answers
+            SET state = 'spent', job = CASE WHEN attempt = ?1 THEN NULL ELSE job END
+            WHERE state = 'open'
+            AND question || mark IN (SELECT question || mark FROM answers WHERE state = 'open' AND attempt = ?1)""",
+            (attempt,),
+        )
+
+
+def answers_by_row(connection: Connection, recipes: Collection[str], job: str) -> Counter[str]:
+    """How many first-pass answers that were made by one of `recipes` each row has."""
+    found = connection.execute(
+        f"""SELECT DISTINCT row, question, sample FROM answers
+        WHERE recipe IN (SELECT value FROM json_each(:recipes)) AND pass = 0 AND {_USABLE}
+        AND json_type(content, '$.reply') IS NOT NULL""",
+        {"recipes": _as_json(list(recipes)), "job": job, "attempt": None},
+    )
+    return Counter(row for row, _, _ in found)
+
+
+def failed_rows(connection: Connection, procedure: str) -> dict[str, str]:
+    """Each row whose latest try failed, with the name of its error."""
+    return dict(connection.execute("SELECT row, cause FROM failed_rows WHERE procedure = ?", (procedure,)))
+
+
+def note_failed_rows(connection: Connection, procedure: str, causes: Mapping[str, str], mended: Iterable[str]) -> None:
+    with transaction(connection):
+        connection.execute(
+            "DELETE FROM failed_rows WHERE procedure = ? AND row IN (SELECT value FROM json_each(?))",
+            (procedure, _as_json(list(mended))),
+        )
+        connection.execute(
+            "REPLACE INTO failed_rows SELECT ?, key, value, ? FROM json_each(?)",
+            (procedure, int(time.time()), _as_json(causes)),
+        )

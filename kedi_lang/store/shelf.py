@@ -1,0 +1,78 @@
+"""What the answer store and a cassette have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from kedi_lang.model.identity import Json, digest, messages_as_json, messages_from_json
+from kedi_lang.model.question import Answer, Message, Provenance, Question, Server
+from kedi_lang.model.usage import Usage
+
+
+class Seat(NamedTuple):
+    """Who asks. Equal questions have answers of their own, and this tells them apart."""
+
+    question: Question
+    question_id: str
+    row: str
+    """Empty for a call outside any job."""
+    sample: int
+    """How often the row or cell has asked this before."""
+    server: Server
+    """Cassettes ignore it."""
+
+
+class Kept(NamedTuple):
+    """An answer on a shelf, with the row and sample that it was given to."""
+
+    row: str
+    sample: int
+    mark: str
+    """The same in every copy of one paid answer."""
+    content: Json
+    """The `tool_turns`, `reply` and `usage` of a cassette's line. A tool loop that was stopped has no reply."""
+    provenance: Provenance = "model"
+    address: object = None
+    """Where its shelf has it, in that shelf's own terms."""
+
+    @classmethod
+    def of(cls, seat: Seat, tool_turns: Sequence[Message], reply: str | None, usage: Usage) -> Kept:
+        content: Json = {"tool_turns": messages_as_json(tool_turns)} if tool_turns else {}
+        if reply is not None:
+            content["reply"] = reply
+        content["usage"] = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+        return cls(seat.row, seat.sample, mark_of(seat.row, seat.sample, reply), content)
+
+    @property
+    def tool_turns(self) -> tuple[Message, ...]:
+        return messages_from_json(self.content["tool_turns"]) if "tool_turns" in self.content else ()
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(**self.content.get("usage", {}))
+
+    def belongs_to(self, seat: Seat) -> bool:
+        return self.row == seat.row and self.sample == seat.sample
+
+    def answer_to(self, question: Question) -> Answer:
+        """Validated again, since a validator may have changed."""
+        turns = (*self.tool_turns, Message("assistant", self.content["reply"]))
+        return question.answered(turns, self.usage, self.provenance)
+
+
+def mark_of(row: str, sample: int, reply: str | None) -> str:
+    """From who paid and what came, so that every shelf works out the same one."""
+    return digest(f"{row} {sample} {reply!a}")
+
+
+def content_of(line: Json) -> Json:
+    return {name: line[name] for name in ("tool_turns", "reply", "usage") if name in line}
+
+
+class Shelf(Protocol):
+    async def answers(self, seat: Seat) -> Sequence[Kept]:
+        """All that it has for the seat's question, whoever asked it, oldest first."""
+
+    async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept | None:
+        """Note that `seat` was given `kept`. `None` if another process's part of the same job has taken it."""

@@ -1,0 +1,76 @@
+"""`kedi store` and `%kedi store`: what the answer store holds, and the only ways to delete from it."""
+
+from __future__ import annotations
+
+import re
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import closing
+from pathlib import Path
+from sqlite3 import Connection
+
+from kedi_lang.model.events import Report
+from kedi_lang.store.database import reporting, store_path, transaction
+from kedi_lang.store.worker import open_store
+from kedi_lang.system.home import kedi_home
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PAID_ANSWERS = "count(DISTINCT question || server || pass || mark)"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["prune", "clear"], help="delete old answers, or all")
+    parser.add_argument("--older-than", type=_seconds, metavar="AGE", help="for prune, such as 30d or 12h")
+
+
+def upkeep(parser: ArgumentParser, given: Namespace) -> Report:
+    if (given.action == "prune") != (given.older_than is not None):
+        parser.error("prune and --older-than go together, as in: prune --older-than 30d")
+    if (path := store_path()) is None:
+        return Report("The answer store is off, because KEDI_STORE says so.")
+    if not path.exists() and not any((kedi_home() / "journals").glob("*.jsonl")):
+        return Report(f"The answer store {path} is empty.")
+    with reporting(path), closing(open_store(path)) as connection:
+        if given.action is None:
+            return _contents(connection, path)
+        before = _count(connection)
+        with transaction(connection):
+            for table in ("answers", "failed_rows", "finished_parts"):
+                newest = None if given.action == "clear" else time.time() - given.older_than
+                connection.execute(f"DELETE FROM {table} WHERE ?1 IS NULL OR saved_at <= ?1", (newest,))
+        # Gives the space back, and leaves no deleted text in the file.
+        connection.execute("VACUUM")
+        return Report(f"Deleted {_answers(before - _count(connection))}. {_summary(connection, path)}")
+
+
+def _contents(connection: Connection, path: Path) -> Report:
+    groups = connection.execute(
+        f"""SELECT procedure, model, {_PAID_ANSWERS}, sum(length(content)),
+        date(max(saved_at), 'unixepoch', 'localtime')
+        FROM answers GROUP BY procedure, model ORDER BY 3 DESC, 1, 2"""
+    )
+    rows = [(procedure, model, f"{count:,}", _size(size), day) for procedure, model, count, size, day in groups]
+    return Report(_summary(connection, path), ("procedure", "model", "answers", "text", "newest"), rows)
+
+
+def _summary(connection: Connection, path: Path) -> str:
+    return f"The answer store {path} holds {_answers(_count(connection))} in {_size(path.stat().st_size)}."
+
+
+def _count(connection: Connection) -> int:
+    count: int = connection.execute(f"SELECT {_PAID_ANSWERS} FROM answers").fetchone()[0]
+    return count
+
+
+def _answers(count: int) -> str:
+    return f"{count:,} answer{'s' * (count != 1)}"
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.1f} kB"
+
+
+def _seconds(age: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", age)):
+        raise ArgumentTypeError(f"{age!r} is not an age; give a number with s, m, h, d or w, as in 30d")
+    return float(found[1]) * _SECONDS[found[2]]

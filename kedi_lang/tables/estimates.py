@@ -1,0 +1,136 @@
+"""`.estimate`: what a `.map` would take, projected from a few of its rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kedi_lang.calls.pricing import look_up_price
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.events import CallRecord
+from kedi_lang.model.usage import Usage, dollars
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
+from kedi_lang.tables import partitions
+from kedi_lang.tables.inputs import Rows, spread
+from kedi_lang.tables.mapping import TableJob
+from kedi_lang.tables.projection import Extent, Projection
+from kedi_lang.tables.stock import kept_answers
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """For all the rows, as if no answer were kept yet, but for `new_calls` and `new_cost`."""
+
+    rows: int
+    sampled: int
+    failed: int
+    """How many of the sampled rows failed."""
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    """US dollars, where the price is known."""
+    seconds: float | None
+    """`None` if every sampled call was replayed, so that none could be timed."""
+    is_recorded: bool = False
+    """With a cassette on, the text leaves out the time and what is new, so that a replay shows the same."""
+    new_calls: int | None = None
+    """Those that a `.map` would still have to make."""
+    new_cost: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __repr__(self) -> str:
+        cost = "price not known" if self.cost is None else dollars(self.cost)
+        time = "time not measured" if self.seconds is None else _duration(self.seconds)
+        time = "time in .seconds" if self.is_recorded else time
+        failed = f", of which {self.failed} failed" if self.failed else ""
+        new = ""
+        # The sample's own answers are always kept, which is no news.
+        if self.new_calls is not None and not self.is_recorded and self.rows:
+            is_news = self.calls - self.new_calls > math.ceil(self.calls * self.sampled / self.rows)
+            price = f", {dollars(self.new_cost)}" if self.new_cost else ""
+            new = f". Not stored yet: {self.new_calls:,} calls{price}" * is_news
+        return (
+            f"{self.rows:,} rows: about {self.calls:,} calls, {self.tokens:,} tokens, {cost}, {time} "
+            f"(from {self.sampled} rows{failed}){new}"
+        )
+
+
+def estimate_rows(
+    function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions, sample: int
+) -> Estimate:
+    if type(sample) is not int or sample < 1:
+        raise ConfigurationError(f"sample cannot be {sample!r}", hint="Give a positive whole number.")
+    whole = None
+    if partitions.is_lazy(source):
+        names = partitions.caller_for(function, source, constants).names
+        source, count, lengths = partitions.sampled(source, sample, names)
+        whole = Extent(count, lengths)
+    run = Run.within_current(function.session)
+    return run.perform(_estimate, run, Rows(function, source, constants), whole, sample, options)
+
+
+def _estimate(run: Run, rows: Rows, whole: Extent | None, sample: int, options: MapOptions) -> Estimate:
+    """`whole` is that of the Dask collection which `rows` were picked from."""
+    taken, calls = [rows[position] for position in spread(len(rows), sample)], list[CallRecord]()
+    run.context = run.context.told(calls.append)
+    mapping = TableJob(run, rows, options, sample=taken)
+    mapping.perform()
+    if mapping.job.stopped_by is not None or (taken and mapping.job.failed == len(taken)):
+        raise mapping.error(mapping.collected.results)
+    is_recorded = run.configured().cassette_choice() is not None
+    usages = [_as_recorded(call) if is_recorded or call.replayed else call.usage for call in calls]
+    projection = Projection(rows.caller, taken, calls, usages)
+    usage = projection.usage(everything := whole or Extent.of(rows, len(rows.caller.names)))
+    count = len(calls) * everything.rows / max(len(taken), 1)
+    kept = kept_answers(run, mapping, calls, is_whole=whole is None)
+    new_calls = max(round(count) - kept.answers, 0)
+    # The rows without an answer may be longer or shorter than the others.
+    rest = Extent.of((row for at, row in enumerate(rows) if mapping.keys[at] not in kept.rows), len(rows.caller.names))
+    rest = everything if whole or not rest.rows else rest
+    rest_cost, rest_calls = projection.usage(rest).cost, len(calls) * rest.rows / max(len(taken), 1)
+    return Estimate(
+        rows=everything.rows,
+        sampled=len(taken),
+        failed=mapping.job.failed,
+        calls=round(count),
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cost=usage.cost,
+        seconds=_seconds(calls, count, usage.total_tokens, options),
+        is_recorded=is_recorded,
+        new_calls=new_calls,
+        new_cost=None if rest_cost is None else rest_cost * new_calls / rest_calls,
+    )
+
+
+def _as_recorded(call: CallRecord) -> Usage:
+    price, recorded = look_up_price(call.model), call.answer.usage if call.answer else call.usage
+    # A cassette holds whatever a server reported, negative counts too.
+    usage = Usage(max(recorded.input_tokens, 0), max(recorded.output_tokens, 0))
+    return replace(usage, cost=price and price(usage))
+
+
+def _seconds(calls: list[CallRecord], count: float, tokens: float, options: MapOptions) -> float | None:
+    timed = [(call.sent_at, call.finished_at) for call in calls if call.sent_at and call.finished_at]
+    if not timed:
+        return None if calls else 0.0
+    if all(call.model.startswith("local:") for call in calls):
+        # The embedded model answers one call at a time.
+        waiting = (max(end for _, end in timed) - min(start for start, _ in timed)) / len(timed) * count
+    else:
+        waiting = sum(end - start for start, end in timed) / len(timed) * math.ceil(count / options.concurrency)
+    return max(waiting, 60 * count / (options.rpm or math.inf), 60 * tokens / (options.tpm or math.inf))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

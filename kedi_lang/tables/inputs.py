@@ -1,0 +1,189 @@
+"""Reads an iterable, a Series or a DataFrame as rows of plain Python arguments."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+from itertools import takewhile
+from typing import Any
+
+from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError
+from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
+from kedi_lang.runtime.types.names import is_type
+from kedi_lang.tables.errors import empty_cell
+
+_log = logging.getLogger("kedi")
+_ROWS_A_CHUNK = 2048
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def library_of(rows: object) -> str | None:
+    """`pandas` or `polars` for their Series and DataFrames."""
+    for name in ("pandas", "polars"):
+        if (module := sys.modules.get(name)) and isinstance(rows, module.Series | module.DataFrame):
+            return name
+    return None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Calls a function with the values of a row."""
+
+    function: Mappable
+    names: tuple[str, ...]
+    """The parameters that a row fills."""
+    constants: Mapping[str, Any]
+    checks: tuple[TypeCheck | None, ...]
+    positional: int
+    """How many of `names` are passed by position."""
+
+    @classmethod
+    def of(cls, function: Mappable, columns: list[Any] | None, constants: Mapping[str, Any]) -> Caller:
+        """Fails if any row would, for want of an argument. `columns` is `None` where an item is the first argument."""
+        signature, name = function.__signature__, function.__name__
+        parameters = {key: value for key, value in signature.parameters.items() if value.kind not in _VARIADIC}
+        if columns is None:
+            names = tuple(parameters)[:1]
+        else:
+            names = tuple(key for key in parameters if key in columns and key not in constants)
+            _check_columns(name, parameters, columns, constants)
+        leading = [key for key, value in parameters.items() if value.kind is not value.KEYWORD_ONLY]
+        positional = sum(1 for _ in takewhile(names.__contains__, leading))
+        try:
+            if not names or names[0] in constants:
+                raise TypeError("no parameter is left to take a row")
+            signature.bind(*names[:positional], **dict.fromkeys(names[positional:]), **constants)
+        except TypeError as error:
+            hint = _advice_on_keywords(parameters, constants)
+            raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
+        annotations = (parameters[key].annotation for key in names)
+        checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
+        return cls(function, names, constants, tuple(checks), positional)
+
+    def __call__(self, row: tuple[Any, ...]) -> Any:
+        for name, check, value in zip(self.names, self.checks, row, strict=True):
+            # A query checks no argument, and would send the model "None".
+            if value is None and check is not None and (fault := check.fault_in(None)):
+                raise empty_cell(f"the argument {name} of {self.function.__name__} {check.explain(fault)}")
+        if self.positional == len(row):
+            return self.function.call_blocking(*row, **self.constants)
+        keywords = dict(zip(self.names[self.positional :], row[self.positional :], strict=True))
+        return self.function.call_blocking(*row[: self.positional], **keywords, **self.constants)
+
+
+class Rows:
+    def __init__(self, function: Mappable, source: Any, constants: Mapping[str, Any]) -> None:
+        self.library = library_of(source)
+        self.source = source if self.library else _listed(source)
+        is_frame = self.library is not None and len(source.shape) == 2
+        self.caller = Caller.of(function, list(source.columns) if is_frame else None, constants)
+        self._columns: list[Any] = [source[name] for name in self.caller.names] if is_frame else [self.source]
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for start in range(0, len(self), _ROWS_A_CHUNK):
+            yield from self.between(start, start + _ROWS_A_CHUNK)
+
+    def __getitem__(self, position: int) -> tuple[Any, ...]:
+        return next(self.between(position, position + 1))
+
+    def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
+        if self.library is None:
+            return zip(self.source[start:stop])
+        cells = (
+            [_fitted(plain(cell), check) for cell in getattr(column, "iloc", column)[start:stop].to_list()]
+            for column, check in zip(self._columns, self.caller.checks, strict=True)
+        )
+        return zip(*cells, strict=True)
+
+
+def spread(count: int, sample: int) -> list[int]:
+    """The middles of `sample` equal stretches of `count` positions."""
+    taken = min(sample, count)
+    return [(2 * index + 1) * count // (2 * taken) for index in range(taken)]
+
+
+def length_of(cell: object) -> int:
+    """About what it adds to a prompt, in bytes, which tokens follow more closely than characters."""
+    return len(str(cell).encode(errors="replace"))
+
+
+def plain(cell: Any) -> Any:
+    """A table's cell as a Python value. Every kind of missing one is `None`."""
+    if is_missing(cell):
+        return None
+    kind = type(cell)
+    if kind.__module__ == "numpy":
+        return [plain(item) for item in cell] if cell.shape else plain(_item(cell))
+    if kind.__module__.startswith("pandas") and kind.__name__ in ("Timestamp", "Timedelta"):
+        return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
+    return cell
+
+
+def _item(scalar: Any) -> Any:
+    """NumPy's own `item` gives nanoseconds as an `int`, and a long double as itself."""
+    kind, name = scalar.dtype.kind, scalar.dtype.name
+    if kind in "mM" and name.endswith("[ns]"):
+        scalar = scalar.astype(name.replace("[ns]", "[us]"))
+    return float(scalar) if kind == "f" else complex(scalar) if kind == "c" else scalar.item()
+
+
+def _fitted(value: Any, check: TypeCheck | None) -> Any:
+    """Undoes what pandas does to a column: one gap turns its integers into floats, and it keeps dates as midnights."""
+    if type(value) is float and value.is_integer():
+        narrower: object = int(value)
+    elif type(value) is datetime and value.time() == time():
+        narrower = value.date()
+    else:
+        return value
+    return narrower if check and check.fault_in(value) and not check.fault_in(narrower) else value
+
+
+def _listed(source: Any) -> list[Any]:
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        message = f"map takes rows, not {describe(source)}"
+        hint = "Give a list, a Series or a DataFrame. For one value, call the procedure itself; collect() a lazy frame."
+        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+    is_array = type(source).__module__.startswith(("numpy", "pandas"))
+    return [plain(item) for item in source] if is_array else list(source)
+
+
+def _check_columns(
+    function: str, parameters: Mapping[str, inspect.Parameter], columns: list[Any], constants: Mapping[str, Any]
+) -> None:
+    for name, parameter in parameters.items():
+        if name in constants:
+            if isinstance(given := constants[name], str) and given in columns and given not in parameters:
+                text = "%s=%r gives every row the word itself, not that column. For the column, use %s"
+                _log.warning(text, name, given, _renaming(given, name))
+            continue
+        if columns.count(name) > 1:
+            raise KediKeyExecutionError(f"the table has several columns named {name}", hint="Keep one of them.")
+        if name not in columns and parameter.default is parameter.empty:
+            near = {str(column).strip().lower(): repr(column) for column in columns}.get(name.lower())
+            hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
+            message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
+            spare = next((column for column in columns if column not in parameters), "...")
+            raise KediKeyExecutionError(message, hint=hint or f"Rename a column, as in {_renaming(spare, name)}")
+
+
+def _renaming(column: object, parameter: str) -> str:
+    return f"table.rename(columns={{{column!r}: {parameter!r}}})"
+
+
+def _advice_on_keywords(parameters: Collection[str], constants: Collection[str]) -> str:
+    unknown = next((name for name in constants if name not in parameters), "")
+    if unknown in ("model", "system", "effort", "settings"):
+        return f"Write .using({unknown}=...).map(...)."
+    return did_you_mean(unknown, [*parameters, *MapOptions.__dataclass_fields__]) or (
+        f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
+    )

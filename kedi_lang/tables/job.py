@@ -1,0 +1,225 @@
+"""Runs independent rows from a source, gives their outcomes to a sink in order, and stops when going on is in vain."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Protocol
+
+from kedi_lang.agents.history import ConversationState
+from kedi_lang.calls.allotment import Allotment
+from kedi_lang.calls.samples import Samples
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.events import CallRecord, Progress
+from kedi_lang.model.ledger import Ledger
+from kedi_lang.model.usage import dollars
+from kedi_lang.runtime.failures import as_execution_error
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.tasks import RunCancelled
+from kedi_lang.store.errors import CassetteMissError
+from kedi_lang.system.fibers import give_way, wait_for
+from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.trial import Trial
+from kedi_lang.tables.workers import work_in_parallel
+
+# How far rows may run ahead of the oldest one that is still under way.
+_WINDOW = 50_000
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+class RowSource(Protocol):
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def __getitem__(self, position: int, /) -> Any:
+        """Only for the few rows that a trial probes."""
+
+
+class Sink(Protocol):
+    def put(self, position: int, result: Any, error: KediExecutionError | None) -> None:
+        """Called in the rows' order. A job that stops leaves out the rows that did not end."""
+
+
+class Collected:
+    """The sink that keeps everything in memory."""
+
+    def __init__(self, count: int) -> None:
+        self.results: list[Any] = [None] * count
+        self.errors: dict[int, KediExecutionError] = {}
+        self._has_ended = bytearray(count)
+
+    def put(self, position: int, result: Any, error: KediExecutionError | None) -> None:
+        self.results[position], self._has_ended[position] = result, True
+        if error is not None:
+            self.errors[position] = error
+
+    def untried(self) -> list[int]:
+        return [position for position, has_ended in enumerate(self._has_ended) if not has_ended]
+
+
+class Job:
+    """`work(row)` for each row, in a child of `run` with its own history and sample numbers."""
+
+    def __init__(
+        self,
+        run: Run,
+        work: Callable[[Any], Any],
+        source: RowSource,
+        keys: RowKeys,
+        sink: Sink,
+        *,
+        label: str,
+        allotment: Allotment,
+        excuses: Callable[[str, KediExecutionError], bool] | None = None,
+    ) -> None:
+        """With `excuses`, which is given a row's key and error, the job stops if all other rows fail alike."""
+        self.count, self.done, self.failed = len(keys), 0, 0
+        self.stopped_by: KediExecutionError | None = None
+        """The failure that ended the job early."""
+        self.ledger = Ledger()
+        self._run, self._work, self._source, self._keys, self._sink = run, work, source, keys, sink
+        self._label, self._allotment, self._excuses = label, allotment, excuses
+        self._trial = Trial(self.count if excuses else 0)
+        self._first_failure: tuple[int, KediExecutionError] | None = None
+        self._rows, self._read, self._delivered, self._under_way = iter(source), 0, 0, 0
+        self._undelivered: dict[int, tuple[Any, KediExecutionError | None]] = {}
+        self._row_ended: Future[None] | None = None
+        self._is_over, self._next_report = False, 0.0
+        self._lock = threading.Lock()
+        run.context = run.context.told(self.ledger.add)
+
+    def perform(self, concurrency: int, *, in_fibers: bool = False) -> None:
+        """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
+        if not self.count:
+            return
+        tasks = self._run.tasks
+        try:
+            self._report()
+            work_in_parallel(self._run, self._take_rows, min(concurrency, self.count), in_fibers=in_fibers)
+        except BaseException:
+            tasks.cancel()
+            raise
+        finally:
+            self._deliver_the_rest()
+            self._report(finished=True)
+        if tasks.stopped is not None and self.stopped_by is None:
+            raise tasks.stopped
+        if self._failed_alike() and self._first_failure is not None:
+            self.stopped_by = self._first_failure[1]
+        if self.done < self.count and self.stopped_by is None:
+            message = f"the session was closed with {self.done:,} of {self.count:,} rows done"
+            raise KediExecutionError(message, hint="Run the job again in an open one; it pays only for the others.")
+
+    def _failed_alike(self) -> bool:
+        # A recording that stopped so holds no more rows, and its replay ends at a miss.
+        if isinstance(self.stopped_by, CassetteMissError):
+            return self._trial.has_only_failures
+        return self.stopped_by is None and self._trial.is_probing and self.done < self.count
+
+    def _take_rows(self) -> None:
+        with suppress(RunCancelled):
+            while (taken := self._next_row()) is not None:
+                try:
+                    self._run_row(*taken)
+                finally:
+                    self._let_go()
+
+    def _next_row(self) -> tuple[int, Any] | None:
+        while True:
+            with self._lock:
+                if self.stopped_by is not None or self._run.tasks.stopped is not None or self._read == self.count:
+                    return None
+                if (taken := self._probe() if self._trial.is_probing else self._read_on()) is not None:
+                    self._under_way += 1
+                    return taken
+                if not self._under_way:
+                    return None
+                self._row_ended = row_ended = self._row_ended or Future()
+            wait_for(row_ended)
+
+    def _probe(self) -> tuple[int, Any] | None:
+        position = self._trial.next_probe(self._read)
+        return None if position is None else (position, self._source[position])
+
+    def _read_on(self) -> tuple[int, Any] | None:
+        while self._read < min(self.count, self._delivered + _WINDOW):
+            position, row, self._read = self._read, next(self._rows), self._read + 1
+            if position not in self._trial.probed:
+                return position, row
+        return None
+
+    def _let_go(self) -> None:
+        with self._lock:
+            self._under_way -= 1
+            row_ended, self._row_ended = self._row_ended, None
+        if row_ended is not None:
+            row_ended.set_result(None)
+
+    def _run_row(self, position: int, row: Any) -> None:
+        run, samples, calls = (
+            Run(self._run.session, self._run),
+            Samples(self._keys[position], self._allotment),
+            list[CallRecord](),
+        )
+        context = run.context.told(calls.append) if self._trial.is_open else run.context
+        run.context = context._replace(row=samples, samples=samples, conversation=ConversationState())
+        try:
+            result, error = run.perform(self._work, row), None
+        except Exception as raised:
+            result, error = None, as_execution_error(raised).with_traceback(None)
+        # What a cassette replays costs nothing, and must go as far as its recording went.
+        is_replayed = any(call.provenance == "cassette" for call in calls)
+        is_excused = bool(
+            error and self._trial.is_open and (is_replayed or (self._excuses and self._excuses(samples.row, error)))
+        )
+        with self._lock:
+            cancels = self._note(position, error, is_excused)
+            self._deliver(position, result, error)
+        if cancels:
+            self._run.tasks.cancel()
+        if not run.tasks.calls_reached:
+            give_way()
+
+    def _note(self, position: int, error: KediExecutionError | None, is_excused: bool) -> bool:
+        """Says whether the other rows are to be cancelled."""
+        self.done += 1
+        if time.monotonic() >= self._next_report:
+            self._report()
+        if error is not None:
+            self.failed += 1
+            is_runaway = self._run.context.row is not None and error.is_runaway
+            if is_runaway or isinstance(error, SharedCallError):
+                is_first, self.stopped_by = self.stopped_by is None, self.stopped_by or error
+                return is_first and (is_runaway or getattr(error, "cancels_sent_calls", False))
+            if self._first_failure is None or position < self._first_failure[0]:
+                self._first_failure = position, error
+        self._trial.note(position, error, is_excused=is_excused)
+        return False
+
+    def _deliver(self, position: int, result: Any, error: KediExecutionError | None) -> None:
+        self._undelivered[position] = result, error
+        while not self._is_over and self._delivered in self._undelivered:
+            self._sink.put(self._delivered, *self._undelivered.pop(self._delivered))
+            self._delivered += 1
+
+    def _deliver_the_rest(self) -> None:
+        """After an interrupt some rows are still ending, and the sink hears no more of them."""
+        with self._lock:
+            self._is_over = True
+            for position in sorted(self._undelivered):
+                self._sink.put(position, *self._undelivered.pop(position))
+
+    def _report(self, *, finished: bool = False) -> None:
+        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        if self._run.context.row is None:
+            usage = self.ledger.report()
+            details = (
+                self.failed and f"{self.failed:,} failed",
+                usage.replayed and f"{usage.replayed:,} reused",
+                usage.cost and dollars(usage.cost),
+            )
+            detail = ", ".join(filter(None, details))  # type: ignore[arg-type]
+            self._run.cell.emit(Progress(self._label, self.done, self.count, "rows", detail, finished))

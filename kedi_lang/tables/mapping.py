@@ -1,0 +1,160 @@
+"""`.map` in this process."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from kedi_lang.calls.throttle import Throttle
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.events import CallRecord, Caution
+from kedi_lang.runtime import latest
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
+from kedi_lang.tables.errors import BatchError, RowNotRun, blank_batch_error, is_empty_cell
+from kedi_lang.tables.inputs import Rows
+from kedi_lang.tables.job import Collected, Job, RowSource
+from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.outputs import as_list, as_table, check_room_for_errors
+from kedi_lang.tables.storing import Part, Storing
+from kedi_lang.tables.survey import SCALARS, Survey
+from kedi_lang.tables.trial import ROWS_THAT_MAY_FAIL_ALIKE
+
+_DONE_ROWS = "The rows that are done are in kedi.last_map"
+_RESUMES = f"{_DONE_ROWS}, and running again pays only for the others."
+_STARTS_OVER = f"{_DONE_ROWS}. Running again pays for every row, because KEDI_STORE is off."
+_GOES_FURTHER = "It also goes past the rows that have failed before."
+_NOT_AFRESH = (
+    "resume=False did not ask again, because the cassette has these answers. Use its refresh mode: "
+    '%kedi cassette PATH --refresh, or cassette_mode="refresh".'
+)
+
+
+def map_rows(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+    run = Run.within_current(function.session)
+    return run.perform(map_here, run, Rows(function, source, constants), options)
+
+
+def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None) -> Any:
+    if options.errors == "keep" and rows.library:
+        check_room_for_errors(rows.caller.function.__signature__.return_annotation)
+    mapping, is_nested = TableJob(run, rows, options, part), run.context.row is not None
+    try:
+        mapping.perform()
+    finally:
+        result = _assembled(rows, mapping.collected, options)
+        if not is_nested and part is None:
+            latest.last_map = result
+    stopped_by = mapping.job.stopped_by
+    if stopped_by is not None and stopped_by.is_runaway and is_nested:
+        # As it is, so that each job that it passes on its way out stops too.
+        raise stopped_by
+    if stopped_by is not None or (mapping.collected.errors and options.errors == "raise"):
+        raise mapping.error(result)
+    return result
+
+
+class TableJob:
+    """A job that calls one function for rows that are all at hand, with the answer store."""
+
+    def __init__(
+        self, run: Run, rows: Rows, options: MapOptions, part: Part | None = None, sample: list[Any] | None = None
+    ) -> None:
+        """With `sample`, only those rows are run, and the job never counts as finished."""
+        self._run, self._options, self._is_sample, caller = run, options, sample is not None, rows.caller
+        self._source: RowSource = rows if sample is None else sample
+        if run.context.row is None or run.context.throttle is None:
+            # A `.map` inside a row shares the limits of the outer one, which would otherwise be multiplied.
+            throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm)
+            run.context = run.context._replace(throttle=throttle)
+        self._survey = Survey([caller.function, *caller.constants.values()], run.session)
+        self._survey.refuse_outdated_types(caller.function)
+        prefix = key_prefix(run) + (f"{part.number}." if part and part.number else "")
+        self.keys = RowKeys(rows, prefix)
+        self.storing = Storing(
+            run, caller, self.keys, self._survey.digest, resume=options.resume, part=part, may_repeat=sample is None
+        )
+        self._keys_run = self.keys if sample is None else RowKeys(sample, prefix)
+        # A sorted or joined table often starts with gaps, which cost nothing and foretell nothing.
+        self._has_whole_row = any(all(cell is not None for cell in row) for row in self._source)
+        self.collected = Collected(len(self._keys_run))
+        if not options.resume:
+            run.context = run.context.told(self._warn_if_replayed)
+        self.job = Job(
+            run,
+            caller,
+            self._source,
+            self._keys_run,
+            self.collected,
+            label=caller.function.__name__,
+            allotment=self.storing.allotment,
+            excuses=self._excuses,
+        )
+
+    def perform(self) -> None:
+        job, is_interrupted = self.job, True
+        try:
+            job.perform(self._options.concurrency, in_fibers=self._waits_for_models_alone())
+            failed = self.collected.errors.items()
+            own = {
+                self._keys_run[at]: error.cause_name for at, error in failed if not isinstance(error, SharedCallError)
+            }
+            unwritten = self.storing.end(own, is_stopped=job.stopped_by is not None or self._is_sample)
+            job.stopped_by, is_interrupted = job.stopped_by or unwritten, False
+        finally:
+            self.storing.close(waits=not is_interrupted)
+
+    def error(self, partial: Any) -> BatchError:
+        job, errors = self.job, self.collected.errors
+        position, cause = (None, job.stopped_by) if job.stopped_by else next(iter(errors.items()))
+        advice, is_shared = _RESUMES if self.storing.is_kept else _STARTS_OVER, isinstance(cause, SharedCallError)
+        if job.stopped_by is None:
+            summary = f"{len(errors):,} of {job.count:,} rows failed. The first, at position {position}"
+        elif is_shared:
+            summary = f"stopped with {job.done - job.failed:,} of {job.count:,} rows done"
+        else:
+            summary = f"stopped, because the first {ROWS_THAT_MAY_FAIL_ALIKE} rows failed alike"
+            advice += f" {_GOES_FURTHER}" * (self.storing.answers is not None)
+        message = f"{summary}: {cause.cause_name}: {cause.message}"
+        error = blank_batch_error(type(cause) if is_shared else None, message)
+        vars(error).update(vars(cause))
+        error.message = message
+        # The failure of a `.map` inside a row has the advice already.
+        error.hint = f"{(cause.hint or '').partition(_DONE_ROWS)[0].rstrip()} {advice}".lstrip()
+        error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
+        error.partial, error.errors, error.untried = partial, errors, self.collected.untried()
+        return error
+
+    def _waits_for_models_alone(self) -> bool:
+        """Such rows need no threads. The check is worth its time for a table, but not for each of its rows."""
+        survey, session = self._survey, self._run.session
+        if self._run.context.row is not None or not (survey.is_plain and survey.asks_a_model):
+            return False
+        return all(SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain for row in self._source)
+
+    def _excuses(self, key: str, error: KediExecutionError) -> bool:
+        return self._has_whole_row if is_empty_cell(error) else self.storing.has_failed_before(key, error)
+
+    def _warn_if_replayed(self, call: CallRecord) -> None:
+        choice = self._run.configured().cassette_choice()
+        if call.provenance == "cassette" and choice is not None and choice.mode != "refresh":
+            self._run.cell.emit(Caution(_NOT_AFRESH))
+
+
+def key_prefix(run: Run) -> str:
+    """What the keys of a job start with, if it runs within a row or a tool."""
+    return f"{run.samples.row}/" if run.samples.row else ""
+
+
+def _assembled(rows: Rows, collected: Collected, options: MapOptions) -> Any:
+    function, errors = rows.caller.function, None
+    if options.errors == "keep":
+        not_run = RowNotRun("the job stopped before this row", hint="Run the job again.")
+        errors = dict.fromkeys(collected.untried(), not_run) | collected.errors
+    if rows.library is None:
+        return as_list(collected.results, errors)
+    returns = function.__signature__.return_annotation
+    return as_table(rows.library, rows.source, function.__name__, returns, collected.results, errors)

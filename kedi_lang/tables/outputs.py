@@ -1,0 +1,142 @@
+"""Puts the rows' results into the kind of container that the rows came in."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import typing
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from enum import Enum
+from importlib import import_module
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+from kedi_lang.model.errors import KediExecutionError, KediValueExecutionError
+from kedi_lang.runtime.types.checks import TypeCheck
+
+ERROR_COLUMN = "error"
+
+_PANDAS_DTYPES = {str: "string", int: "Int64", float: "Float64", bool: "boolean"}
+_POLARS_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", date: "Date"}
+_INT64 = range(-(2**63), 2**63)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _Column(NamedTuple):
+    values: list[Any]
+    scalar: Any
+    """The one plain type that every value has, if there is one."""
+
+
+def check_room_for_errors(returns: Any) -> None:
+    if ERROR_COLUMN in getattr(_core(returns), "model_fields", ()):
+        raise KediValueExecutionError(
+            f'errors="keep" adds a column named {ERROR_COLUMN}, and the result has such a field',
+            hint="Rename the field.",
+        )
+
+
+def as_list(results: list[Any], errors: Mapping[int, KediExecutionError] | None) -> list[Any]:
+    return [errors.get(position, result) for position, result in enumerate(results)] if errors else list(results)
+
+
+def as_table(
+    library: str,
+    like: Any,
+    name: str,
+    returns: Any,
+    results: Sequence[Any],
+    errors: Mapping[int, KediExecutionError] | None,
+) -> Any:
+    """A Series, or a frame for records or with `errors`. It has the index of `like`."""
+    declared = _core(returns)
+    if declared is Any:
+        kinds = {type(result) for result in results} - {NoneType}
+        declared = kinds.pop() if len(kinds) == 1 else Any
+    is_record = hasattr(declared, "model_fields") and all(isinstance(one, declared | None) for one in results)
+    if is_record:
+        columns = {
+            field: _column([None if one is None else getattr(one, field) for one in results], info.annotation)
+            for field, info in declared.model_fields.items()
+        }
+    else:
+        columns = {name: _column(list(results), declared)}
+    if errors is not None:
+        texts = {position: f"{error.cause_name}: {error.message}" for position, error in errors.items()}
+        if ERROR_COLUMN in columns:
+            # A function's own name, or a field of a record that no annotation announced.
+            columns[f"{ERROR_COLUMN}_"] = columns.pop(ERROR_COLUMN)
+        columns[ERROR_COLUMN] = _column([texts.get(position) for position in range(len(results))], str)
+    frame = _pandas_frame(columns, like.index) if library == "pandas" else _polars_frame(columns)
+    return frame if is_record or errors is not None else frame[name]
+
+
+def _core(annotation: Any) -> Any:
+    """The type without its metadata and its `| None`; for a `Literal`, the type of its choices."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _core(arguments[0])
+    if origin is Literal or origin in (typing.Union, UnionType):
+        kinds = {type(one) if origin is Literal else _core(one) for one in arguments} - {NoneType}
+        return kinds.pop() if len(kinds) == 1 else object
+    return Any if annotation is inspect.Signature.empty or isinstance(annotation, str) else annotation
+
+
+def _column(values: list[Any], annotation: Any) -> _Column:
+    scalar = _core(annotation)
+    if scalar not in (*_POLARS_DTYPES, datetime):
+        return _Column(values, None)
+    # A query's annotation is not enforced, and no cast may change a value that was paid for.
+    check = TypeCheck(scalar)
+    fits = all(one is None or not (check.fault_in(one) or _is_beyond_arrow(one)) for one in values)
+    return _Column(values, scalar if fits else None)
+
+
+def _is_beyond_arrow(value: object) -> bool:
+    return value not in _INT64 if type(value) is int else isinstance(value, str) and bool(_SURROGATE.search(value))
+
+
+def _pandas_frame(columns: Mapping[str, _Column], index: Any) -> Any:
+    pandas = import_module("pandas")
+    series = {
+        name: pandas.Series(column.values, dtype=_PANDAS_DTYPES.get(column.scalar, object))
+        for name, column in columns.items()
+    }
+    # The index goes on last, because aligning on one with duplicates would fail.
+    return pandas.DataFrame(series).set_axis(index)
+
+
+def _polars_frame(columns: Mapping[str, _Column]) -> Any:
+    polars = import_module("polars")
+
+    def series(name: str, column: _Column) -> Any:
+        if column.scalar in _POLARS_DTYPES:
+            return polars.Series(
+                name, column.values, dtype=getattr(polars, _POLARS_DTYPES[column.scalar]), strict=False
+            )
+        values = [_nested(value) for value in column.values]
+        with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+            # Polars goes by the first list that it sees, and silently cuts the others' numbers and keys to fit.
+            if _holds((inferred := polars.Series(name, values)).to_list(), values):
+                return inferred
+        return polars.Series(name, column.values, dtype=polars.Object)
+
+    return polars.DataFrame([series(name, column) for name, column in columns.items()])
+
+
+def _holds(stored: Any, value: Any) -> bool:
+    """Whether nothing of `value` was lost on its way into a column."""
+    if isinstance(value, Mapping):
+        return isinstance(stored, Mapping) and all(key in stored and _holds(stored[key], value[key]) for key in value)
+    if isinstance(stored, list):
+        return len(stored) == len(value) and all(map(_holds, stored, value))
+    return bool(stored == (value.value if isinstance(value, Enum) else value) or (stored != stored and value != value))
+
+
+def _nested(value: Any) -> Any:
+    """Records as dicts and sets as lists, which Polars has types for."""
+    if isinstance(value, list | set):
+        return [_nested(item) for item in (sorted(value, key=repr) if isinstance(value, set) else value)]
+    return {name: _nested(item) for name, item in value} if hasattr(type(value), "model_fields") else value

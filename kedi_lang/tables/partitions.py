@@ -1,0 +1,138 @@
+"""`.map` over Dask collections. Dask schedules; each partition is an ordinary `.map` with a share of the limits."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib import import_module
+from typing import Any
+
+from kedi_lang.agents.selection import settle
+from kedi_lang.agents.state import NO_DIRECTIVES
+from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.context import Context
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
+from kedi_lang.tables.inputs import Caller, Rows, length_of, spread
+from kedi_lang.tables.mapping import map_here
+from kedi_lang.tables.outputs import as_table, check_room_for_errors
+from kedi_lang.tables.storing import Part, new_attempt
+
+
+@dataclass(frozen=True)
+class PartitionTask:
+    payload: bytes
+    """The function and all that is in force for it, as they were when `.map` was called."""
+    options: MapOptions
+    budgets: tuple[RunBudget, ...]
+    partitions: int
+    attempt: str
+    """The same each time that one lazy result is computed."""
+
+    def __call__(self, partition: Any, number: int) -> Any:
+        function, constants, configuration, agent, overrides = pickle.loads(self.payload)
+        run = Run(function.session)
+        budgets = tuple(Budget(self._budget_share(limits, number)) for limits in self.budgets)
+        run.context = Context(agent, overrides=overrides, budgets=budgets, configuration=configuration)
+        run.work_unwatched()
+        options = replace(
+            self.options,
+            concurrency=max(self._share(self.options.concurrency, number), 1),
+            rpm=self.options.rpm and self.options.rpm / self.partitions,
+            tpm=self.options.tpm and self.options.tpm / self.partitions,
+        )
+        return run.perform(
+            map_here, run, Rows(function, partition, constants), options, Part(number, self.partitions, self.attempt)
+        )
+
+    def _share(self, whole: int, number: int) -> int:
+        return whole // self.partitions + (number < whole % self.partitions)
+
+    def _budget_share(self, limits: RunBudget, number: int) -> RunBudget:
+        shares = {
+            name: limit / self.partitions if name == "cost_limit" else self._share(limit, number)
+            for name, limit in asdict(limits).items()
+            if limit is not None
+        }
+        return RunBudget(**shares)
+
+
+def is_lazy(source: object) -> bool:
+    return hasattr(source, "__dask_graph__")
+
+
+def caller_for(function: Mappable, source: Any, constants: Mapping[str, Any]) -> Caller:
+    return Caller.of(function, list(source.columns) if getattr(source, "ndim", 1) == 2 else None, constants)
+
+
+def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+    caller_for(function, source, constants)
+    run = Run.within_current(function.session)
+    task = run.perform(_task, run, function, constants, options, source.npartitions)
+    if _is_bag(source):
+        delayed = import_module("dask").delayed
+        parts = [delayed(task.__call__, pure=False)(part, number) for number, part in enumerate(source.to_delayed())]
+        return import_module("dask.bag").from_delayed(parts)
+    returns, keeps_errors = function.__signature__.return_annotation, options.errors == "keep"
+    if keeps_errors:
+        check_room_for_errors(returns)
+    meta = as_table("pandas", source._meta, function.__name__, returns, [], {} if keeps_errors else None)
+    return source.map_partitions(_map_partition, task, meta=meta)
+
+
+def sampled(source: Any, sample: int, names: Sequence[str]) -> tuple[Any, int, list[int]]:
+    """Evenly spaced rows, the number of all rows, and the length of all that each parameter in `names` gets."""
+    dask, parts = import_module("dask"), source.to_delayed()
+    # Counted first, because a filter may have left any partition empty.
+    counts, *lengths = zip(*dask.compute(*(dask.delayed(_measured)(part, tuple(names)) for part in parts)), strict=True)
+    chosen, start = spread(sum(counts), sample), 0
+    picks: list[Any] = []
+    for part, count in zip(parts, counts, strict=True):
+        positions = [position - start for position in chosen if start <= position < start + count]
+        # The first gives even an empty sample its columns.
+        if positions or not picks:
+            picks.append(dask.delayed(_pick)(part, positions))
+        start += count
+    picks = list(dask.compute(*picks))
+    joined = [row for pick in picks for row in pick] if _is_bag(source) else import_module("pandas").concat(picks)
+    return joined, sum(counts), list(map(sum, lengths))
+
+
+def _task(
+    run: Run, function: Mappable, constants: Mapping[str, Any], options: MapOptions, partitions: int
+) -> PartitionTask:
+    here, cassette = run.configured(), run.configured().cassette_choice()
+    there = Configuration(
+        agent=settle(here.agent, NO_DIRECTIVES),
+        parallel=here.parallel,
+        loop_iteration_limit=here.loop_iteration_limit,
+        cassette=cassette.path if cassette else False,
+        cassette_mode=cassette.mode if cassette else None,
+        subagents=here.subagents,
+    )
+    budgets = tuple(budget.remaining() for budget in here.budgets + run.context.budgets)
+    payload = function.jobs.pickled((function, constants, there, run.context.agent, run.context.overrides))
+    return PartitionTask(payload, options, budgets, partitions, new_attempt())
+
+
+def _map_partition(partition: Any, task: PartitionTask, partition_info: Mapping[str, Any] | None = None) -> Any:
+    return task(partition, partition_info["number"] if partition_info else 0)
+
+
+def _is_bag(source: Any) -> bool:
+    return type(source).__module__.startswith("dask.bag")
+
+
+def _pick(partition: Any, positions: list[int]) -> Any:
+    if hasattr(partition, "iloc"):
+        return partition.iloc[positions]
+    items = list(partition)
+    return [items[position] for position in positions]
+
+
+def _measured(partition: Any, names: Sequence[str]) -> tuple[int, ...]:
+    columns = [partition[name] for name in names] if getattr(partition, "ndim", 1) == 2 else [list(partition)]
+    return len(columns[0]), *(sum(map(length_of, column)) for column in columns)
