@@ -90,6 +90,26 @@ class Layout:
         if self.line:
             yield from self._dedent(self.line, self._levels[0].indent)
 
+    def tokens_anywhere(self, line: Line) -> Iterator[Token]:
+        """The tokens of the next line, even if it is misplaced or a line above was broken. For highlighting."""
+        if self._opened:
+            self._levels.append(self._opened)
+            self._opened = None
+        while (header := self._levels[-1].header) and line.indent <= header.indent:
+            self._levels.pop()
+        match line.kind:
+            case Kind.ITEM:
+                level = self._levels[-1]
+                return iter(()) if level.holds is Holds.STATEMENTS else self._content(line, level)
+            case Kind.DIRECTIVE:
+                spec = DIRECTIVES.get(line.name)
+                self._opened = self._body_of(line, spec) if spec else None
+                return heads.directive_tokens(line, spec) if spec else iter(())
+            case Kind.PROMPT | Kind.ROW | Kind.BARE:
+                return self._open_template(line)
+            case _:
+                return heads.statement_tokens(line)
+
     def _comment(self, line: Line) -> Iterator[Token]:
         if line.fault:
             raise line.fault

@@ -178,4 +178,6 @@ class _TextLexer:
             name, where = brief(text[at + 1 : after_name]), "a call argument" if self.calls else self.rules.what
             hint = f"Ask for it in a >> template, write <{name}> to read a value, or \\[ for a plain bracket."
             raise Fault(line.span(at, end), f"the capture [{name}] cannot stand in {where}", hint)
-        return (yield from symbols(line, at, end, one_bracket=True))
+        yield from symbols(line, at, end, one_bracket=True)
+        # A stray ) ends the symbols early. Going on from there would search the rest of the line at every later [.
+        return end
