@@ -27,7 +27,7 @@ def _settings(session: Session) -> Iterator[tuple[str, str]]:
     configuration = session.configuration()
     state = settle(configuration.agent, session.agent)
     assert state.backend
-    is_embedded = kind_of(state.backend) == FRAMEWORK and state.backend.instance is None
+    is_embedded = state.backend.kind == FRAMEWORK and state.backend.instance is None
     yield "backend", state.backend.name
     yield "model", state.model or (f"{EMBEDDED_MODEL} (embedded)" if is_embedded else "the backend's own")
     yield "effort", state.effort or ""

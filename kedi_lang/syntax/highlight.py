@@ -11,7 +11,7 @@ from pygments.lexer import Lexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace, _TokenType
 
-from kedi_lang.source import Source, Span
+from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.faults import Fault
 from kedi_lang.syntax.landmarks import STRING
 from kedi_lang.syntax.layout import Layout
