@@ -35,6 +35,19 @@ def with_kedi(adapter: str, result: str = "<mood>") -> Work:
     return partial(mood_of.map, concurrency=IN_FLIGHT)
 
 
+def with_query() -> Work:
+    import kedi
+
+    @kedi.query(adapter="direct", model="openai-chat:gpt-4o-mini")
+    def mood_of(text: str) -> str:
+        """kedi
+        >> <text> is [mood: Literal["good", "bad"]].
+        = <mood>
+        """
+
+    return partial(mood_of.map, concurrency=IN_FLIGHT)
+
+
 def in_flight(call: Callable[[str], Awaitable[Any]], loop: asyncio.AbstractEventLoop | None = None) -> Work:
     async def call_all(texts: list[str]) -> list[Any]:
         slots = asyncio.Semaphore(IN_FLIGHT)
@@ -115,6 +128,7 @@ def with_dspy() -> Work:
 
 CLIENTS: dict[str, Callable[[], Work]] = {
     "direct": partial(with_kedi, "direct"),
+    "query": with_query,
     "threads": partial(with_kedi, "direct", "`helper(mood)`"),
     "pydantic": partial(with_kedi, "pydantic"),
     "aiohttp": with_aiohttp,

@@ -29,5 +29,5 @@ def median_figures(
 
 def report(work: str, ours: float, peer: float, unit: str, *, at_most: float | None) -> None:
     ratio = ours / peer
-    verdict = "no target" if at_most is None else f"at most {at_most:g}x: {'met' if ratio <= at_most else 'MISSED'}"
+    verdict = "no target" if at_most is None else f"at most {at_most:.3g}x: {'met' if ratio <= at_most else 'MISSED'}"
     print(f"{work:<58} {ours:>9.4g} / {peer:<9.4g} {unit:<3} {ratio:>7.3g}x  ({verdict})", flush=True)

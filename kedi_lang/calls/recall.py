@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -80,7 +79,7 @@ class _SeatedCall:
 
     async def paid_for(self, ask: Ask) -> Answer:
         seat, context, cassette, store = self._seat, self._context, self._cassette, self._store
-        question, record, began = seat.question, context.channel.call, time.monotonic()
+        question, record = seat.question, context.channel.call
         recorded_failure = None if cassette is None else await cassette.failure(seat)
         if cassette is not None and cassette.mode == "replay" and recorded_failure is not None:
             record.provenance = "cassette"
@@ -110,7 +109,7 @@ class _SeatedCall:
             if store is not None:
                 # The embedded model's weights may have been downloaded by this very call.
                 seat = seat._replace(server=store.server_of(question))
-                await store.keep(seat, kept, self._replaced, time.monotonic() - began)
+                await store.keep(seat, kept, self._replaced)
         return answer
 
     def _validated(self, kept: Kept) -> Answer | None:

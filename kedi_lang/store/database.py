@@ -44,6 +44,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE finished_parts (
             attempt TEXT, part INTEGER, saved_at INTEGER NOT NULL, PRIMARY KEY (attempt, part)
         ) WITHOUT ROWID""",
+        "CREATE TABLE pending_logs (name TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID",
     ),
 )
 """The statements that lead to version 1, 2 and so on. A released one never changes."""

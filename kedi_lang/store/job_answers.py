@@ -10,17 +10,18 @@ from itertools import compress
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from kedi_lang.model.identity import call_id, described, form_of, portable_name
+from kedi_lang.model.identity import form_of, portable_name
 from kedi_lang.model.question import Question, Server
 from kedi_lang.store import records
 from kedi_lang.store.database import transaction
 from kedi_lang.store.errors import StoreError
+from kedi_lang.store.lookups import Lookups
+from kedi_lang.store.pending import PendingLog
 from kedi_lang.store.records import StoredAnswer
 from kedi_lang.store.shelf import Kept, Seat
 from kedi_lang.store.worker import IN_HAND, Batches, StoreWorker
 
-# An answer waits this share of the time that its call took, so that one commit serves several.
-_PATIENCE, _MOST_PATIENCE = 0.02, 0.05
+_SECONDS_TO_COMMIT = 0.25
 _IN_HAND = " This process keeps the answers in hand, so running again in it does not pay for them twice."
 
 
@@ -33,6 +34,7 @@ class JobFacts:
     """Different each time. The parts of a Dask job share it."""
     program: str
     """A digest of the code and values that make the rows' questions."""
+    rows: int
     is_afresh: bool = False
     """Stored answers are replaced, not used."""
     part: int | None = None
@@ -49,10 +51,11 @@ class _Change(NamedTuple):
     """The seat's own record is last."""
     removed: list[int]
     claimed: int | None
+    logged_up_to: int | None = None
 
 
 class JobAnswers:
-    """A `Shelf`, used on the background loop. A seat gets an answer only once that is committed."""
+    """A `Shelf`, used on the background loop. A seat gets an answer only once a killed process would not lose it."""
 
     def __init__(
         self,
@@ -73,8 +76,10 @@ class JobAnswers:
         """How many of the job's answers another row paid for."""
         self.skipped_tools: Counter[bool] = Counter()
         """The tool calls that were not made again, by whether their question can change things."""
-        self._has_answers_by_call_id: bool | None = None
-        self._lookups, self._changes = Batches(worker, self._look_up), Batches(worker, self._commit)
+        self._log: PendingLog | None = None
+        self._openings: Batches[None, None] = Batches(worker, self._open_log)
+        self._changes = Batches(worker, self._commit)
+        self._lookups = Lookups(worker, facts.key, facts.attempt, facts.rows)
 
     def note(self, seat: Seat) -> None:
         """Called for each call of the job."""
@@ -86,16 +91,15 @@ class JobAnswers:
 
     async def prepare_to_keep(self) -> None:
         """Raises unless an answer can be kept."""
-        if self._has_answers_by_call_id is None:
-            await self._lookups.add("")
+        if self._log is None:
+            await self._openings.ask(None)
         if self.failure is not None:
             raise StoreError(self.failure.message, hint=self.failure.hint)
 
     async def answers(self, seat: Seat) -> Sequence[Kept]:
+        if not (found := await self._lookups.find(seat)):
+            return ()
         server, pass_number = seat.server.id, self._pass_of(seat)
-        found = await self._lookups.add(seat.question_id)
-        if self._has_answers_by_call_id:
-            found = [*found, *await self._lookups.add(call_id(described(seat.question), seat.row, seat.sample))]
         copies: defaultdict[str, list[StoredAnswer]] = defaultdict(list)
         answers = []
         for one in found:
@@ -108,7 +112,7 @@ class JobAnswers:
             return answers
         return [kept for kept in answers if not self._is_another_parts(copies[kept.mark][0])]
 
-    async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None, waited: float = 0.0) -> Kept | None:
+    async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept | None:
         """If the store fails, the seat still gets its answer, and the job stops."""
         own, address = self._record(seat, kept), kept.address if isinstance(kept.address, _Address) else None
         self.recipes.add(own.recipe)
@@ -121,11 +125,15 @@ class JobAnswers:
             if is_own and address.record.state == "lasting" and claimed is None:
                 return kept
             written = self._on_reuse(own, address, is_own)
-        removed = _ids_of(replacing)
+        change = _Change(written, _ids_of(replacing), claimed)
+        # A claim may be refused, and the record of a tool loop needs its id in order to be replaced.
+        if claimed is None and "reply" in kept.content:
+            logged = self._log.append(own, change.removed) if self._log and address is None else None
+            if logged is not None or address is not None:
+                self._changes.tell(change._replace(logged_up_to=logged), _SECONDS_TO_COMMIT)
+                return kept
         try:
-            own_id = await self._changes.add(
-                _Change(written, removed, claimed), min(waited * _PATIENCE, _MOST_PATIENCE)
-            )
+            own_id = await self._changes.ask(change)
         except StoreError:
             return kept
         own = written[-1]._replace(id=own_id)
@@ -135,10 +143,27 @@ class JobAnswers:
             else kept._replace(address=_Address(own, [*(address.copies if address else ()), own]))
         )
 
-    def close(self) -> None:
-        """From any thread. What has arrived is still written."""
+    def flush(self) -> None:
+        """From any thread. Later lookups and tasks find what has arrived."""
         self._changes.send()
+
+    def close(self) -> None:
+        """From any thread."""
+        self.flush()
+        if self._log is not None:
+            self.worker.submit(self._close_log)
         self.worker.rest()
+
+    def _open_log(self, waiting: list[None]) -> list[None]:
+        self._log = self._log or self.worker.do(lambda _: PendingLog(self.worker.path))
+        return waiting
+
+    def _close_log(self, connection: Connection) -> None:
+        assert self._log is not None
+        self._log.close()
+        self._changes.drain()
+        if self.failure is None:
+            self._log.delete(connection)
 
     def _pass_of(self, seat: Seat) -> int:
         return self.earlier_passes[_hash_of(seat)] if self.earlier_passes else 0
@@ -173,16 +198,6 @@ class JobAnswers:
             return [own._replace(id=record.id)]
         return [own._replace(id=record.id, row=record.row, sample=record.sample), own] if not record.server else [own]
 
-    def _look_up(self, questions: list[str]) -> list[list[StoredAnswer]]:
-        if self._has_answers_by_call_id is None:
-            self._has_answers_by_call_id = self.worker.do(records.has_answers_by_call_id)
-        found: dict[str, list[StoredAnswer]] = {question: [] for question in questions}
-        for one in self.worker.do(
-            lambda connection: records.find(connection, found, self.facts.key, self.facts.attempt)
-        ):
-            found[one.question].append(one)
-        return [found[question] for question in questions]
-
     def _commit(self, changes: list[_Change]) -> list[int | None]:
         try:
             return self.worker.do(lambda connection: self._apply(connection, changes))
@@ -196,6 +211,9 @@ class JobAnswers:
         with transaction(connection):
             won = [one.claimed is None or records.claim(connection, one.claimed, attempt, part) for one in changes]
             records.remove(connection, [removed for change in changes for removed in change.removed])
+            # After a failure, the log still holds answers that the store lacks.
+            if self._log and not self.failure and (logged := max(one.logged_up_to or 0 for one in changes)):
+                self._log.note_committed(connection, logged)
             ids = iter(records.write(connection, [one for change in compress(changes, won) for one in change.written]))
         return [
             [next(ids) for _ in change.written][-1] if is_won else None

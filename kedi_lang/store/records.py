@@ -53,14 +53,24 @@ _FIND = f"""
 _WRITE = f"""
     INSERT OR REPLACE INTO answers ({", ".join(_COLUMNS)}, saved_at)
     SELECT {", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(_COLUMNS)))}, ? FROM json_each(?)"""
-_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def find(connection: Connection, questions: Iterable[str], job: str, attempt: str) -> list[StoredAnswer]:
     """Those that the job may use, oldest first."""
-    given = {"questions": _as_json(list(questions)), "job": job, "attempt": attempt}
+    given = {"questions": as_json(list(questions)), "job": job, "attempt": attempt}
     ((found,),) = connection.execute(_FIND, given)
     return list(map(StoredAnswer._make, sorted(json.loads(found))))
+
+
+def questions_of_form(connection: Connection, form: str, most: int) -> list[str] | None:
+    """`None` if there are more answers than `most`."""
+    ((found,),) = connection.execute(
+        """SELECT json_group_array(question) FROM (
+        SELECT question FROM answers WHERE question BETWEEN ?1 AND ?1 || 'g' LIMIT ?2 + 1)""",
+        (form, most),
+    )
+    return questions if len(questions := json.loads(found)) <= most else None
 
 
 def write(connection: Connection, answers: Sequence[StoredAnswer]) -> list[int]:
@@ -68,14 +78,14 @@ def write(connection: Connection, answers: Sequence[StoredAnswer]) -> list[int]:
     known, new = [one for one in answers if one.id is not None], [one for one in answers if one.id is None]
     last = 0
     for group in filter(None, (known, new)):
-        last = connection.execute(_WRITE, (int(time.time()), _as_json(group))).lastrowid or 0
+        last = connection.execute(_WRITE, (int(time.time()), as_json(group))).lastrowid or 0
     new_ids = iter(range(last - len(new) + 1, last + 1))
     return [one.id or next(new_ids) for one in answers]
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
     if ids:
-        connection.execute("DELETE FROM answers WHERE id IN (SELECT value FROM json_each(?))", (_as_json(ids),))
+        connection.execute("DELETE FROM answers WHERE id IN (SELECT value FROM json_each(?))", (as_json(ids),))
 
 
 def claim(connection: Connection, answer_id: int, attempt: str, part: int) -> bool:
@@ -112,7 +122,7 @@ def answers_by_row(connection: Connection, recipes: Collection[str], job: str) -
         f"""SELECT DISTINCT row, question, sample FROM answers
         WHERE recipe IN (SELECT value FROM json_each(:recipes)) AND pass = 0 AND {_USABLE}
         AND json_type(content, '$.reply') IS NOT NULL""",
-        {"recipes": _as_json(list(recipes)), "job": job, "attempt": None},
+        {"recipes": as_json(list(recipes)), "job": job, "attempt": None},
     )
     return Counter(row for row, _, _ in found)
 
@@ -126,9 +136,9 @@ def note_failed_rows(connection: Connection, procedure: str, causes: Mapping[str
     with transaction(connection):
         connection.execute(
             "DELETE FROM failed_rows WHERE procedure = ? AND row IN (SELECT value FROM json_each(?))",
-            (procedure, _as_json(list(mended))),
+            (procedure, as_json(list(mended))),
         )
         connection.execute(
             "REPLACE INTO failed_rows SELECT ?, key, value, ? FROM json_each(?)",
-            (procedure, int(time.time()), _as_json(causes)),
+            (procedure, int(time.time()), as_json(causes)),
         )

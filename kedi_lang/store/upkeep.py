@@ -11,6 +11,7 @@ from sqlite3 import Connection
 
 from kedi_lang.model.events import Report
 from kedi_lang.store.database import reporting, store_path, transaction
+from kedi_lang.store.pending import recover
 from kedi_lang.store.worker import open_store
 from kedi_lang.system.home import kedi_home
 
@@ -33,6 +34,7 @@ def upkeep(parser: ArgumentParser, given: Namespace) -> Report:
     with reporting(path), closing(open_store(path)) as connection:
         if given.action is None:
             return _contents(connection, path)
+        recover(connection, path, seconds_still=0)
         before = _count(connection)
         with transaction(connection):
             for table in ("answers", "failed_rows", "finished_parts"):

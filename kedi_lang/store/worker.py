@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from typing import Any, Generic, TypeVar
 from kedi_lang.store import records
 from kedi_lang.store.database import connect, reporting, transaction
 from kedi_lang.store.journals import take_over_journals
+from kedi_lang.store.pending import recover
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -35,6 +37,7 @@ def open_store(path: Path) -> Connection:
             with transaction(connection):
                 records.write(connection, rescued)
             rescued = []
+        recover(connection, path)
         take_over_journals(connection)
     except BaseException:
         IN_HAND.extend(rescued)
@@ -113,27 +116,32 @@ class Batches(Generic[Item, T]):
     def __init__(self, worker: StoreWorker, work: Callable[[list[Item]], list[T]]) -> None:
         """`work` runs on the worker's thread, and gives one result for each item."""
         self._worker, self._work = worker, work
-        self._waiting: deque[tuple[Item, asyncio.Future[T]]] = deque()
-        self._is_due = False
+        self._waiting: deque[tuple[Item, asyncio.Future[T] | None]] = deque()
+        self._due_at = math.inf
 
-    def add(self, item: Item, patience: float = 0.0) -> asyncio.Future[T]:
-        """The item may wait `patience` seconds for others. It is worked on even if its task is cancelled."""
-        loop = asyncio.get_running_loop()
-        self._waiting.append((item, result := loop.create_future()))
-        if not self._is_due:
-            self._is_due = True
-            loop.call_later(patience, self.send)
+    def ask(self, item: Item) -> asyncio.Future[T]:
+        """The item is worked on even if its task is cancelled."""
+        self._add(item, result := asyncio.get_running_loop().create_future(), 0.0)
         return result
+
+    def tell(self, item: Item, within_seconds: float) -> None:
+        self._add(item, None, within_seconds)
 
     def send(self) -> None:
         """From any thread."""
+        self._due_at = math.inf
         if self._waiting:
-            self._worker.post(self._drain)
-        else:
-            self._is_due = False
+            self._worker.post(self.drain)
 
-    def _drain(self) -> None:
-        self._is_due = False
+    def _add(self, item: Item, result: asyncio.Future[T] | None, within_seconds: float) -> None:
+        self._waiting.append((item, result))
+        loop = asyncio.get_running_loop()
+        if (due_at := loop.time() + within_seconds) < self._due_at:
+            self._due_at = due_at
+            loop.call_at(due_at, self.send)
+
+    def drain(self) -> None:
+        """On the worker's thread."""
         if not (taken := [self._waiting.popleft() for _ in range(len(self._waiting))]):
             return
         waiters = [waiter for _, waiter in taken]
@@ -143,13 +151,13 @@ class Batches(Generic[Item, T]):
         except Exception as error:
             outcome = error
         # A loop that has closed has cancelled its tasks.
-        with suppress(RuntimeError):
-            waiters[0].get_loop().call_soon_threadsafe(_deliver, waiters, outcome)
+        with suppress(RuntimeError, StopIteration):
+            next(filter(None, waiters)).get_loop().call_soon_threadsafe(_deliver, waiters, outcome)
 
 
-def _deliver(waiters: list[asyncio.Future[Any]], outcome: list[Any] | Exception) -> None:
+def _deliver(waiters: list[asyncio.Future[Any] | None], outcome: list[Any] | Exception) -> None:
     for position, waiter in enumerate(waiters):
-        if waiter.done():
+        if waiter is None or waiter.done():
             continue
         if isinstance(outcome, Exception):
             waiter.set_exception(outcome)

@@ -105,7 +105,7 @@ class TableJob:
             unwritten = self.storing.end(own, is_stopped=job.stopped_by is not None or self._is_sample)
             job.stopped_by, is_interrupted = job.stopped_by or unwritten, False
         finally:
-            self.storing.close(waits=not is_interrupted)
+            self.storing.close(is_interrupted=is_interrupted)
 
     def error(self, partial: Any) -> BatchError:
         job, errors = self.job, self.collected.errors

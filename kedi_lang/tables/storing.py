@@ -24,6 +24,8 @@ from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.survey import Survey
 
+_SECONDS_AFTER_AN_INTERRUPT = 0.2
+
 
 class Part(NamedTuple):
     """One partition of a Dask job."""
@@ -59,6 +61,7 @@ class Storing:
         self.allotment = Allotment((lambda row: True) if part and choice else keys.has)
         if run.context.store is not None:
             self.allotment = run.samples.allotment
+            run.context.store.flush()
             if self._counts_passes and (repeats := run.samples.repeats[self._same_job]):
                 keys.prefix += f"pass {repeats}/"
         elif (path := store_path()) is not None and (choice is None or choice.mode != "replay"):
@@ -67,6 +70,7 @@ class Storing:
                 digest(f"{function.__name__} {constants} {keys.in_any_order()}"),
                 part.attempt if part else new_attempt(),
                 program,
+                len(keys),
                 is_afresh=not resume or (choice is not None and choice.mode == "refresh"),
                 part=part.number if part else None,
             )
@@ -91,6 +95,12 @@ class Storing:
             if is_finished and self._counts_passes:
                 self._run.samples.repeats[self._same_job] += 1
             return None
+        answers.flush()
+        if failures or answers.worker.is_open:
+            self._run.cell.wait(written := answers.worker.submit(partial(self._write_end, failures, is_stopped)))
+            # Failed rows are noted for the next job's sake alone.
+            if is_finished and answers.has_open_answers and isinstance(error := written.exception(), StoreError):
+                answers.failure = answers.failure or error
         is_finished &= answers.failure is None
         if is_finished and self._counts_passes:
             self._run.cell.passes.finish(
@@ -99,23 +109,17 @@ class Storing:
         if skipped := answers.skipped_tools.total():
             text = f"Skipped {skipped:,} tool call{'s' * (skipped != 1)} that an earlier run of these rows had made."
             self._run.cell.emit(Notice(text, is_warning=answers.skipped_tools[True] > 0))
-        if answers.failure is None and (failures or answers.worker.is_open):
-            self._run.cell.wait(written := answers.worker.submit(partial(self._write_end, failures, is_stopped)))
-            # Failed rows are noted for the next job's sake alone.
-            if is_finished and isinstance(error := written.exception(), StoreError) and answers.has_open_answers:
-                return error
         return answers.failure
 
-    def close(self, *, waits: bool) -> None:
+    def close(self, *, is_interrupted: bool) -> None:
         if self.answers is not None:
             self.answers.close()
-            if waits:
-                self.answers.worker.join()
+            self.answers.worker.join(_SECONDS_AFTER_AN_INTERRUPT if is_interrupted else None)
 
     def _write_end(self, failures: dict[str, str], is_stopped: bool, connection: Connection) -> None:
         assert self.answers is not None
         facts, part = self.answers.facts, self._part
-        if not (failures or is_stopped) and (self.answers.has_open_answers or part):
+        if not (failures or is_stopped or self.answers.failure) and (self.answers.has_open_answers or part):
             records.finish(connection, facts.attempt, facts.part, part.of if part else 1)
         known = () if is_stopped else records.failed_rows(connection, facts.procedure)
         if (mended := [key for key in known if self._keys.has(key) and key not in failures]) or failures:
