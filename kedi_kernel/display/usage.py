@@ -21,8 +21,6 @@ class CellUsage:
     models: set[str] = field(default_factory=set)
     answered: int = 0
     replayed: int = 0
-    reused: int = 0
-    """The part of `replayed` that the answer store gave."""
     failed: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -32,6 +30,8 @@ class CellUsage:
     warnings: list[str] = field(default_factory=list)
     failed_after_reply: int = 0
     """The failed calls that were paid for. A cassette records them, so a replay counts the same."""
+    reused: int = 0
+    """The part of `replayed` that the answer store gave."""
 
     def add(self, call: CallRecord) -> None:
         self.began, self.ended = min(self.began, call.reached_at), max(self.ended, call.finished_at or 0.0)

@@ -14,7 +14,7 @@ from kedi_lang.system.home import kedi_home
 # "Kedi" in ASCII. It keeps Kedi from adding its tables to somebody else's database.
 _APPLICATION_ID = 0x4B656469
 _SECONDS_TO_WAIT = 60
-_ELSEWHERE = "set KEDI_STORE to another file, or to off."
+_ELSEWHERE = "set KEDI_STORE to another file (a copy keeps the answers) or to off."
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -91,7 +91,7 @@ def reporting(path: Path) -> Iterator[None]:
         cause, name = getattr(error, "strerror", None) or error, getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             raise _unusable(path, f"is damaged ({cause})", "Restore it or move it away") from None
-        advice = "Wait for the process that holds it" if name == "SQLITE_BUSY" else "Make room or fix the folder"
+        advice = "Wait for the process that holds it" if name == "SQLITE_BUSY" else "Make room, or fix the folder"
         raise _unusable(path, f"cannot be written ({cause})", advice) from None
 
 

@@ -222,7 +222,7 @@ class JobAnswers:
 
 
 def _hash_of(seat: Seat) -> int:
-    return hash((seat.question_id, seat.server.id))
+    return hash((seat.question_id, seat.server.id, seat.question.backend.name))
 
 
 def _ids_of(kept: Kept | None) -> list[int]:

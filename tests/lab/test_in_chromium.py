@@ -205,8 +205,9 @@ def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):
     paid = CellUsage({"a", "b"}, 1200, 200, 3, 41200, 370, 0.000084, 0, 75.4, [MARKUP])
     replayed = CellUsage({"a"}, 1, 1, began=0, ended=0.01)
     unpriced = CellUsage({"a"}, 2, 0, 0, 7, 1, None, 0, 1.5)
+    reused = CellUsage({"a"}, 100, 100, began=0, ended=0.01, reused=99)
     later = {"kedi": unpriced.metadata()["kedi"] | {"version": 2}}
-    shown = [(usage.bundle(), usage.metadata()) for usage in (paid, replayed, unpriced)]
+    shown = [(usage.bundle(), usage.metadata()) for usage in (paid, replayed, reused, unpriced)]
     shown += [(unpriced.bundle(), later), (unpriced.bundle(), {})]
     outputs = [new_output("display_data", data, metadata=metadata) for data, metadata in shown]
     lab.open_notebook("usage.ipynb", "kedi", [new_code_cell(outputs=outputs)])
@@ -215,6 +216,7 @@ def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):
         [
             "a, b · 1,200 calls · 200 replayed · 3 failed · 41,200 tokens in, 370 out · $0.000084 · 75 s",
             "a · 1 call · replayed · 0.01 s",
+            "a · 100 calls · 1 replayed · 99 reused · 0.01 s",
             "a · 2 calls · 7 tokens in, 1 out · 1.50 s",
             "a · 2 calls",
             "a · 2 calls",

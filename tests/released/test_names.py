@@ -1,5 +1,7 @@
 """Pickles and users' imports name a class or function by where it was defined, so that place must keep answering."""
 
+import subprocess
+import sys
 from pkgutil import resolve_name
 
 import pytest
@@ -12,3 +14,15 @@ NAMES = sorted({line for release in RELEASES for line in (release / "names.txt")
 @pytest.mark.parametrize(("public", "home"), [line.split() for line in NAMES])
 def test_a_public_name_is_still_found_at_its_released_home(public, home):
     assert resolve_name(public) is resolve_name(home)
+
+
+MODULES = {
+    line.split()[0] for release in RELEASES for line in (release / "modules.txt").read_text("utf-8").splitlines()
+}
+
+
+def test_every_released_module_can_still_be_found():
+    """In a process of its own, since finding a module imports the SDK that its package needs."""
+    program = "import sys, importlib.util as u; print([name for name in sys.argv[1:] if u.find_spec(name) is None])"
+    done = subprocess.run([sys.executable, "-c", program, *MODULES], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "")

@@ -8,7 +8,13 @@ const VERSION = 1;
 const RANK_ABOVE_HTML = 40;
 const COUNTS = ["calls", "replayed", "failed", "input_tokens", "output_tokens", "seconds"] as const;
 
-type Usage = Record<(typeof COUNTS)[number], number> & { models: string[]; cost: number | null; warnings: string[] };
+type Usage = Record<(typeof COUNTS)[number], number> & {
+  models: string[];
+  cost: number | null;
+  warnings: string[];
+  /** The part of `replayed` that the answer store gave. Older notebooks lack it. */
+  reused?: unknown;
+};
 
 /** Metadata may be of a later version, or have been stripped or edited since the run. */
 function isUsage(value: unknown): value is Usage {
@@ -29,11 +35,15 @@ function dollars(cost: number): string {
   return cost < 0.000001 ? "under $0.000001" : `$${number(cost, 2, cost < 0.1 ? 6 : 2)}`;
 }
 
-function summary({ models, calls, replayed, failed, input_tokens, output_tokens, cost, seconds }: Usage): string {
+function summary(usage: Usage): string {
+  const { models, calls, failed, input_tokens, output_tokens, cost, seconds } = usage;
+  const reused = typeof usage.reused === "number" ? usage.reused : 0;
+  const replayed = usage.replayed - reused;
   const parts = [
     models.join(", "),
     `${number(calls)} ${calls === 1 ? "call" : "calls"}`,
     replayed && (replayed === calls ? "replayed" : `${number(replayed)} replayed`),
+    reused && `${number(reused)} reused`,
     failed && `${number(failed)} failed`,
     input_tokens + output_tokens && `${number(input_tokens)} tokens in, ${number(output_tokens)} out`,
     cost && dollars(cost),
