@@ -21,7 +21,18 @@ from tests.support.kernels import Kernel
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-RUN = ["language", "models", "cassettes", "tables", "python-api", "agents", "packages", "testing", "command-line"]
+RUN = [
+    "language",
+    "models",
+    "cassettes",
+    "tables",
+    "store",
+    "python-api",
+    "agents",
+    "packages",
+    "testing",
+    "command-line",
+]
 
 FENCE = re.compile(r"^(`{3,})(\w*)\n(.*?)^\1\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\S+\.kedi)\n")

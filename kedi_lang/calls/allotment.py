@@ -37,6 +37,8 @@ class Allotment:
                 answers += await shelf.answers(seat)
             if not answers:
                 return None
+            if len(answers) == 1 and answers[0].belongs_to(seat) and not self._taken:
+                return answers[0]
             # Another seat may have got here during the wait.
             shares = self._shares.get(key) or self._share_out(seat, answers)
             if len(answers) >= _ANSWERS_WORTH_REMEMBERING:

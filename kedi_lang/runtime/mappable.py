@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
@@ -41,7 +40,7 @@ class Workings(NamedTuple):
     """No name that it reads is missing or still to come, and it does nothing that `flow` does not show."""
 
 
-class Mappable(ABC):
+class Mappable:
     __name__: str
     __signature__: inspect.Signature
     """With its annotations resolved, where they can be."""
@@ -53,8 +52,9 @@ class Mappable(ABC):
         """One call, as a row makes it. An `async def` query overrides this."""
         return self(*arguments, **keywords)  # type: ignore[operator]
 
-    @abstractmethod
-    def workings(self) -> Workings: ...
+    def workings(self) -> Workings:
+        # Not an abstract class, for which `isinstance` is several times slower.
+        raise NotImplementedError
 
     def using(
         self,

@@ -127,7 +127,7 @@ class Procedure(Mappable):
     def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         # Filled in here, because going through __init__ is a tenth of a short call.
         scope = _new_scope(CallScope)
-        depth, context, started = run.depth, run.context, run.tasks.started
+        depth, context, tasks = run.depth, run.context, run.tasks
         scope.parent, scope.row, scope.pending = self.closure, context.row, NOTHING
         scope.checks, scope.returns = self._as_parameters, self.returns
         if keywords or len(arguments) != len(self._parameters):
@@ -142,7 +142,7 @@ class Procedure(Mappable):
             _make_room(depth)
         if self._result_classes and self.definition.flow.asks_a_model:
             refuse_outdated(self.__name__, self._result_classes, self.workings().values)
-        run.depth, mark = depth + 1, len(started)
+        run.depth, mark = depth + 1, len(tasks.started)
         if not (self.agent is context.agent is self.overrides is NO_DIRECTIVES):
             run.context = context.called(self.agent, self.overrides)
         try:
@@ -153,7 +153,7 @@ class Procedure(Mappable):
             raise run.tasks.unwind(mark, error) from None
         finally:
             run.depth, run.context = depth, context
-        if len(started) > mark:
+        if len(tasks.started) > mark:
             run.tasks.join(mark)
         return result
 

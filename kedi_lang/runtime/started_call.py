@@ -78,7 +78,7 @@ class StartedCall:
         self._cell.emit(CallStarted(self.record))
         self._unfinished.append(context.ticket)
         self._errand = loop.start(self._carry_out(context, conversation, previous), self._note_end)
-        self._tasks.started.append(self)
+        self._tasks.add(self)
 
     def wait(self) -> Answer:
         if (failure := self.failure()) is not None:

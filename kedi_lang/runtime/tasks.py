@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Protocol
 
 _log = logging.getLogger("kedi")
@@ -22,17 +23,18 @@ class Started(Protocol):
 
 
 class TaskGroup:
-    """Each call of a procedure from Python makes one, so only what that reads is set in `__init__`."""
+    """Each call of a procedure from Python makes one, and mostly starts nothing, so there is no `__init__`."""
 
+    started: Sequence[Started | Exception] = ()
+    """Calls not yet joined, in source order, among the failures that a map stage has put off."""
+    stopped: BaseException | None = None
+    """Why no further call may start: an interrupt, or a failure that every call would share."""
     calls_reached = 0
     _parent: TaskGroup | None = None
     _children: set[TaskGroup] | None = None
 
-    def __init__(self) -> None:
-        self.started: list[Started | Exception] = []
-        """Calls not yet joined, in source order, among the failures that a map stage has put off."""
-        self.stopped: BaseException | None = None
-        """Why no further call may start: an interrupt, or a failure that every call would share."""
+    def add(self, entry: Started | Exception) -> None:
+        vars(self).setdefault("started", []).append(entry)
 
     def child(self) -> TaskGroup:
         """A group that is cancelled with this one, until it is detached."""
@@ -55,7 +57,7 @@ class TaskGroup:
         except BaseException:
             self._abandon(mark)
             raise
-        del self.started[mark:]
+        self._forget(mark)
         if found.count(None) == len(found):
             return
         failures = list({id(failure): failure for failure in found if failure is not None}.values())
@@ -71,7 +73,7 @@ class TaskGroup:
             self._abandon(mark)
             return error
         if isinstance(error, Exception):
-            self.started.append(error)
+            self.add(error)
         try:
             self.join(mark)
         except Exception as first:
@@ -89,11 +91,15 @@ class TaskGroup:
     def calls(self, mark: int = 0) -> list[Started]:
         return [entry for entry in self.started[mark:] if not isinstance(entry, Exception)]
 
+    def _forget(self, mark: int) -> None:
+        if isinstance(self.started, list):
+            del self.started[mark:]
+
     def _abandon(self, mark: int) -> None:
         # Latest first, so that a slot freed by a running call is not taken by a queued one.
         for call in reversed(self.calls(mark)):
             call.cancel(RunCancelled())
-        del self.started[mark:]
+        self._forget(mark)
 
 
 def _log_others(failures: list[BaseException]) -> None:

@@ -114,17 +114,17 @@ class JobAnswers:
 
     async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept | None:
         """If the store fails, the seat still gets its answer, and the job stops."""
-        own, address = self._record(seat, kept), kept.address if isinstance(kept.address, _Address) else None
-        self.recipes.add(own.recipe)
-        self.has_open_answers |= own.state == "open"
-        written, claimed = [own], None
+        address, claimed = kept.address if isinstance(kept.address, _Address) else None, None
         if address is not None:
             self.recipes.add(address.record.recipe)
             self.borrowed += address.copies[0].row != seat.row
-            is_own, claimed = kept.belongs_to(seat), None if own.part is None else address.copies[0].id
-            if is_own and address.record.state == "lasting" and claimed is None:
+            claimed = None if self.facts.part is None else address.copies[0].id
+            if address.record.state == "lasting" and claimed is None and kept.belongs_to(seat):
                 return kept
-            written = self._on_reuse(own, address, is_own)
+        own = self._record(seat, kept)
+        self.recipes.add(own.recipe)
+        self.has_open_answers |= own.state == "open"
+        written = [own] if address is None else self._on_reuse(own, address, kept.belongs_to(seat))
         change = _Change(written, _ids_of(replacing), claimed)
         # A claim may be refused, and the record of a tool loop needs its id in order to be replaced.
         if claimed is None and "reply" in kept.content:

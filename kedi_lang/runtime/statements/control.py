@@ -113,7 +113,7 @@ def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
             except Exception as error:
                 if getattr(error, "is_runaway", False):
                     raise
-                run.tasks.started.append(error)
+                run.tasks.add(error)
     finally:
         run.context = context
 

@@ -62,7 +62,7 @@ def compile_task(statement: nodes.Task, origin: Origin) -> Step:
         quota.limit = state.max_agents or MOST_AGENTS
         delegator = Delegator(run, place, state, start_call, team.by_id, quota)
         child = delegator.start(statement.child.text, prompt(scope, run), captures.schema(checks) if checks else None)
-        run.tasks.started.append(handle := TaskHandle(child, place, run.depth, has_captures=bool(checks)))
+        run.tasks.add(handle := TaskHandle(child, place, run.depth, has_captures=bool(checks)))
         scope.declare(statement.name.text, handle)
         return ONWARD
 
