@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kedi import errors
+from kedi_kernel import plain_shell as _plain_shell  # noqa: F401 - so that a cell's rerun is no new pass
 from kedi_lang.agents.approvals import ApprovalDecision, ApprovalPolicy, ApprovalRequest
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.skills import SkillsSettings

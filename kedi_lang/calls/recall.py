@@ -12,7 +12,6 @@ from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, Share
 from kedi_lang.model.events import Caution
 from kedi_lang.model.identity import question_id
 from kedi_lang.model.question import Answer, Message, Question, Server
-from kedi_lang.model.usage import Usage
 from kedi_lang.store.errors import CassetteError
 from kedi_lang.store.shelf import Kept, Seat, Shelf
 
@@ -33,7 +32,7 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
         return await ask(question, context)
     asked, server = question_id(question), _ANY_SERVER if context.store is None else context.store.server_of(question)
     # A cassette counts each backend's calls apart.
-    counted = asked if context.cassette is None else (asked, question.backend.name)
+    counted = asked if context.cassette is None else f"{asked} {question.backend.name}"
     sample = await ticket.samples.number(ticket, question.text, counted)
     call = _SeatedCall(Seat(question, asked, ticket.samples.row, sample, server), context, ticket)
     return await call.recalled() or await call.paid_for(ask)
@@ -41,18 +40,25 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
 
 class _SeatedCall:
     def __init__(self, seat: Seat, context: CallContext, ticket: Ticket) -> None:
-        self._seat, self._context, self._allotment = seat, context, ticket.samples.allotment
+        self._seat, self._context, self._samples, self._allotment = (
+            seat,
+            context,
+            ticket.samples,
+            ticket.samples.allotment,
+        )
         self._cassette, self._store = context.cassette, context.store
         self._replaced: Kept | None = None
         """What the seat had, if that will not do."""
         self._begun: Kept | None = None
         """The tool turns that need not be made again."""
+        self._is_superseded = False
+        """The user has asked for another answer than `_replaced`, so a failure must not bring that one back."""
         if self._store is not None:
             self._store.note(seat)
 
     async def recalled(self) -> Answer | None:
         seat, cassette, store = self._seat, self._cassette, self._store
-        is_afresh = store is not None and store.facts.is_afresh
+        is_afresh = self._samples.is_afresh
         if cassette is not None:
             if (kept := await cassette.original(seat)) is not None:
                 return self._validated(kept)
@@ -61,7 +67,10 @@ class _SeatedCall:
                 if kept is not None and cassette.holds(seat, kept):
                     return self._validated(kept)
         if is_afresh and store is not None:
-            self._replaced = await self._allotment.answer_for(seat, [store], may_borrow=False)
+            self._is_superseded = True
+            self._replaced = kept = await self._allotment.answer_for(seat, [store])
+            if kept is not None and store.facts.part is not None and store.is_from_this_attempt(kept):
+                return self._validated(kept)
         if is_afresh or (cassette is not None and cassette.mode != "auto"):
             return None
         shelves: list[Shelf] = [shelf for shelf in (cassette, store) if shelf is not None]
@@ -71,7 +80,10 @@ class _SeatedCall:
                     self._allotment.lose(seat, shelves, kept)
                     continue
                 kept = taken
-                store.note_skipped_tools(seat, kept)
+                if "tool_turns" in kept.content:
+                    store.note_skipped_tools(seat, kept)
+                    # Or the tools' next calls would be given the answers of those that are skipped.
+                    self._samples.for_tools().count_on_from(kept.content.get("tool_samples", {}))
             if (answer := self._validated(kept)) is not None and cassette is not None:
                 await cassette.keep(seat, kept, None)
             return answer
@@ -100,8 +112,10 @@ class _SeatedCall:
                 raise recorded_failure from None
             if cassette is not None:
                 await cassette.keep_failure(seat, error, record.usage)
+            if store is not None and self._is_superseded and not isinstance(error, SharedCallError):
+                store.forget(self._replaced)
             raise
-        kept = Kept.of(seat, answer.turns[:-1], answer.text, self._whole_usage())
+        kept = self._kept(answer.turns[:-1], answer.text)
         try:
             if cassette is not None:
                 await cassette.keep(seat, kept, self._replaced)
@@ -128,13 +142,16 @@ class _SeatedCall:
 
     async def _keep_turns(self, turns: Sequence[Message]) -> None:
         assert self._store is not None
-        kept = Kept.of(self._seat, turns, None, self._whole_usage())
-        self._replaced = await self._store.keep(self._seat, kept, self._replaced)
+        self._is_superseded = False
+        self._replaced = await self._store.keep(self._seat, self._kept(turns, None), self._replaced)
         await self._store.prepare_to_keep()
 
-    def _whole_usage(self) -> Usage:
+    def _kept(self, tool_turns: Sequence[Message], reply: str | None) -> Kept:
         usage = self._context.channel.call.usage
-        return usage + self._begun.usage if self._begun else usage
+        kept = Kept.of(self._seat, tool_turns, reply, usage + self._begun.usage if self._begun else usage)
+        if tool_turns and (counts := self._samples.for_tools().counts()):
+            kept.content["tool_samples"] = counts
+        return kept
 
 
 def _is_out_of_reach(error: ModelCallError) -> bool:

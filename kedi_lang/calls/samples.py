@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cached_property
 from typing import TypeAlias
@@ -20,9 +20,11 @@ Sketch: TypeAlias = Sequence[str | Hole | None]
 class Samples:
     """Numbers the identical calls of one cell, run or row in source order, so that thirty samples stay thirty."""
 
-    def __init__(self, row: str = "", allotment: Allotment | None = None) -> None:
+    def __init__(self, row: str = "", allotment: Allotment | None = None, is_afresh: bool = False) -> None:
         self.row, self.allotment = row, allotment or Allotment()
-        self._counts: dict[Hashable, int] = {}
+        self.is_afresh = is_afresh
+        """Stored answers are to be replaced, not used."""
+        self._counts: dict[str, int] = {}
         self._unnumbered: dict[Ticket, None] = {}
         self._for_tools: Samples | None = None
         self._lock = threading.Lock()
@@ -35,8 +37,16 @@ class Samples:
     def for_tools(self) -> Samples:
         """Calls made by tools count apart: a replay runs no tool, and must still give the others the same numbers."""
         with self._lock:
-            self._for_tools = self._for_tools or Samples(f"{self.row}/tools", self.allotment)
+            self._for_tools = self._for_tools or Samples(f"{self.row}/tools", self.allotment, self.is_afresh)
             return self._for_tools
+
+    def counts(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._counts)
+
+    def count_on_from(self, counts: Mapping[str, int]) -> None:
+        with self._lock:
+            self._counts |= {asked: max(count, self._counts.get(asked, 0)) for asked, count in counts.items()}
 
     def reserve(self, sketch: Sketch) -> Ticket:
         """Called as the statement is reached."""
@@ -45,7 +55,7 @@ class Samples:
             self._unnumbered[ticket] = None
         return ticket
 
-    async def number(self, ticket: Ticket, text: str, asked: Hashable) -> int:
+    async def number(self, ticket: Ticket, text: str, asked: str) -> int:
         """Waits only for the earlier calls whose prompts are still open and could turn out to be `text`."""
         while True:
             with self._lock:

@@ -75,7 +75,7 @@ class Cassette:
     async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept:
         if "reply" in kept.content and not self.holds(seat, kept):
             is_copy = kept.mark != mark_of(seat.row, seat.sample, kept.content["reply"])
-            await self._append(seat, ({"copy_of": kept.mark} if is_copy else {}) | kept.content, replacing)
+            await self._append(seat, ({"copy_of": kept.mark} if is_copy else {}) | content_of(kept.content), replacing)
         return kept
 
     async def keep_failure(self, seat: Seat, error: ModelCallError, usage: Usage) -> None:

@@ -44,6 +44,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE finished_parts (
             attempt TEXT, part INTEGER, saved_at INTEGER NOT NULL, PRIMARY KEY (attempt, part)
         ) WITHOUT ROWID""",
+        """CREATE TABLE claims (
+            attempt TEXT, answer TEXT, part INTEGER NOT NULL, saved_at INTEGER NOT NULL, PRIMARY KEY (attempt, answer)
+        ) WITHOUT ROWID""",
         "CREATE TABLE pending_logs (name TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID",
     ),
 )

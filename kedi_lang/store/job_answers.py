@@ -5,8 +5,8 @@ from __future__ import annotations
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -35,8 +35,6 @@ class JobFacts:
     program: str
     """A digest of the code and values that make the rows' questions."""
     rows: int
-    is_afresh: bool = False
-    """Stored answers are replaced, not used."""
     part: int | None = None
 
 
@@ -50,7 +48,6 @@ class _Change(NamedTuple):
     written: list[StoredAnswer]
     """The seat's own record is last."""
     removed: list[int]
-    claimed: int | None
     logged_up_to: int | None = None
 
 
@@ -77,6 +74,7 @@ class JobAnswers:
         self.skipped_tools: Counter[bool] = Counter()
         """The tool calls that were not made again, by whether their question can change things."""
         self._log: PendingLog | None = None
+        self._wants_log = False
         self._openings: Batches[None, None] = Batches(worker, self._open_log)
         self._changes = Batches(worker, self._commit)
         self._lookups = Lookups(worker, facts.key, facts.attempt, facts.rows)
@@ -86,12 +84,13 @@ class JobAnswers:
         self.asked.append(_hash_of(seat))
 
     def note_skipped_tools(self, seat: Seat, kept: Kept) -> None:
-        if turns := kept.content.get("tool_turns"):
-            self.skipped_tools[seat.question.changes_things] += sum(turn["role"] == "tool" for turn in turns)
+        results = sum(turn["role"] == "tool" for turn in kept.content["tool_turns"])
+        self.skipped_tools[seat.question.changes_things] += results
 
     async def prepare_to_keep(self) -> None:
         """Raises unless an answer can be kept."""
         if self._log is None:
+            self._wants_log = True
             await self._openings.ask(None)
         if self.failure is not None:
             raise StoreError(self.failure.message, hint=self.failure.hint)
@@ -110,38 +109,41 @@ class JobAnswers:
                 )
         if self.facts.part is None:
             return answers
-        return [kept for kept in answers if not self._is_another_parts(copies[kept.mark][0])]
+        taken = {mark for mark, same in copies.items() if any(map(self._is_another_parts, same))}
+        return [kept for kept in answers if kept.mark not in taken]
 
     async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept | None:
         """If the store fails, the seat still gets its answer, and the job stops."""
-        address, claimed = kept.address if isinstance(kept.address, _Address) else None, None
-        if address is not None:
+        if (address := _address_of(kept)) is not None:
             self.recipes.add(address.record.recipe)
             self.borrowed += address.copies[0].row != seat.row
-            claimed = None if self.facts.part is None else address.copies[0].id
-            if address.record.state == "lasting" and claimed is None and kept.belongs_to(seat):
+            if address.record.state == "lasting" and self.facts.part is None and kept.belongs_to(seat):
                 return kept
         own = self._record(seat, kept)
         self.recipes.add(own.recipe)
         self.has_open_answers |= own.state == "open"
-        written = [own] if address is None else self._on_reuse(own, address, kept.belongs_to(seat))
-        change = _Change(written, _ids_of(replacing), claimed)
+        change = _on_payment(own, _address_of(replacing)) if address is None else _on_reuse(own, address)
         # A claim may be refused, and the record of a tool loop needs its id in order to be replaced.
-        if claimed is None and "reply" in kept.content:
-            logged = self._log.append(own, change.removed) if self._log and address is None else None
+        if "reply" in kept.content and (own.part is None or address is None):
+            may_log = address is None and len(change.written) == 1
+            logged = self._log.append(own, change.removed) if self._log and may_log else None
             if logged is not None or address is not None:
                 self._changes.tell(change._replace(logged_up_to=logged), _SECONDS_TO_COMMIT)
                 return kept
         try:
-            own_id = await self._changes.ask(change)
+            written = await self._changes.ask(change)
         except StoreError:
             return kept
-        own = written[-1]._replace(id=own_id)
-        return (
-            None
-            if own_id is None
-            else kept._replace(address=_Address(own, [*(address.copies if address else ()), own]))
-        )
+        copies = {one.id: one for one in (*(address.copies if address else ()), *written)}
+        return kept._replace(address=_Address(written[-1], list(copies.values()))) if written else None
+
+    def forget(self, kept: Kept | None) -> None:
+        if (address := _address_of(kept)) is not None:
+            self._changes.tell(_Change([], [one.id for one in address.copies if one.id]), _SECONDS_TO_COMMIT)
+
+    def is_from_this_attempt(self, kept: Kept) -> bool:
+        """As when a part of a Dask job is computed again."""
+        return (address := _address_of(kept)) is not None and address.record.attempt == self.facts.attempt
 
     def flush(self) -> None:
         """From any thread. Later lookups and tasks find what has arrived."""
@@ -150,20 +152,23 @@ class JobAnswers:
     def close(self) -> None:
         """From any thread."""
         self.flush()
-        if self._log is not None:
-            self.worker.submit(self._close_log)
+        if self._wants_log:
+            self._openings.send()
+            self.worker.post(self._close_log)
         self.worker.rest()
 
     def _open_log(self, waiting: list[None]) -> list[None]:
         self._log = self._log or self.worker.do(lambda _: PendingLog(self.worker.path))
         return waiting
 
-    def _close_log(self, connection: Connection) -> None:
-        assert self._log is not None
-        self._log.close()
-        self._changes.drain()
-        if self.failure is None:
-            self._log.delete(connection)
+    def _close_log(self) -> None:
+        if (log := self._log) is not None:
+            log.close()
+            self._changes.drain()
+            # One that stays is taken care of by a later job.
+            with suppress(StoreError):
+                if self.failure is None:
+                    self.worker.do(log.delete)
 
     def _pass_of(self, seat: Seat) -> int:
         return self.earlier_passes[_hash_of(seat)] if self.earlier_passes else 0
@@ -191,40 +196,50 @@ class JobAnswers:
             facts.part,
         )
 
-    def _on_reuse(self, own: StoredAnswer, address: _Address, is_own: bool) -> list[StoredAnswer]:
-        """A journal's answer gets its server. A record that another unfinished job holds is left to that job."""
-        record = address.record
-        if is_own and record.job in (None, own.job):
-            return [own._replace(id=record.id)]
-        return [own._replace(id=record.id, row=record.row, sample=record.sample), own] if not record.server else [own]
-
-    def _commit(self, changes: list[_Change]) -> list[int | None]:
+    def _commit(self, changes: list[_Change]) -> list[list[StoredAnswer]]:
         try:
             return self.worker.do(lambda connection: self._apply(connection, changes))
         except StoreError as error:
-            IN_HAND.extend(change.written[-1]._replace(id=None) for change in changes)
+            IN_HAND.extend(one._replace(id=None) for change in changes for one in change.written[-1:])
             self.failure = self.failure or StoreError(error.message, hint=f"{error.hint}{_IN_HAND}")
             raise
 
-    def _apply(self, connection: Connection, changes: list[_Change]) -> list[int | None]:
-        attempt, part = self.facts.attempt, self.facts.part or 0
+    def _apply(self, connection: Connection, changes: list[_Change]) -> list[list[StoredAnswer]]:
+        """Gives what each change wrote, with its ids."""
         with transaction(connection):
-            won = [one.claimed is None or records.claim(connection, one.claimed, attempt, part) for one in changes]
+            won = [
+                one.written if all(records.claim(connection, own) for own in one.written[-1:]) else []
+                for one in changes
+            ]
             records.remove(connection, [removed for change in changes for removed in change.removed])
             # After a failure, the log still holds answers that the store lacks.
             if self._log and not self.failure and (logged := max(one.logged_up_to or 0 for one in changes)):
                 self._log.note_committed(connection, logged)
-            ids = iter(records.write(connection, [one for change in compress(changes, won) for one in change.written]))
-        return [
-            [next(ids) for _ in change.written][-1] if is_won else None
-            for change, is_won in zip(changes, won, strict=True)
-        ]
+            ids = iter(records.write(connection, [one for written in won for one in written]))
+        return [[StoredAnswer(next(ids), *one[1:]) for one in written] for written in won]
+
+
+def _on_payment(own: StoredAnswer, replaced: _Address | None) -> _Change:
+    """Another unfinished job that holds what is replaced gets the new answer, or it would run the tools again."""
+    if replaced is None:
+        return _Change([own], [])
+    held = [one for one in replaced.copies if one.job not in (None, own.job)]
+    renewed = [one._replace(mark=own.mark, content=own.content) for one in held]
+    return _Change([*renewed, own], [one.id for one in replaced.copies if one.id and one not in held])
+
+
+def _on_reuse(own: StoredAnswer, address: _Address) -> _Change:
+    """A journal's answer gets its server. A record that another unfinished job holds is left to that job."""
+    record = address.record
+    if (record.row, record.sample) == (own.row, own.sample) and record.job in (None, own.job):
+        return _Change([own._replace(id=record.id)], [])
+    adopted = [] if record.server else [own._replace(id=record.id, row=record.row, sample=record.sample)]
+    return _Change([*adopted, own], [])
 
 
 def _hash_of(seat: Seat) -> int:
     return hash((seat.question_id, seat.server.id, seat.question.backend.name))
 
 
-def _ids_of(kept: Kept | None) -> list[int]:
-    address = kept and kept.address
-    return [one.id for one in address.copies if one.id] if isinstance(address, _Address) else []
+def _address_of(kept: Kept | None) -> _Address | None:
+    return kept.address if kept is not None and isinstance(kept.address, _Address) else None

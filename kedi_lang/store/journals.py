@@ -21,13 +21,17 @@ _ANSWERS_A_STATEMENT = 2000
 def take_over_journals(connection: Connection) -> None:
     """A journal goes only after its answers are committed, and doing one twice adds nothing."""
     for path in sorted((kedi_home() / "journals").glob("*.jsonl")):
-        # Another process may have been quicker.
-        with suppress(FileNotFoundError):
+        try:
             answers, damage = _read(path)
-            with transaction(connection):
-                for start in range(0, len(answers), _ANSWERS_A_STATEMENT):
-                    _add_new(connection, answers[start : start + _ANSWERS_A_STATEMENT])
-            _retire(path, damage)
+        except OSError as error:
+            # Another process may have been quicker.
+            if not isinstance(error, FileNotFoundError):
+                _log.warning("The journal %s cannot be read (%s), so its answers are not used", path, error.strerror)
+            continue
+        with transaction(connection):
+            for start in range(0, len(answers), _ANSWERS_A_STATEMENT):
+                _add_new(connection, answers[start : start + _ANSWERS_A_STATEMENT])
+        _retire(path, damage)
 
 
 def _read(path: Path) -> tuple[list[records.StoredAnswer], str | None]:

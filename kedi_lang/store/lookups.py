@@ -33,8 +33,8 @@ class Lookups:
         """Of every server and pass."""
         if (form := form_of(seat.question_id)) not in self._listed and len(self._listed) < _MOST_FORMS:
             await self._listings.ask(form)
-        # A job within a row may ask what an earlier one in that row has just stored.
-        may_be_stored = _may_hold(self._listed.get(form), seat.question_id) or "/" in seat.row
+        # An earlier job within the row, or a tool that outlived an interrupt, may have stored it since.
+        may_be_stored = _may_hold(self._listed.get(form), seat.question_id) or "/" in seat.row or seat.question.tools
         found = await self._searches.ask(seat.question_id) if may_be_stored else []
         if self._has_answers_by_call_id:
             return found + await self._searches.ask(call_id(described(seat.question), seat.row, seat.sample))

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import chain
+
+_cell_numbers: list[Callable[[], object]] = []
+
+
+def follow_cells(number: Callable[[], object]) -> None:
+    """For a host whose cells Kedi does not run: passes start over whenever `number` gives something new."""
+    _cell_numbers.append(number)
 
 
 class Passes:
@@ -14,9 +21,12 @@ class Passes:
     def __init__(self) -> None:
         # Flat, because most jobs are never repeated and a script keeps this to its end.
         self._finished: dict[Hashable, array[int]] = {}
+        self._cell: list[object] = []
 
     def earlier(self, job: Hashable, *, is_afresh: bool) -> Counter[int]:
         """The next pass for each question's hash. Jobs that ask afresh count alone, and so replace the first passes."""
+        if (cell := [number() for number in _cell_numbers]) != self._cell:
+            self._finished, self._cell = {}, cell
         afresh = Counter(self._finished.get((job, True), ()))
         return afresh if is_afresh else afresh | Counter(self._finished.get((job, False), ()))
 

@@ -88,10 +88,14 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
         connection.execute("DELETE FROM answers WHERE id IN (SELECT value FROM json_each(?))", (as_json(ids),))
 
 
-def claim(connection: Connection, answer_id: int, attempt: str, part: int) -> bool:
+def claim(connection: Connection, answer: StoredAnswer) -> bool:
     """Take an answer for one part of a job, unless another part has."""
-    statement = "UPDATE answers SET attempt = ?1, part = ?2 WHERE id = ?3 AND (attempt != ?1 OR part = ?2)"
-    return connection.execute(statement, (attempt, part, answer_id)).rowcount > 0
+    if answer.part is None:
+        return True
+    statement = """INSERT INTO claims VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (attempt, answer) DO UPDATE SET saved_at = ?4 WHERE part = ?3"""
+    given = answer.attempt, answer.question + answer.mark, answer.part, int(time.time())
+    return connection.execute(statement, given).rowcount > 0
 
 
 def has_answers_by_call_id(connection: Connection) -> bool:

@@ -37,7 +37,7 @@ def upkeep(parser: ArgumentParser, given: Namespace) -> Report:
         recover(connection, path, seconds_still=0)
         before = _count(connection)
         with transaction(connection):
-            for table in ("answers", "failed_rows", "finished_parts"):
+            for table in ("answers", "failed_rows", "finished_parts", "claims"):
                 newest = None if given.action == "clear" else time.time() - given.older_than
                 connection.execute(f"DELETE FROM {table} WHERE ?1 IS NULL OR saved_at <= ?1", (newest,))
         # Gives the space back, and leaves no deleted text in the file.

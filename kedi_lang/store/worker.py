@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from sqlite3 import Connection
+from sqlite3 import Connection, OperationalError
 from typing import Any, Generic, TypeVar
 
 from kedi_lang.store import records
@@ -54,6 +54,7 @@ class StoreWorker:
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._connection: Connection | None = None
+        self._lockout: OperationalError | None = None
         self._is_resting = False
         self._lock = threading.Lock()
 
@@ -86,8 +87,15 @@ class StoreWorker:
     def do(self, work: Callable[[Connection], T]) -> T:
         """On the worker's thread."""
         with reporting(self.path):
-            self._connection = self._connection or open_store(self.path)
-            return work(self._connection)
+            if self._lockout is not None:
+                raise self._lockout
+            try:
+                self._connection = self._connection or open_store(self.path)
+                return work(self._connection)
+            except OperationalError as error:
+                # Or each task that is waiting would wait its own minute.
+                self._lockout = error if error.sqlite_errorname == "SQLITE_BUSY" else None
+                raise
 
     def rest(self) -> None:
         self._is_resting = True

@@ -73,6 +73,7 @@ class Job:
         *,
         label: str,
         allotment: Allotment,
+        is_afresh: bool = False,
         excuses: Callable[[str, KediExecutionError], bool] | None = None,
     ) -> None:
         """With `excuses`, which is given a row's key and error, the job stops if all other rows fail alike."""
@@ -82,6 +83,7 @@ class Job:
         self.ledger = Ledger()
         self._run, self._work, self._source, self._keys, self._sink = run, work, source, keys, sink
         self._label, self._allotment, self._excuses = label, allotment, excuses
+        self._is_afresh = is_afresh or run.samples.is_afresh
         self._trial = Trial(self.count if excuses else 0)
         self._first_failure: tuple[int, KediExecutionError] | None = None
         self._rows, self._read, self._delivered, self._under_way = iter(source), 0, 0, 0
@@ -161,7 +163,7 @@ class Job:
     def _run_row(self, position: int, row: Any) -> None:
         run, samples, calls = (
             Run(self._run.session, self._run),
-            Samples(self._keys[position], self._allotment),
+            Samples(self._keys[position], self._allotment, self._is_afresh),
             list[CallRecord](),
         )
         context = run.context.told(calls.append) if self._trial.is_open else run.context

@@ -26,6 +26,10 @@ from kedi_lang.tables.trial import ROWS_THAT_MAY_FAIL_ALIKE
 _DONE_ROWS = "The rows that are done are in kedi.last_map"
 _RESUMES = f"{_DONE_ROWS}, and running again pays only for the others."
 _STARTS_OVER = f"{_DONE_ROWS}. Running again pays for every row, because KEDI_STORE is off."
+_HALF_AFRESH = (
+    f"{_DONE_ROWS}. With resume=False, running again pays for every row. Without it, the rows that were not tried "
+    "keep their earlier answers."
+)
 _GOES_FURTHER = "It also goes past the rows that have failed before."
 _NOT_AFRESH = (
     "resume=False did not ask again, because the cassette has these answers. Use its refresh mode: "
@@ -91,6 +95,7 @@ class TableJob:
             self.collected,
             label=caller.function.__name__,
             allotment=self.storing.allotment,
+            is_afresh=self.storing.is_afresh,
             excuses=self._excuses,
         )
 
@@ -110,7 +115,8 @@ class TableJob:
     def error(self, partial: Any) -> BatchError:
         job, errors = self.job, self.collected.errors
         position, cause = (None, job.stopped_by) if job.stopped_by else next(iter(errors.items()))
-        advice, is_shared = _RESUMES if self.storing.is_kept else _STARTS_OVER, isinstance(cause, SharedCallError)
+        advice = _STARTS_OVER if not self.storing.is_kept else _RESUMES if self._options.resume else _HALF_AFRESH
+        is_shared = isinstance(cause, SharedCallError)
         if job.stopped_by is None:
             summary = f"{len(errors):,} of {job.count:,} rows failed. The first, at position {position}"
         elif is_shared:

@@ -24,7 +24,7 @@ class Stock(NamedTuple):
 def kept_answers(run: Run, mapping: TableJob, calls: Sequence[CallRecord], *, is_whole: bool) -> Stock:
     """Counts those that were made as the sampled `calls` were. Unless `is_whole`, the table's rows are not known."""
     answers, choice, by_row = mapping.storing.answers, run.configured().cassette_choice(), Counter[str]()
-    if answers is not None and answers.recipes and not answers.facts.is_afresh:
+    if answers is not None and answers.recipes and not mapping.storing.is_afresh:
         read = partial(records.answers_by_row, recipes=answers.recipes, job=answers.facts.key)
         run.cell.wait(found := answers.worker.submit(read))
         by_row = found.result()

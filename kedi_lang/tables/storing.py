@@ -56,6 +56,7 @@ class Storing:
         self._counts_passes = may_repeat and choice is None and part is None
         self._failed_before: Future[dict[str, str]] | None = None
         self.answers: JobAnswers | None = None
+        self.is_afresh = not resume or (choice is not None and choice.mode == "refresh")
         self.is_kept = bool(choice or run.context.store or store_path())
         # A partition cannot know the others' rows, and only the store can settle their claims.
         self.allotment = Allotment((lambda row: True) if part and choice else keys.has)
@@ -71,7 +72,6 @@ class Storing:
                 part.attempt if part else new_attempt(),
                 program,
                 len(keys),
-                is_afresh=not resume or (choice is not None and choice.mode == "refresh"),
                 part=part.number if part else None,
             )
             earlier = (
@@ -108,6 +108,7 @@ class Storing:
             )
         if skipped := answers.skipped_tools.total():
             text = f"Skipped {skipped:,} tool call{'s' * (skipped != 1)} that an earlier run of these rows had made."
+            text += " To make them again, use resume=False."
             self._run.cell.emit(Notice(text, is_warning=answers.skipped_tools[True] > 0))
         return answers.failure
 

@@ -102,6 +102,18 @@ def test_a_store_that_cannot_be_used_is_named_and_left_alone_before_any_call(map
     assert fault in caught.value.message and store.read_bytes() == before and paid(provider) == ["a"]
 
 
+def test_a_locked_store_is_waited_for_once(mapped, store, monkeypatch):
+    mapped(["a"])
+    waits, connect = [], sqlite3.connect
+    monkeypatch.setattr(database, "_SECONDS_TO_WAIT", 0.01)
+    with closing(connect(store, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(sqlite3, "connect", lambda *given, **named: waits.append(1) or connect(*given, **named))
+        with pytest.raises(StoreError, match="Wait for the process that holds it"):
+            mapped(list("abc"))
+    assert len(waits) == 1
+
+
 def test_a_home_that_cannot_be_written_fails_before_any_call(mapped, session, provider, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("KEDI_HOME", str(tmp_path / "file" / "home"))
@@ -146,7 +158,9 @@ def test_a_journals_answers_go_to_the_first_server_that_uses_them(mapped, store,
 def test_a_damaged_journal_gives_its_other_answers_and_is_kept(mapped, store, caplog):
     journal = write_journal(store.parent, ["a"])
     journal.write_bytes(damaged := b"<<<<<<< HEAD\n" + journal.read_bytes())
+    journal.with_name("folder.jsonl").mkdir()
     assert mapped(["a"]) == ["olda"] and "Line 1 of the journal" in caplog.text
+    assert "folder.jsonl cannot be read" in caplog.text
     assert journal.with_suffix(".damaged").read_bytes() == damaged
 
 

@@ -109,6 +109,21 @@ def test_resume_false_replaces_the_stored_answers(say, provider):
     assert not set(old) & set(cell(say.map)(["a"] * 4))
 
 
+def test_resume_false_replaces_what_a_row_would_borrow_and_a_failure_brings_nothing_old_back(mapped, provider):
+    mapped(["a", "b"])
+    mend = refusing(provider, "b")
+    with pytest.raises(kedi.BatchError, match="With resume=False, running again pays for every row") as caught:
+        mapped(pd.DataFrame({"text": ["a", "b"], "extra": 1}), resume=False)
+    mend()
+    paid(provider)
+    assert mapped(["a", "b"])[0] == caught.value.partial[0] and paid(provider) == ["b"]
+
+
+def test_resume_false_holds_for_a_job_inside_a_row(session, say):
+    outer = cell(session.execute("@outer(text):\n  = `say.map([text], resume=False)[0]`\n= `outer`").map)
+    assert outer(["a"]) != outer(["a"])
+
+
 @pytest.fixture
 def warm(say):
     return cell(say.using(settings={"temperature": 0.7}).map)
@@ -236,6 +251,21 @@ def test_partitions_share_the_store_but_never_an_answer(say, provider):
     assert len(set(first)) == len(paid(provider)) == 12
     assert computed(say, ["a"] * 12, 3) == first
     assert set(computed(say, ["a"] * 12, 4)) == set(say.map(["a"] * 12)) == set(first) and paid(provider) == []
+
+
+def test_a_job_that_is_computed_in_between_does_not_undo_a_partitions_claims(say):
+    def partitions():
+        return say.map(dask.bag.from_sequence(["a"] * 4, npartitions=2)).to_delayed()
+
+    stored, (first, second) = say.map(pd.DataFrame({"text": "a", "extra": range(4)})), partitions()
+    answers = first.compute(scheduler="sync")
+    partitions()[1].compute(scheduler="sync")
+    assert sorted(answers + second.compute(scheduler="sync")) == sorted(stored)
+
+
+def test_a_lazy_result_asks_afresh_once(say):
+    old, lazy = say.map(["a"]), say.map(dask.bag.from_sequence(["a"]), resume=False)
+    assert old != lazy.compute(scheduler="sync") == lazy.compute(scheduler="sync")
 
 
 def test_with_a_temperature_a_lazy_result_is_paid_for_once_and_a_new_one_again(say, provider):

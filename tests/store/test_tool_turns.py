@@ -55,8 +55,35 @@ def test_neither_finished_rows_nor_finished_turns_order_again(buy, provider, ord
     provider.script, provider.requests = shopping, []
     result, notices = buy(["pen", "ink"])
     assert (result, orders, len(provider.requests)) == (["order 1", "order 2"], ["pen", "ink"], 1)
-    assert notices == ["Skipped 2 tool calls that an earlier run of these rows had made."]
+    assert notices == [
+        "Skipped 2 tool calls that an earlier run of these rows had made. To make them again, use resume=False."
+    ]
     assert buy(["pen", "ink"]) == (["order 3", "order 4"], [])
+
+
+def test_retrying_the_failed_rows_alone_leaves_the_whole_job_its_orders(buy, provider, orders):
+    provider.script = failing_after_the_tool
+    buy(["pen", "ink"])
+    provider.script = shopping
+    buy(["ink"])
+    assert buy(["pen", "ink"])[0] == ["order 1", "order 2"] and orders == ["pen", "ink"]
+
+
+def test_a_tool_that_asks_a_model_goes_on_counting_after_a_skipped_call(session, provider):
+    def script(request):
+        if request.prompt == "Joke":
+            return f"joke {len(provider.requests)}"
+        if len(results := request.tool_results) == 1 and not failed:
+            failed.append(True)
+            raise HttpError(400, "no")
+        return UseTools(("joke", {})) if len(results) < 2 else " | ".join(results)
+
+    provider.script, failed = script, []
+    two = session.execute(
+        "> approval: allow\n@joke():\n  [r] << Joke\n  = <r>\n@two(t):\n  > use: joke\n  [r] << Two\n  = <r>\n= `two`"
+    )
+    two.map(["a"], errors="keep")
+    assert two.map(["a"]) == ["joke 2 | joke 5"]
 
 
 def test_a_turn_goes_on_from_the_tool_that_failed(buy, orders):

@@ -61,3 +61,11 @@ def test_a_restarted_notebook_pays_nothing_and_says_so_outside_the_compared_text
     assert len({repr([output.data for output in one.outputs]) for one in cells}) == 1
     assert "holds 2 answers" in shown[0]["text/plain"] and "openai-chat:fake" in shown[1]["text/plain"]
     assert "--older-than" in refused
+
+
+def test_a_notebook_that_only_imports_kedi_tells_a_rerun_from_a_repeat(provider, tmp_path):
+    with Kernel("python3", tmp_path, **provider.env) as kernel:
+        kernel.run("%unload_ext kedi")
+        kernel.run(f"import kedi; say = kedi.interactive().execute({SAY!r})")
+        shown = [kernel.run("say.map(['a']) + say.map(['a'])").text for _ in range(2)]
+    assert shown == ["['a #0', 'a #1']"] * 2
