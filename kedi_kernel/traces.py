@@ -72,7 +72,7 @@ def _traced(call: CallRecord) -> TracedCall:
         if room <= 0 or len(sections) == _MOST_SECTIONS:
             sections.append(("Earlier", f"{len(everything) - len(sections)} more parts were not kept."))
             break
-        sections.append((heading[:_LONGEST_HEADING], kept := shortened(redact(text), _LONGEST_SECTION)))
+        sections.append((redact(heading)[:_LONGEST_HEADING], kept := shortened(redact(text), _LONGEST_SECTION)))
         room -= len(heading) + len(kept)
     finished_at = call.finished_at or call.reached_at
     return TracedCall(

@@ -83,8 +83,10 @@ def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_store_or_
     provider.script = echo
     with Kernel("python3", tmp_path, **provider.env) as kernel:
         kernel.kedi(DEFINITIONS + "[said] << hello", live=True)
-        kernel.python("kept = ask.map(['hello', 'refuse'], errors='keep'); kept", live=True)
-        kernel.python("import pickle; open('all.pickle', 'wb').write(pickle.dumps([ask, said, kept]))")
+        kernel.python("kept = ask.map(['hello', 'refuse'], errors='keep'); kept[1]", live=True)
+        whole = kernel.python("import os; print(said == kept[0] == 'you sent Bearer ' + os.environ['OPENAI_API_KEY'])")
+        assert whole.stream("stdout") == "True\n"
+        kernel.python("import pickle; open('all.pickle', 'wb').write(pickle.dumps([ask, kept[1]]))")
         kernel.run("%kedi cassette calls.jsonl")
         kernel.kedi("[a] << hello\n[b] << refuse", live=True)
         kernel.run("%kedi trace")

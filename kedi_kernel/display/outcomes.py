@@ -6,9 +6,8 @@ import sys
 from typing import Any
 
 from kedi_kernel.display.tables import table
-from kedi_kernel.display.text import CUT, LIMIT, Bundle, note, plain, size
+from kedi_kernel.display.text import CUT, LIMIT, Bundle, note, plain, size, without_keys
 from kedi_kernel.frontend import Frontend
-from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 
@@ -57,11 +56,12 @@ def _bundle_of(value: Any, shell: Any) -> tuple[Bundle, dict[str, Any]]:
     bundle, metadata = shell.display_formatter.format(value)
     if not bundle:
         return {}, {}
+    bundle = without_keys(bundle)
     texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/") and isinstance(data, str)}
     # Markup cannot be cut in the middle, so the plain form stands in for it.
     dropped = {kind for kind, data in texts.items() if kind != "text/plain" and size(data) > LIMIT}
     text = texts.get("text/plain", type(value).__name__) + (f"\n[{CUT}]" if dropped else "")
-    bundle |= {kind: redact(data) for kind, data in texts.items()} | plain(text)
+    bundle |= plain(text)
     return {kind: data for kind, data in bundle.items() if kind not in dropped}, metadata
 
 

@@ -30,6 +30,7 @@ def _settings(session: Session) -> Iterator[tuple[str, str]]:
     is_embedded = state.backend.kind == FRAMEWORK and state.backend.instance is None
     yield "backend", state.backend.name
     yield "model", state.model or (f"{EMBEDDED_MODEL} (embedded)" if is_embedded else "the backend's own")
+    yield "fallback", ", ".join(state.fallback or ())
     yield "effort", state.effort or ""
     yield "instructions", state.instructions or ""
     yield "cassette", _cassette(configuration)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from typing import Any, TypeAlias
 
-from kedi_lang.model.secrets import redact
+from kedi_lang.model.secrets import redact, redact_abridged, redact_within
 from kedi_lang.model.trace import printable
 
 Bundle: TypeAlias = dict[str, Any]
@@ -27,6 +27,17 @@ CODE = (
 def safe(text: str) -> str:
     text = redact(text)
     return text if text.replace("\n", "").isprintable() else printable(text.replace("\r\n", "\n"))
+
+
+def without_keys(bundle: Bundle) -> Bundle:
+    """For what IPython's formatters have made of a value."""
+
+    def hidden(kind: str, data: Any) -> Any:
+        if isinstance(data, str):
+            return redact_abridged(data) if kind.startswith("text/") or kind.endswith("+xml") else data
+        return redact_within(data) if kind.endswith("json") else data
+
+    return {kind: hidden(kind, data) for kind, data in bundle.items()}
 
 
 def escaped(text: str) -> str:

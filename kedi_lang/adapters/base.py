@@ -21,6 +21,8 @@ class Channel:
     emit: Emit
     streaming: bool = False
     """Somebody is watching, so the reply is worth streaming."""
+    pieces: int = 0
+    """How many pieces of text have been shown."""
     _held: list[str] = field(default_factory=list)
 
     def stream(self, text: str) -> None:
@@ -28,6 +30,7 @@ class Channel:
         shown, held = split_before_secret(redact("".join(self._held) + text))
         self._held[:] = [held]
         if shown:
+            self.pieces += 1
             self.emit(TextArrived(self.call, shown))
 
     def flush(self) -> None:
@@ -46,6 +49,9 @@ class Adapter(ABC):
 
     tool_corrections = CORRECTIONS_A_TOOL
     """How often in a row the model may call a tool wrongly."""
+
+    request_retries: int | None = None
+    """Extra attempts at one request, for calls that set no number themselves."""
 
     @property
     def retries_by_itself(self) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import UNSET, AgentState, Unset
-from kedi_lang.model.backends import CAPABILITY_NAMES, EFFORT_LEVELS, SETTING_NAMES
+from kedi_lang.calls.admission import checked_retries
+from kedi_lang.model.backends import CAPABILITY_NAMES, EFFORT_LEVELS, RETRIES_SETTING, SETTING_NAMES
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.suggest import did_you_mean
@@ -24,7 +25,12 @@ def agent_layer(
     mcp_servers: Iterable[McpServerSpec] | None = None,
     approval: object = UNSET,
     skills: object = UNSET,
+    fallback: object = UNSET,
+    request_retries: object = UNSET,
 ) -> AgentState:
+    settings = dict(settings or {})
+    as_setting = settings.pop(RETRIES_SETTING, UNSET)
+    retries = as_setting if request_retries is UNSET else request_retries
     if effort not in (UNSET, None, *EFFORT_LEVELS):
         raise ConfigurationError(f"there is no effort level {effort!r}", hint=f"Use {', '.join(EFFORT_LEVELS)}.")
     if isinstance(model, str) and not (model := model.strip()):
@@ -36,12 +42,23 @@ def agent_layer(
         mcp_servers=tuple(map(_server, mcp_servers or ())),
         approval=approval if approval is UNSET or approval is None else ApprovalPolicy.of(approval),
         skills=_skills(skills),
-        settings={_known("setting", name, SETTING_NAMES): value for name, value in (settings or {}).items()},
+        settings={_known("setting", name, SETTING_NAMES): value for name, value in settings.items()},
         requires=frozenset(
             _known("capability", name, CAPABILITY_NAMES)
             for name in ([requires] if isinstance(requires, str) else requires or ())
         ),
+        fallback=UNSET if fallback is UNSET else [] if fallback is None else backup_models(fallback),
+        request_retries=UNSET if retries is UNSET else checked_retries(retries),
     )
+
+
+def backup_models(given: object) -> list[str]:
+    models = given if isinstance(given, list | tuple) else [given]
+    for model in models:
+        if not (isinstance(model, str) and model.strip()):
+            hint = "Give a model's id, or a list of them. An empty list turns fallback off."
+            raise ConfigurationError(f"a fallback model cannot be {model!r}", hint=hint)
+    return [model.strip() for model in models]
 
 
 def _server(server: object) -> McpServerSpec:

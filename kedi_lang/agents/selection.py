@@ -52,6 +52,9 @@ def settle(defaults: AgentState, directives: AgentState, lender: AgentState | No
         model = configured or _inherited_model(default_backend, backend)
     if not model and lender and backend.instance is None and (lender.backend or backend).kind == backend.kind:
         model = lender.model
+        state = replace(state, fallback=lender.fallback) if state.fallback is UNSET and lender.fallback else state
+    if state.fallback and directives.fallback is UNSET and not _default_model_follows(default_backend, backend):
+        state = replace(state, fallback=UNSET)
     is_settled = state.backend is backend and state.model is model and model is not UNSET
     return state if is_settled else replace(state, backend=backend, model=model or None)
 

@@ -51,6 +51,9 @@ class AgentState:
     max_agents: int | Unset = UNSET
     output: Any = UNSET
     """What has the `annotation` that this agent answers with as a child."""
+    fallback: list[str] | Unset = UNSET
+    """A list, since it replaces the earlier one."""
+    request_retries: int | Unset | None = UNSET
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:

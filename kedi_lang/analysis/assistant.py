@@ -12,7 +12,7 @@ from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.outline import module_of
 from kedi_lang.analysis.symbols import CALLABLE, StaticScope, Symbol, SymbolKind
 from kedi_lang.model.source import Source, Span
-from kedi_lang.syntax.directives import DIRECTIVES, Place, directives_at
+from kedi_lang.syntax.directives import DIRECTIVES, Place, Shape, directives_at
 from kedi_lang.syntax.landmarks import normalized
 from kedi_lang.syntax.lines import Kind
 
@@ -119,7 +119,7 @@ class Assistant:
         spec, header = cursor.directive, cursor.header
         assert spec and header
         is_listed = header is not cursor.line
-        if spec.name == "model":
+        if spec.name in ("model", "fallback"):
             return vocabulary.MODELS
         if spec.name == "use":
             return self._visible(cursor, line, CALLABLE if is_listed else CALLABLE | _PROFILES)
@@ -136,6 +136,8 @@ class Assistant:
 
     def _value_of(self, cursor: Cursor) -> str:
         """A plain value may hold more than a name, as `openai-chat:` does."""
+        if cursor.directive and cursor.directive.shape is Shape.VALUES and cursor.header is not cursor.line:
+            return cursor.before + cursor.word
         value = _VALUE.match(cursor.before)
         return value[1] + cursor.word if value and cursor.header and cursor.header.name != "import" else cursor.word
 

@@ -127,7 +127,7 @@ class _Tracker:
         elif (capability := DIRECTIVES[name].capability) and name not in _NEVER_REFUSED:
             key = (directive.span, offset) if name in ("use", "mcp") else name
             needs[key] = Need(capability, directive.span.shifted(offset), False)
-            switch = next((entry.value for entry in directive.entries if entry.key == "enabled"), value)
+            switch = next((entry.value for entry in directive.entries if entry.key in ("enabled", "")), value)
             if isinstance(switch, nodes.Python) or (switch and switch.text.lower() in _SWITCHED_OFF):
                 del needs[key]
         return replace(state, needs=needs)

@@ -152,7 +152,7 @@ def _read(cursor: Cursor, line: Line) -> _Reading:
         return _Reading(Slot.PYTHON, before.rpartition("`")[2])
     if line.kind is Kind.DIRECTIVE:
         return _Reading(Slot.VALUE if ":" in before else Slot.NOTHING)
-    if spec.shape in (Shape.NAMES, Shape.MODULE):
+    if spec.shape in (Shape.NAMES, Shape.VALUES, Shape.MODULE):
         return _Reading(Slot.VALUE)
     return _Reading(Slot.KEY_VALUE if _ENTRY.match(before) else Slot.NOTHING if before else Slot.KEY)
 

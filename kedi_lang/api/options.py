@@ -25,7 +25,18 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration
 from kedi_lang.runtime.types.checks import describe
 
-_AGENT_KEYWORDS = ("model", "system", "effort", "settings", "requires", "mcp_servers", "approval", "skills")
+_AGENT_KEYWORDS = (
+    "model",
+    "fallback",
+    "request_retries",
+    "system",
+    "effort",
+    "settings",
+    "requires",
+    "mcp_servers",
+    "approval",
+    "skills",
+)
 _UPSTREAM_ONLY = (
     "artifacts",
     "hooks",
@@ -53,6 +64,8 @@ class AgentOptions(TypedDict, total=False):
     adapter: Any
     agent: Any
     model: str | None
+    fallback: str | list[str] | tuple[str, ...] | None
+    request_retries: int | None
     system: str | None
     effort: str | None
     settings: Mapping[str, Any]

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from kedi_lang.calls.budget import Budget
 from kedi_lang.calls.context import Ask, CallContext
-from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, BackendFacts
-from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError
+from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, RETRIES_SETTING, BackendFacts
+from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError
+from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
-from kedi_lang.model.question import Answer, Backend, Question
+from kedi_lang.model.question import EMBEDDED_MODEL, USUAL_RECOVERY, Answer, Backend, Question
 from kedi_lang.model.secrets import remember_setting_secrets
 
 
@@ -30,7 +31,9 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
         remember_setting_secrets(question.settings)
     if question.backend.name == "a2a":
         # The remote agent owns its model and tools.
-        question = replace(question, model=None, effort=None, settings={}, tools=(), mcp_servers=())
+        question = replace(
+            question, model=None, effort=None, settings={}, tools=(), mcp_servers=(), recovery=USUAL_RECOVERY
+        )
         context.channel.call.model = question.model_name
     elif not facts.settings.issuperset(question.settings):
         question = replace(question, settings={k: v for k, v in question.settings.items() if k in facts.settings})
@@ -39,6 +42,11 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
             raise _lacking(capability, reason, question.backend.name)
     if question.backend.name == "dspy" and any(server.transport != "stdio" for server in question.mcp_servers):
         raise MissingAdapterCapabilityError("mcp", "dspy", hint="It reaches MCP servers over stdio only.")
+    if question.recovery.backups and question.model is None and question.model_name == EMBEDDED_MODEL:
+        raise SharedCallError("> fallback: has no model to fall back from", hint="Name the first one with > model:.")
+    if question.recovery.retries is None and question.backend.instance is not None:
+        retries = checked_retries(getattr(question.backend.instance, RETRIES_SETTING, None))
+        question = replace(question, recovery=question.recovery._replace(retries=retries))
     check_size(question.instructions, question.parts)
     return ask(question, context)
 
@@ -54,6 +62,8 @@ def _needs(question: Question, budgets: Sequence[Budget]) -> Iterator[tuple[str,
         yield "mcp", "> mcp:"
     if question.model:
         yield "model_override", "> model:"
+    if question.recovery.backups:
+        yield "fallback", "> fallback:"
     if question.effort:
         yield "effort", "> effort:"
     if question.history is not None:
@@ -70,6 +80,12 @@ def _lacking(capability: str, reason: str, backend: str) -> MissingAdapterCapabi
     able = ", ".join(name for name, facts in BACKENDS.items() if capability in facts.capabilities)
     advice = f"These backends have it: {able}." if able else "No built-in backend has it."
     return MissingAdapterCapabilityError(capability, backend, hint=f"It is needed by {reason.rstrip(':')}. {advice}")
+
+
+def checked_retries(retries: object) -> int | None:
+    if retries is None or (type(retries) is int and retries >= 0):
+        return retries
+    raise ConfigurationError(f"{RETRIES_SETTING} cannot be {retries!r}", hint="Give a whole number, zero or more.")
 
 
 def check_size(instructions: str | None, parts: Iterable[object]) -> None:

@@ -7,7 +7,9 @@ from functools import reduce
 from kedi_lang.calls.admission import admit
 from kedi_lang.calls.context import Ask, CallContext, Handler
 from kedi_lang.calls.conversation import converse
+from kedi_lang.calls.fallback import fallback
 from kedi_lang.calls.gate import hold_slot, meter, retry
+from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.recall import recall
 from kedi_lang.model.question import Answer, Question
 
@@ -17,6 +19,7 @@ async def observe(question: Question, context: CallContext, ask: Ask) -> Answer:
     record.question, record.model = question, question.model_name
     record.answer = answer = await ask(question, context)
     record.provenance, record.exchange = answer.provenance, record.exchange or answer.turns
+    record.model = answer.model or record.model
     return answer
 
 
@@ -29,6 +32,6 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
     return lambda question, context: handler(question, context, ask)
 
 
-HANDLERS: tuple[Handler, ...] = (observe, admit, recall, converse, hold_slot, retry, meter)
+HANDLERS: tuple[Handler, ...] = (observe, admit, recall, converse, fallback, hold_slot, outlast_outage, retry, meter)
 _last: Ask = send
 ask_model = reduce(_linked, reversed(HANDLERS), _last)

@@ -9,6 +9,7 @@ from kedi_lang.adapters.tool_turns import ToolRunner
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.secrets import redact
 
 _REPAIRS = 2
 _MOST_TURNS = 50
@@ -39,15 +40,28 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
             tool_turns += (said,)
             continue
         try:
-            return question.answered((*tool_turns, said), record.usage)
+            return question.answered((*tool_turns, said), record.usage, model=reply.model)
         except InvalidReplyError as error:
             if not repairs_left:
-                raise InvalidReplyError(f"the reply does not fit: {error.message}", hint=_UNFIT_HINT) from None
+                fault = _without_keys(error, question, reply.text)
+                raise InvalidReplyError(f"the reply does not fit: {fault}", hint=_UNFIT_HINT) from None
             repairs_left -= 1
-            record.exchange += (Message("user", f"That reply does not fit: {error.message}. Answer again, corrected."),)
+            fault = _without_keys(error, question, reply.text)
+            record.exchange += (Message("user", f"That reply does not fit: {fault}. Answer again, corrected."),)
     raise ModelCallError(
         f"the model still called tools after {_MOST_TURNS} turns", hint="Ask for less at once, or try a larger model."
     )
+
+
+def _without_keys(error: InvalidReplyError, question: Question, reply: str) -> str:
+    """A fault quotes the reply in part, and a part of a key is no longer recognized."""
+    if question.output is None or (hidden := redact(reply)) == reply:
+        return error.message
+    try:
+        question.output.decode(hidden)
+    except InvalidReplyError as same:
+        return same.message
+    return "a value that holds a key is not of its type"
 
 
 def _unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:

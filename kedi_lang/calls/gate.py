@@ -5,19 +5,17 @@ from __future__ import annotations
 import asyncio
 import itertools
 import random
-import time
-from dataclasses import replace
 
 from kedi_lang.calls.budget import RunBudgetExceeded, debit_request, debit_usage
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.calls.pricing import Price, price_of
 from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError, TransientCallError, UnreachableError
 from kedi_lang.model.question import Answer, Question
-from kedi_lang.model.secrets import redact
-from kedi_lang.model.usage import NO_USAGE, Usage
+from kedi_lang.model.usage import Usage
 
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_RETRY_AFTER = 0.25, 20.0, 300.0
 _ATTEMPTS_UNREACHABLE, _ATTEMPTS, _ATTEMPTS_WHILE_ALIVE = 3, 5, 10
+_MOST_DOUBLINGS = 20
 _CHARACTERS_A_TOKEN = 4
 # Its own generator, so that a retry does not disturb a notebook's seeded random numbers.
 _jitter = random.Random()
@@ -28,67 +26,78 @@ async def hold_slot(question: Question, context: CallContext, ask: Ask) -> Answe
     if await _price_of(question) is None and any(budget.limits.cost_limit is not None for budget in context.budgets):
         message = f"the price of {model} is not known, so cost_limit cannot be kept"
         raise SharedCallError(message, hint="Use token_limit or request_limit with this model.")
-    await throttle.calls.take(_group_of(question))
+    lane, held = throttle.lane_of(question), []
     try:
+        for slots in throttle.calls:
+            await slots.take(lane)
+            held.append(slots)
         return await ask(question, context)
     except SharedCallError as error:
-        if not isinstance(error, RunBudgetExceeded):
-            throttle.fail_waiting(_group_of(question), error)
+        if len(held) == len(throttle.calls) and not isinstance(error, RunBudgetExceeded):
+            throttle.fail_waiting(lane, error)
         raise
     finally:
-        throttle.calls.give_back()
+        for slots in held:
+            slots.give_back()
 
 
 async def retry(question: Question, context: CallContext, ask: Ask) -> Answer:
-    throttle = context.throttle
-    successes = throttle.successes
+    lane = context.throttle.lane_of(question)
+    health, successes = lane.health, lane.health.successes
     for attempt in itertools.count(1):
-        await throttle.sends.take(_group_of(question))
+        if health.is_down and question.recovery.waits_out_outages:
+            await health.await_inquiry()
+        await lane.sends.take(lane)
         try:
             return await ask(question, context)
         except TransientCallError as error:
-            if error.overloaded:
-                throttle.overloaded()
-            # A harness may have changed things before it failed.
-            if question.backend.is_harness:
-                raise
-            if attempt >= _attempts_for(error, others_succeed=throttle.successes > successes, ever=successes > 0):
-                raise _given_up(error, attempt) from None
-            if (asked := error.retry_after or 0) > _LONGEST_RETRY_AFTER:
-                raise SharedCallError(error.message, hint=f"Try again in {asked / 60:.0f} minutes.") from None
+            failure = error
         finally:
-            throttle.sends.give_back()
-        backoff = min(_FIRST_DELAY * 2 ** (attempt - 1), _LONGEST_DELAY)
-        await asyncio.sleep(max(asked + _jitter.uniform(0, _FIRST_DELAY), backoff * _jitter.uniform(0.5, 1)))
+            lane.sends.give_back()
+        # A harness may have changed things before it failed.
+        if question.backend.is_harness:
+            raise failure
+        health.failed(context.channel.call)
+        if (asked := failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            raise SharedCallError.unavailable(failure.message, f"Try again in {asked / 60:.0f} minutes.")
+        if (retries := question.recovery.retries) is None:
+            retries = _attempts_for(failure, others_succeed=health.successes > successes, ever=successes > 0) - 1
+        if attempt > retries:
+            raise _given_up(failure, attempt)
+        await asyncio.sleep(delay_after(attempt, asked))
     raise AssertionError("unreachable")
 
 
+def delay_after(attempt: int, retry_after: float | None) -> float:
+    backoff = min(_FIRST_DELAY * 2 ** min(attempt - 1, _MOST_DOUBLINGS), _LONGEST_DELAY)
+    return max((retry_after or 0) + _jitter.uniform(0, _FIRST_DELAY), backoff * _jitter.uniform(0.5, 1))
+
+
 async def meter(question: Question, context: CallContext, ask: Ask) -> Answer:
-    """Paces the request, charges it to the budgets, and keeps keys out of its reply."""
+    """Paces the request, and charges it to the budgets."""
     record, throttle, price = context.channel.call, context.throttle, await _price_of(question)
-    set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.is_paced else 0
+    set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.rates else None
+    lane = throttle.lane_of(question)
+    sending = await lane.pacer.turn()
     if context.budgets:
         debit_request(context.budgets)
-    record.requests += 1
-    record.sent_at = record.sent_at or time.monotonic()
+    record.count_request()
     try:
         reply = await ask(question, context)
     except InvalidReplyError as error:
         _account(error.usage, context, price)
         raise
+    except TransientCallError as error:
+        if error.overloaded:
+            lane.overloaded(sending)
+        raise
     finally:
         context.channel.flush()
     _account(reply.usage, context, price)
-    throttle.succeeded(set_aside, reply.usage.total_tokens)
-    if (text := redact(reply.text)) == reply.text:
-        return reply
-    # A framework's own form of the reply holds the key too; a harness's holds only ids.
-    return replace(reply, text=text, native=reply.native if question.backend.is_harness else None)
-
-
-def _group_of(question: Question) -> object:
-    """The calls that would meet the same shared failure."""
-    return question.backend.name, question.model_name
+    lane.succeeded()
+    if set_aside is not None:
+        throttle.correct(set_aside, reply.usage.total_tokens)
+    return reply
 
 
 async def _price_of(question: Question) -> Price | None:
@@ -101,10 +110,10 @@ def _attempts_for(error: TransientCallError, *, others_succeed: bool, ever: bool
     return _ATTEMPTS_UNREACHABLE if isinstance(error, UnreachableError) and not ever else _ATTEMPTS
 
 
-def _given_up(error: TransientCallError, attempts: int) -> Exception:
-    message = f"{error.message} (tried {attempts} times)"
-    kind = SharedCallError if isinstance(error, UnreachableError) else TransientCallError
-    return kind(message, hint=error.hint)
+def _given_up(error: TransientCallError, attempts: int) -> TransientCallError:
+    message = f"{error.message} (tried {attempts} times)" if attempts > 1 else error.message
+    kind = UnreachableError if isinstance(error, UnreachableError) else TransientCallError
+    return kind(message, hint=error.hint, retry_after=error.retry_after)
 
 
 def _prompt_tokens(question: Question) -> int:
@@ -115,7 +124,6 @@ def _prompt_tokens(question: Question) -> int:
 def _account(usage: Usage, context: CallContext, price: Price | None) -> None:
     if usage.cost is None and price is not None:
         usage = Usage(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, price(usage))
-    record = context.channel.call
-    record.usage = usage if record.usage is NO_USAGE else record.usage + usage
+    context.channel.call.count_usage(usage)
     if context.budgets:
         debit_usage(context.budgets, usage)

@@ -30,7 +30,7 @@ _TOOLS = _names("tool_registration subagents")
 _HISTORY = _names("stateful_history history_replay")
 _BUDGETS = _names("request_budget tool_attempt_budget")
 _APPROVALS = _names("native_approvals native_approval_handler")
-_FULL_FRAMEWORK = _OVERRIDES | _TOOLS | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents")
+_FULL_FRAMEWORK = _OVERRIDES | _TOOLS | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
 _CODING_HARNESS = _OVERRIDES | _TOOLS | _names("native_approvals background_subagents stateful_history")
 
 _PYDANTIC_SETTINGS = _names(
@@ -40,7 +40,7 @@ _PYDANTIC_SETTINGS = _names(
 
 BACKENDS: dict[str, BackendFacts] = {
     "pydantic": BackendFacts(FRAMEWORK, _FULL_FRAMEWORK, _PYDANTIC_SETTINGS),
-    "direct": BackendFacts(FRAMEWORK, _OVERRIDES | _HISTORY | {"request_budget"}, _PYDANTIC_SETTINGS),
+    "direct": BackendFacts(FRAMEWORK, _OVERRIDES | _HISTORY | {"request_budget", "fallback"}, _PYDANTIC_SETTINGS),
     "langchain": BackendFacts(
         FRAMEWORK,
         _FULL_FRAMEWORK,
@@ -52,7 +52,7 @@ BACKENDS: dict[str, BackendFacts] = {
     ),
     "dspy": BackendFacts(
         FRAMEWORK,
-        _OVERRIDES | _TOOLS | _BUDGETS | {"mcp"},
+        _OVERRIDES | _TOOLS | _BUDGETS | {"mcp", "fallback"},
         _names(
             "model_type temperature max_tokens cache callbacks num_retries provider finetuning_model launch_kwargs "
             "train_kwargs use_developer_role reasoning_effort"
@@ -78,7 +78,9 @@ BACKENDS: dict[str, BackendFacts] = {
     ),
 }
 
-SETTING_NAMES = frozenset().union(*(facts.settings for facts in BACKENDS.values()))
+RETRIES_SETTING = "request_retries"
+"""Kedi acts on it itself, so it reaches no backend."""
+SETTING_NAMES = frozenset({RETRIES_SETTING}).union(*(facts.settings for facts in BACKENDS.values()))
 
 # Upstream programs may require these, so they are valid names that no backend meets.
 _UNMET = _names(

@@ -9,6 +9,9 @@ from kedi_lang.model.usage import Usage
 class ModelCallError(KediExecutionError):
     """One call failed for good; other calls may still succeed."""
 
+    is_unavailable = False
+    """The model was down or too busy, so a backup may take the request."""
+
 
 class InvalidReplyError(ModelCallError):
     """The reply does not fit the captures, or the model refused or was cut short."""
@@ -21,6 +24,8 @@ class InvalidReplyError(ModelCallError):
 
 class TransientCallError(ModelCallError):
     """A rate limit, a server error or a lost connection: the same request may succeed later."""
+
+    is_unavailable = True
 
     def __init__(
         self, message: str, *, hint: str | None = None, retry_after: float | None = None, overloaded: bool = False
@@ -40,6 +45,12 @@ class SharedCallError(ModelCallError):
 
     cancels_sent_calls = True
     """False where the calls already sent can still succeed; they are paid for."""
+
+    @staticmethod
+    def unavailable(message: str, hint: str | None) -> SharedCallError:
+        error = SharedCallError(message, hint=hint)
+        error.is_unavailable = True
+        return error
 
 
 class MissingExtraError(SharedCallError, ImportError):

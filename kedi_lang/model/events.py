@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,6 +10,14 @@ from typing import TypeAlias
 from kedi_lang.model.question import Answer, Message, Provenance, Question
 from kedi_lang.model.trace import KediTraceFrame
 from kedi_lang.model.usage import NO_USAGE, Usage
+
+
+@dataclass(slots=True)
+class Share:
+    """One model's part of a call."""
+
+    requests: int = 0
+    usage: Usage = NO_USAGE
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +29,7 @@ class CallRecord:
     question: Question | None = None
     """Unset while the prompt waits for another call's capture."""
     model: str = ""
+    """The one that is being asked, or that answered."""
     sent_at: float | None = None
     finished_at: float | None = None
     requests: int = 0
@@ -32,10 +42,29 @@ class CallRecord:
     error: BaseException | None = None
     provenance: Provenance = "model"
     """Of the answer, or of a failure that a cassette holds."""
+    shares: dict[str, Share] | None = None
+    """`requests` and `usage` by model, for a call that has turned to a backup."""
 
     @property
     def replayed(self) -> bool:
         return self.provenance != "model"
+
+    def switch_to(self, model: str) -> None:
+        if model != self.model:
+            self.shares = self.shares or {self.model: Share(self.requests, self.usage)}
+            self.shares.setdefault(model, Share())
+            self.model = model
+
+    def count_request(self) -> None:
+        self.requests += 1
+        self.sent_at = self.sent_at or time.monotonic()
+        if self.shares:
+            self.shares[self.model].requests += 1
+
+    def count_usage(self, usage: Usage) -> None:
+        self.usage = usage if self.usage is NO_USAGE else self.usage + usage
+        if self.shares:
+            self.shares[self.model].usage += usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,7 +80,13 @@ class Ledger:
         self._lock = threading.Lock()
 
     def add(self, record: CallRecord) -> None:
-        if record.requests or record.replayed:
+        if record.shares:
+            with self._lock:
+                for model, share in record.shares.items():
+                    is_last = model == record.model
+                    if share.requests or is_last:
+                        self._by_model[model].add(share.usage, is_last, is_last and record.replayed, share.requests)
+        elif record.requests or record.replayed:
             with self._lock:
                 self._by_model[record.model].add(record.usage, 1, record.replayed, record.requests)
 

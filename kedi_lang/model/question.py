@@ -68,6 +68,18 @@ class Server(NamedTuple):
     """Its answers depend on the question alone, but for chance that nobody asked for."""
 
 
+class Recovery(NamedTuple):
+    """What is done when a request fails. None of it changes what is asked, so it is no part of a call's identity."""
+
+    retries: int | None = None
+    """Extra attempts at one request. `None` lets the kind of failure decide."""
+    backups: tuple[str, ...] = ()
+    waits_out_outages: bool = False
+
+
+USUAL_RECOVERY = Recovery()
+
+
 class ChatEndpoint(Protocol):
     """An OpenAI-compatible Chat Completions server."""
 
@@ -138,6 +150,7 @@ class Question:
     """The earlier turns, or `None` when history is off."""
     follow_up: tuple[Message, ...] = ()
     """What came after the prompt within this call: tool turns and corrections."""
+    recovery: Recovery = USUAL_RECOVERY
 
     @cached_property
     def model_name(self) -> str:
@@ -184,10 +197,12 @@ class Question:
         """The whole conversation so far, without the instructions."""
         return (*(self.history or ()), self.asked, *self.follow_up)
 
-    def answered(self, turns: tuple[Message, ...], usage: Usage, provenance: Provenance = "model") -> Answer:
+    def answered(
+        self, turns: tuple[Message, ...], usage: Usage, provenance: Provenance = "model", model: str | None = None
+    ) -> Answer:
         """Validates the last of `turns`, which are any tool turns and then the reply."""
         text = turns[-1].text
-        return Answer(text, usage, (), None, self.output.decode(text) if self.output else {}, turns, provenance)
+        return Answer(text, usage, (), None, self.output.decode(text) if self.output else {}, turns, provenance, model)
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,3 +222,5 @@ class Answer:
     turns: tuple[Message, ...] = ()
     """What history keeps after the prompt: any tool turns, and the accepted reply."""
     provenance: Provenance = "model"
+    model: str | None = None
+    """The backup that gave it, or `None` for the question's own model."""

@@ -8,9 +8,23 @@ from collections.abc import Mapping
 from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+# As in PARTITION_KEY and EOS_TOKEN, which open nothing.
+_NAME_OF_DATA = re.compile(
+    r"(^|_)((PARTITION|SORT|ROW|RANGE|SHARD|GROUP|JOIN|FOREIGN|INDEX|CACHE|OBJECT|ROUTING|IDEMPOTENCY|PUBLIC)_KEY"
+    r"|(BOS|EOS|PAD|UNK|SEP|STOP|PAGE|MAX)_TOKEN)$",
+    re.IGNORECASE,
+)
+# KEY alone says little, so for it the value decides, unless the rest of the name does.
+_NAME_OF_SECRET = re.compile(
+    r"(?<!KEY)$|API|ACCESS|SECRET|PRIVATE|AUTH|CRYPT|SIGN|MASTER|LICEN[CS]E|SUBSCRIPTION|OPENAI|ANTHROPIC|AZURE",
+    re.IGNORECASE,
+)
+_DATA_PART = r"(?:[A-Z]?[a-z]{1,15}\d{0,2}|[A-Z]{1,15}\d{0,2}|\d{1,8}(?:T\d{2,6})?Z?)"
+# Words and short numbers, as in a date, a path or a column's name.
+_DATA = re.compile(rf"(?!sk[-_])[/.~]*{_DATA_PART}(?:[-_/\\.:=#+, ]+{_DATA_PART})*/?")
 # A shorter value is a placeholder such as "EMPTY" or "ollama", and hiding it would garble ordinary words.
 _SHORTEST_SECRET = 8
-# As in SORT_KEY=customer or DB_PASSWORD=postgres. Hiding such a word would corrupt every answer that has it.
+# As in DB_PASSWORD=postgres. Hiding such a word would garble every answer that has it.
 _PLAIN_WORD = re.compile(r"[A-Za-z_-]{,15}")
 _MASK = "[redacted]"
 
@@ -27,15 +41,35 @@ def remember_secret(value: str) -> None:
 
 
 def remember_environment_secrets() -> None:
-    """Hide the value of every variable that is named like a key. Called whenever a client is built."""
+    """Hide the value of every variable that holds a key. Called whenever a client is built."""
     for name, value in list(os.environ.items()):
-        if _SECRET_NAME.search(name) and (name.upper().endswith("API_KEY") or not _PLAIN_WORD.fullmatch(value)):
+        is_named_so = _SECRET_NAME.search(name) and _is_credential(name, value)
+        if is_named_so and (name.upper().endswith("API_KEY") or not _PLAIN_WORD.fullmatch(value)):
             remember_secret(value)
 
 
 def redact(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, _MASK)
+    return text
+
+
+def redact_within(value: Any) -> Any:
+    """For what JSON can hold."""
+    if isinstance(value, dict):
+        return {redact_within(name): redact_within(member) for name, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_within(member) for member in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def redact_abridged(text: str) -> str:
+    """For text in which others have cut long values short, as pandas does: the start of a key is hidden too."""
+    text = redact(text)
+    for secret in _known:
+        if (start := secret[:_SHORTEST_SECRET]) in text:
+            for found in re.finditer(rf"({re.escape(start)}\S{{,{len(secret)}}}?)(\.\.\.|…)", text):
+                text = text.replace(found[0], _MASK + found[2]) if secret.startswith(found[1]) else text
     return text
 
 
@@ -52,10 +86,29 @@ def remember_setting_secrets(settings: Mapping[str, Any]) -> None:
     if isinstance(key := settings.get("api_key"), str):
         remember_secret(key)
     for name, value in {**(settings.get("extra_headers") or {}), **(settings.get("env") or {})}.items():
-        if is_credential_name(name):
+        if _is_credential(name, str(value)):
             remember_secret(str(value).split(" ")[-1])
 
 
 def is_credential_name(name: str) -> bool:
     """For an environment variable or an HTTP header."""
-    return name.lower() in ("authorization", "cookie") or bool(_SECRET_NAME.search(name.replace("-", "_")))
+    name = name.replace("-", "_")
+    return name.lower() in ("authorization", "cookie") or bool(
+        _SECRET_NAME.search(name) and not _NAME_OF_DATA.search(name)
+    )
+
+
+def _is_credential(name: str, value: str) -> bool:
+    return is_credential_name(name) and bool(_NAME_OF_SECRET.search(name) or not _DATA.fullmatch(value))
+
+
+def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if name != "api_key"}
+    for setting in kept.keys() & {"extra_headers", "env"}:
+        kept[setting] = harmless(kept[setting])
+    return kept
+
+
+def harmless(named: Mapping[str, str] | None) -> dict[str, str] | None:
+    """Of headers or environment variables, those that are not named like a credential."""
+    return None if named is None else {name: value for name, value in named.items() if not is_credential_name(name)}

@@ -173,7 +173,11 @@ class Delegator:
     def _child_run(self, name: str, ancestry: Ancestry, earlier: ChildRun | None) -> tuple[Run, Any]:
         parent, effect = self._state, self._state.children[name].profile().evaluate()
         defaults = AgentState(
-            backend=parent.backend, model=parent.model, settings=confinement(parent, effect.state, name)
+            backend=parent.backend,
+            model=parent.model,
+            settings=confinement(parent, effect.state, name),
+            fallback=parent.fallback,
+            request_retries=parent.request_retries,
         )
         able = facts_of(settle(defaults, effect.state).backend or Backend()).capabilities
         child = Run(self._run.session, self._run)

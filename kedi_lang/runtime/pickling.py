@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import astuple, fields, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import cloudpickle
 
 from kedi_lang.agents.state import AgentState, Child, Profile
 from kedi_lang.model.mcp_spec import McpServerSpec
-from kedi_lang.model.secrets import is_credential_name, redact, remember_environment_secrets
+from kedi_lang.model.secrets import harmless, redact, remember_environment_secrets, without_credentials
 from kedi_lang.runtime.compiler import compile_body
 from kedi_lang.runtime.origin import Module, Origin
 from kedi_lang.runtime.procedure import Procedure
@@ -43,10 +43,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # The state comes after the object, so that procedures may refer to themselves and each other.
             return object.__new__, (type(value),), _state_of(value), None, None, _restore
         if isinstance(value, AgentState):
-            cleaned = replace(value, settings=_without_credentials(value.settings))
+            cleaned = replace(value, settings=without_credentials(value.settings))
             return AgentState, tuple(getattr(cleaned, member.name) for member in fields(cleaned))
         if isinstance(value, McpServerSpec):
-            cleaned_server = replace(value, env=_harmless(value.env), headers=_harmless(value.headers))
+            cleaned_server = replace(value, env=harmless(value.env), headers=harmless(value.headers))
             return McpServerSpec, astuple(cleaned_server)
         if isinstance(value, Child):
             return Child, (partial(_same, value.profile()),)
@@ -91,17 +91,6 @@ def _restore(procedure: Procedure, state: dict[str, Any]) -> None:
     origin = Origin(state["source"], top, compile_body, offset=state["offset"])
     Procedure.__init__(procedure, compile_definition(state["node"], origin), top, *state["members"])
     vars(procedure).update(state["marks"])
-
-
-def _without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in settings.items() if name != "api_key"}
-    for setting in kept.keys() & {"extra_headers", "env"}:
-        kept[setting] = _harmless(kept[setting])
-    return kept
-
-
-def _harmless(named: Mapping[str, str] | None) -> dict[str, str] | None:
-    return None if named is None else {name: value for name, value in named.items() if not is_credential_name(name)}
 
 
 def _same(value: Any) -> Any:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kedi_lang.adapters.base import Channel
+from kedi_lang.agents.state import UNSET
 from kedi_lang.calls.admission import check_size
 from kedi_lang.calls.context import CallContext, no_mcp_tools
-from kedi_lang.model.question import Backend, CallKind, Question
+from kedi_lang.model.question import Backend, CallKind, Question, Recovery
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.run import Run
@@ -39,6 +40,11 @@ def start_call(
         state.instructions or None,
         state.settings,
         state.requires,
+        recovery=Recovery(
+            None if state.request_retries is UNSET else state.request_retries,
+            tuple(state.fallback or ()),
+            waits_out_outages=context.row is not None,
+        ),
     )
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = host.equip(question) if host else question

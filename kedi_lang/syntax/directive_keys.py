@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kedi_lang.model.backends import BACKENDS, SETTING_NAMES
+from kedi_lang.model.backends import BACKENDS, RETRIES_SETTING, SETTING_NAMES
 from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
 
 _BOOLEAN = ValueRule(ValueKind.BOOLEAN)
@@ -21,6 +21,9 @@ def _keys(*keys: Key) -> Mapping[str, Key]:
 
 
 def _setting(name: str) -> Key:
+    if name == RETRIES_SETTING:
+        about = "Extra attempts at a request after a rate limit, a server error or a lost connection."
+        return Key(name, about, ValueRule(ValueKind.INTEGER, minimum=0))
     takers = ", ".join(backend for backend, facts in BACKENDS.items() if name in facts.settings)
     return Key(name, f"A setting of {takers}.", ValueRule(ValueKind.ANY))
 

@@ -10,7 +10,7 @@ from kedi_lang.model.endpoints import endpoint_problem
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax.directive_keys import AUTH_SECRETS
 from kedi_lang.syntax.faults import brief
-from kedi_lang.syntax.nodes import Directive, Entry, Plain
+from kedi_lang.syntax.nodes import Directive, Entry, Plain, Python
 
 _PACKAGE_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _PYTHON_RANGE = re.compile(r"python@(\d{1,3})\.(\d{1,3})(?:-(\d{1,3})\.(\d{1,3}))?")
@@ -25,6 +25,10 @@ def header_span(directive: Directive) -> Span:
     """The `>` of a directive, which a caret can point at however many lines the directive has."""
     line, column, end_line, _ = directive.span
     return directive.span if line == end_line else Span(line, column, line, column + 1)
+
+
+def listed_values(directive: Directive) -> list[Plain | Python]:
+    return [value for value in (directive.value, *(entry.value for entry in directive.entries)) if value]
 
 
 def _by_key(owner: Directive | Entry) -> dict[str, Entry]:
@@ -43,6 +47,19 @@ def _model(directive: Directive) -> Iterator[Diagnostic]:
         yield Diagnostic(value.span, "a model's name takes no quotes", "Write it as in > model: provider:name")
     elif value.text == "None":
         yield Diagnostic(value.span, "None is not a model's name", "Write `None` in backticks to clear the model.")
+
+
+def _fallback(directive: Directive) -> Iterator[Diagnostic]:
+    for value in listed_values(directive):
+        if not isinstance(value, Plain):
+            continue
+        if value.text.lower() in ("none", "[]"):
+            yield Diagnostic(
+                value.span, f"{value.text} is not a model's name", "Write `[]` in backticks for no fallback."
+            )
+        elif re.search(r"""^["'\u2018\u201c\[]|^-\s|,(\s|$|[\w-]+:)""", value.text):
+            hint = "Put each model on an indented line of its own, without quotes, commas or dashes."
+            yield Diagnostic(value.span, f"{brief(value.text)} is not one model's name", hint)
 
 
 def _tool(directive: Directive) -> Iterator[Diagnostic]:
@@ -127,6 +144,7 @@ def _is_python_range(text: str) -> bool:
 
 OWN_RULES: Mapping[str, Callable[[Directive], Iterator[Diagnostic]]] = {
     "model": _model,
+    "fallback": _fallback,
     "tool": _tool,
     "mcp": _mcp,
     "agent": _agent,

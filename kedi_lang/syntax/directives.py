@@ -70,6 +70,9 @@ _SPECS = (
                   {name: key for backend in BACKENDS for name, key in CONNECTION_KEYS.get(backend, {}).items()}),
     DirectiveSpec("model", Shape.VALUE, _STATE, "> model: provider:name", "Selects the model for later calls.",
                   capability="model_override"),
+    DirectiveSpec("fallback", Shape.VALUES, _STATE, "> fallback: provider:name",
+                  "Names the models that take a request in turn when the one before is down or too busy. "
+                  "Several go on indented lines, and `[]` empties the list.", capability="fallback"),
     DirectiveSpec("effort", Shape.VALUE, _STATE, "> effort: low", "Sets how much the model reasons.",
                   ValueRule(choices=EFFORT_LEVELS), capability="effort"),
     DirectiveSpec("system", Shape.TEXT, _STATE, "> system: text", _SYSTEM_HELP),
@@ -139,11 +142,10 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "interrupt": "task messages",
     "task_group": "task groups",
     "process": "task groups",
-    "fallback": "fallback models",
     "evolve": "replaceable regions",
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
-    "settings": frozenset({"request_retries", "context_limit", "tool_reason", "typesafe_threshold", "media_limit"}),
+    "settings": frozenset({"context_limit", "tool_reason", "typesafe_threshold", "media_limit"}),
     "history": frozenset({"compaction_mode", "compaction_threshold", "processor", "processor_condition"}),
 }
 UNSUPPORTED_MODULES = frozenset({"media", "sandbox"})

@@ -18,7 +18,14 @@ from kedi_lang.syntax.tokens import Token
 
 _PYTHON_CONDITION = re.compile(r"`[^`]*+`\s*:")
 _ENTRY = re.compile(r"([^\s:=]++)\s*+:")
-_GENERIC_SHAPES = (Shape.VALUE, Shape.ENTRIES, Shape.VALUE_OR_ENTRIES, Shape.VALUE_AND_ENTRIES, Shape.NAMES)
+_GENERIC_SHAPES = (
+    Shape.VALUE,
+    Shape.ENTRIES,
+    Shape.VALUE_OR_ENTRIES,
+    Shape.VALUE_AND_ENTRIES,
+    Shape.NAMES,
+    Shape.VALUES,
+)
 
 
 def end_token(line: Line) -> Token:
@@ -172,6 +179,15 @@ def entry_tokens(line: Line) -> Iterator[Token]:
 
 def list_item_tokens(line: Line) -> Iterator[Token]:
     yield python_span(line, 0, "KEY")[0] if PYTHON_SPAN.fullmatch(line.text) else line.token("KEY", 0, len(line.text))
+    yield end_token(line)
+
+
+def value_tokens(line: Line) -> Iterator[Token]:
+    """An entry that has a value and no key."""
+    if line.text.startswith(">"):
+        raise Fault(line.whole(), "this body holds values, not directives", "Move the directive out of this body.")
+    yield line.token("KEY", 0, 0)
+    yield from _setting(line, 0, len(line.text))
     yield end_token(line)
 
 

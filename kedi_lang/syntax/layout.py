@@ -30,6 +30,7 @@ class Holds(Enum):
     STATEMENTS = auto()
     ENTRIES = auto()
     LIST = auto()
+    VALUES = auto()
     NAMES = auto()
     ROWS = auto()
     VERBATIM = auto()
@@ -163,6 +164,8 @@ class Layout:
                 return self._entry(line, level)
             case Holds.LIST:
                 return heads.list_item_tokens(line)
+            case Holds.VALUES:
+                return heads.value_tokens(line)
             case Holds.NAMES:
                 return heads.name_tokens(line)
             case Holds.ROWS:
@@ -235,6 +238,8 @@ class Layout:
                 return Level(place, Holds.ENTRIES, line, keys=spec.keys)
             case Shape.NAMES if not has_value:
                 return Level(place, Holds.LIST, line)
+            case Shape.VALUES if not has_value:
+                return Level(place, Holds.VALUES, line)
             case Shape.TEXT if not has_value:
                 return Level(place, Holds.ROWS, line)
             case Shape.VERBATIM:

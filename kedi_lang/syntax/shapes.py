@@ -34,6 +34,8 @@ class Shape(Enum):
     """A value, then optionally a colon and indented `key: value` lines."""
     NAMES = auto()
     """One name, or one on each indented line."""
+    VALUES = auto()
+    """One value, or one on each indented line."""
     TEXT = auto()
     """Text with substitutions, on the line or on indented rows."""
     VERBATIM = auto()

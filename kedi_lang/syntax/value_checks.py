@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
-from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span
+from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span, listed_values
 from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, UNSUPPORTED_KEYS
 from kedi_lang.syntax.faults import brief, choose_from, either
 from kedi_lang.syntax.literals import plain_value
@@ -47,6 +47,8 @@ def _table_faults(directive: Directive) -> Iterator[Diagnostic]:
     elif spec.shape is Shape.NAMES:
         faults = (_value_fault(Plain(entry.span, entry.key), spec.value, what) for entry in directive.entries)
         yield from filter(None, faults)
+    elif spec.shape is Shape.VALUES:
+        yield from filter(None, (_value_fault(one, spec.value, what) for one in listed_values(directive)))
     elif spec.name == "agent" and isinstance(value, Plain):
         yield from _entry_faults(directive, CONNECTION_KEYS.get(value.text, {}), f"{what} {value.text}", value.span)
     elif directive.entries or spec.shape is Shape.VALUE_AND_ENTRIES:

@@ -11,7 +11,7 @@ import kedi
 from kedi.agent_adapter import MissingAdapterCapabilityError
 from kedi.errors import MissingExtraError
 from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, FRAMEWORK, backend_names
-from tests.support.fake_provider import UseTools
+from tests.support.fake_provider import HttpError, UseTools
 from tests.support.programs import calling, failure, run
 
 SERVER = Path(__file__).parents[1] / "support" / "mcp_server.py"
@@ -31,6 +31,12 @@ def delegating(background):
     return script
 
 
+def only_the_spare(request):
+    if request.body["model"] != "spare":
+        raise HttpError(503)
+    return "from the spare"
+
+
 def echo(key):
     return lambda request: str(request.body[key])
 
@@ -42,6 +48,11 @@ USES = {
     "mcp": (MCP + ASK, calling(("tide", {"port": "Oban"})), "Oban at noon"),
     "profile_override": ("> profile: p:\n  > system: Aye.\n> use: p\n" + ASK, lambda request: request.system, "Aye."),
     "model_override": ("> model: openai-chat:other\n" + ASK, echo("model"), "other"),
+    "fallback": (
+        "> settings:\n  request_retries: 0\n> fallback: openai-chat:spare\n" + ASK,
+        only_the_spare,
+        "from the spare",
+    ),
     "effort": ("> effort: low\n" + ASK, echo("reasoning_effort"), "low"),
     "settings": ("> settings:\n  temperature: 0.25\n" + ASK, echo("temperature"), "0.25"),
     "native_approvals": (ADD + "> approval: deny\n" + ASK, calling(("add", {"a": 2})), "denied"),

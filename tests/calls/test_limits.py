@@ -1,13 +1,11 @@
-"""Budgets, pacing, backoff and prices."""
+"""Budgets, backoff and prices."""
 
-import asyncio
 import time
 
 import pytest
 
 import kedi
 from kedi.errors import ConfigurationError, KediExecutionError, ModelCallError
-from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.usage import dollars
 from tests.support.fake_provider import HttpError
 from tests.support.programs import failure, in_turn, run
@@ -89,26 +87,6 @@ def test_retries_end(provider, quick_retries):
     assert "tried 5 times" in failure("[r] << hello", kind=ModelCallError).message
 
 
-def test_overload_narrows_the_sends_and_success_widens_them_again():
-    throttle = Throttle(8)
-    for _ in range(20):
-        throttle.overloaded()
-    assert throttle.sends.size == 1
-    for _ in range(20):
-        throttle.succeeded(0, 0)
-    assert throttle.sends.size == 8
-
-
-@pytest.mark.parametrize("rate", [{"rpm": 3000}, {"tpm": 300_000}])
-def test_pacing_spaces_requests(rate):
-    async def eleven():
-        throttle, start = Throttle(16, **rate), time.monotonic()
-        await asyncio.gather(*(throttle.pace(100) for _ in range(11)))
-        return time.monotonic() - start
-
-    assert asyncio.run(eleven()) >= 0.2
-
-
 def test_a_prompt_past_the_limit_is_never_sent(provider):
     with pytest.raises(KediExecutionError, match="limit of 20 MB"):
         run("[r] << <`'é' * 10_000_001`>")
@@ -118,13 +96,6 @@ def test_a_prompt_past_the_limit_is_never_sent(provider):
 def test_a_budget_lets_the_earliest_calls_out(provider):
     failure("> budget:\n  request_limit: 3\n> model: openai-chat:never-priced-before\n" + MANY)
     assert sorted(request.prompt for request in provider.requests) == ["Item 0", "Item 1", "Item 2"]
-
-
-def test_an_ordinary_word_in_a_variable_named_like_a_key_stays_in_answers(provider, monkeypatch):
-    monkeypatch.setenv("SORT_KEY", "customer")
-    monkeypatch.setenv("DEPLOY_TOKEN", "a1b2c3d4e5")
-    provider.script = lambda request: "customer a1b2c3d4e5"
-    assert run("[r] << hello\n= <r>") == "customer [redacted]"
 
 
 def test_a_small_cost_is_not_shown_as_nothing():

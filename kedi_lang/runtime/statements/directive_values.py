@@ -8,22 +8,27 @@ from kedi_lang.agents.state import UNSET
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.syntax import nodes
+from kedi_lang.syntax.directive_rules import listed_values
 from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES
 from kedi_lang.syntax.literals import plain_value
-from kedi_lang.syntax.shapes import Key, ValueKind
+from kedi_lang.syntax.shapes import Key, Shape, ValueKind
 
 
 def compile_directive_value(directive: nodes.Directive, origin: Origin) -> Evaluate:
-    """Gives text, what an expression gave, or `UNSET`."""
+    """Gives text, what an expression gave, or `UNSET`. For a directive that takes several values, a list of those."""
+    if DIRECTIVES[directive.name].shape is Shape.VALUES:
+        values = [_compile_value(value, origin, is_text=True) for value in listed_values(directive)]
+        return lambda scope, run: [value(scope, run) for value in values]
     return _compile_value(directive.value, origin, is_text=True)
 
 
 def compile_directive_body(directive: nodes.Directive, origin: Origin) -> Evaluate:
     """Gives a dict. The lines of a list are its keys."""
-    keys = DIRECTIVES[directive.name].keys
+    spec = DIRECTIVES[directive.name]
+    keys, entries = spec.keys, () if spec.shape is Shape.VALUES else directive.entries
     if directive.name == "agent":
         keys = {name: key for known in CONNECTION_KEYS.values() for name, key in known.items()}
-    return _compile_entries(directive.entries, keys or {}, origin)
+    return _compile_entries(entries, keys or {}, origin)
 
 
 def _compile_entries(entries: tuple[nodes.Entry, ...], keys: Mapping[str, Key], origin: Origin) -> Evaluate:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kedi_lang.agents.options import agent_layer
+from kedi_lang.agents.options import agent_layer, backup_models
 from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child, Profile, ProfileEffect
@@ -41,6 +41,10 @@ def _backend(given: Given, kind: BackendKind, other_directive: str) -> ProfileEf
             f"{name} needs its {needed}", hint=f"Write > agent: {name}: above a line {needed}: ..."
         )
     return ProfileEffect(AgentState(backend=Backend(name, given.body)))
+
+
+def _fallback(given: Given) -> ProfileEffect:
+    return ProfileEffect(AgentState(fallback=[model for entry in given.value for model in backup_models(entry)]))
 
 
 def _switch(given: Given, subject: str) -> bool:
@@ -132,6 +136,7 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "history": lambda given: ProfileEffect(AgentState(history=_switch(given, "history"))),
     "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
     "workflow": lambda given: ProfileEffect(NO_DIRECTIVES),
+    "fallback": _fallback,
     "skills": _skills,
     "mcp": _mcp,
     "use": _use,

@@ -1,0 +1,91 @@
+"""The handler that gives a request to the next model of `> fallback:` when one has spent its retries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from kedi_lang.calls.context import Ask, CallContext
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError, TransientCallError
+from kedi_lang.model.question import Answer, Message, Question
+from kedi_lang.model.secrets import without_credentials
+
+# What names a response or a cache that only the first model has.
+_NOT_CARRIED = frozenset(
+    {"previous_response_id", "prompt_cache_key", "prompt_cache_retention", "cache_control", "cached_content"}
+)
+
+
+class _BackupsOwn(NamedTuple):
+    """A `Message.native` that no other model is to be sent."""
+
+    model: str
+    native: object
+
+
+def fallback(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
+    return _ask_in_turn(question, context, ask) if question.recovery.backups else ask(question, context)
+
+
+async def _ask_in_turn(question: Question, context: CallContext, ask: Ask) -> Answer:
+    channel, record, primary = context.channel, context.channel.call, question.model_name
+    # A call that has switched starts its later turns with the model that last answered it.
+    models = list(dict.fromkeys((record.model, primary, *question.recovery.backups)))
+    health = context.throttle.lane_of(question).health
+    pieces, successes, failures = channel.pieces, health.successes, list[ModelCallError]()
+    for model in models:
+        record.switch_to(model)
+        try:
+            reply = await ask(_put_to(model, question, is_last=model == models[-1]), context)
+        except ModelCallError as error:
+            if not error.is_unavailable or channel.pieces > pieces:
+                raise
+            failures.append(error)
+        else:
+            return reply if model == primary else replace(reply, model=model, native=_BackupsOwn(model, reply.native))
+    record.switch_to(primary)
+    attempts = "".join(f"\n  {model}: {error.message}" for model, error in zip(models, failures, strict=True))
+    is_shared = isinstance(failures[-1], SharedCallError) and health.successes == successes
+    raise (SharedCallError if is_shared else TransientCallError)(
+        f"every model failed:{attempts}", hint=failures[0].hint
+    )
+
+
+def _put_to(model: str, question: Question, *, is_last: bool) -> Question:
+    backup = None if model == question.model_name else model
+
+    def carried(turns: tuple[Message, ...]) -> tuple[Message, ...]:
+        return tuple(replace(turn, native=_native_for(backup, turn.native)) for turn in turns)
+
+    return replace(
+        question,
+        model=backup or question.model,
+        settings=_settings_for(backup, question) if backup else question.settings,
+        history=question.history and carried(question.history),
+        follow_up=carried(question.follow_up),
+        # There is no point in a pause while another model could answer.
+        recovery=question.recovery._replace(waits_out_outages=question.recovery.waits_out_outages and is_last),
+    )
+
+
+def _native_for(backup: str | None, native: object) -> object:
+    if isinstance(native, _BackupsOwn):
+        return native.native if native.model == backup else None
+    return None if backup else native
+
+
+def _settings_for(backup: str, question: Question) -> Mapping[str, Any]:
+    settings = dict(question.settings)
+    if isinstance(body := settings.get("extra_body"), Mapping):
+        settings["extra_body"] = {name: value for name, value in body.items() if name not in _NOT_CARRIED}
+    if _provider_of(backup) != _provider_of(question.model_name):
+        # One provider is never sent another's key.
+        settings = without_credentials(settings)
+        settings.pop("base_url", None)
+    return settings
+
+
+def _provider_of(model: str) -> str:
+    return re.split(r"[:/-]", model)[0]
