@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kedi_lang.agents.approvals import ApprovalPolicy
@@ -53,7 +53,7 @@ def agent_layer(
 
 
 def backup_models(given: object) -> list[str]:
-    models = given if isinstance(given, list | tuple) else [given]
+    models: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     for model in models:
         if not (isinstance(model, str) and model.strip()):
             hint = "Give a model's id, or a list of them. An empty list turns fallback off."

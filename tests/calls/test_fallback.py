@@ -124,7 +124,7 @@ def test_history_carries_over_both_ways_without_response_ids(provider):
             raise HttpError(503)
         return "first"
 
-    provider.script = answering(**{"large": all_but_the_second})
+    provider.script = answering(large=all_but_the_second)
     chosen = "> adapter: pydantic\n> model: openai:large\n> fallback: openai:small\n> history: enabled\n"
     run(chosen + ONCE + "[a] << one\n[b] << two\n[c] << three")
     assert models(provider) == ["large", "large", "small", "large"]
