@@ -74,6 +74,8 @@ class Extension:
         self._show_other_error, shell.showtraceback = shell.showtraceback, self._show_error
         # Not a matcher, which cannot silence Python's completions where Kedi has none, as in a prompt's prose.
         self._complete_python, shell.Completer.completions = shell.Completer.completions, self._complete
+        # A value that a model gave may hold a key, and a Python cell may display it.
+        self._format_python, shell.display_formatter.format = shell.display_formatter.format, self._format
         if (kernel := getattr(shell, "kernel", None)) is not None:
             self._inspect_python, kernel.do_inspect = kernel.do_inspect, self._inspect
         _log.addHandler(self._warnings)
@@ -88,6 +90,8 @@ class Extension:
         shell.events.unregister("post_run_cell", self._end_cell)
         if shell.showtraceback == self._show_error:
             shell.showtraceback = self._show_other_error
+        if shell.display_formatter.format == self._format:
+            shell.display_formatter.format = self._format_python
         if shell.Completer.completions == self._complete:
             shell.Completer.completions = self._complete_python
         if (kernel := getattr(shell, "kernel", None)) is not None and kernel.do_inspect == self._inspect:
@@ -95,6 +99,12 @@ class Extension:
         _log.removeHandler(self._warnings)
         _log.propagate, self.is_attached = True, False
         self.notebook.end_cell()
+
+    def _format(self, *arguments: Any, **keywords: Any) -> Any:
+        from kedi_kernel.display.text import without_keys
+
+        bundle, metadata = self._format_python(*arguments, **keywords)
+        return without_keys(bundle), metadata
 
     def _complete(self, text: str, offset: int) -> Iterator[Any]:
         return self._assistance(text, offset).completions(self._complete_python, offset)

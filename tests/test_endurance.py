@@ -82,8 +82,8 @@ def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_store_or_
 
     provider.script = echo
     with Kernel("python3", tmp_path, **provider.env) as kernel:
-        kernel.kedi(DEFINITIONS + "[said] << hello", live=True)
-        kernel.python("kept = ask.map(['hello', 'refuse'], errors='keep'); kept[1]", live=True)
+        kernel.kedi(DEFINITIONS + "[said] << hello\n> show: <said>", live=True)
+        kernel.python("kept = ask.map(['hello', 'refuse'], errors='keep'); kept", live=True)
         whole = kernel.python("import os; print(said == kept[0] == 'you sent Bearer ' + os.environ['OPENAI_API_KEY'])")
         assert whole.stream("stdout") == "True\n"
         kernel.python("import pickle; open('all.pickle', 'wb').write(pickle.dumps([ask, kept[1]]))")

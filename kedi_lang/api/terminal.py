@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.events import Event, Notice, Progress, Report
+from kedi_lang.model.secrets import redact
 from kedi_lang.model.trace import printable
 from kedi_lang.runtime.cell import Observer
 
@@ -23,10 +24,11 @@ class TerminalObserver(Observer):
 
     def notify(self, event: Event) -> None:
         if isinstance(event, Notice) and (event.is_warning or not self._quiet):
-            print(printable(event.text), file=sys.stderr)
+            print(printable(redact(event.text)), file=sys.stderr)
         elif isinstance(event, Report) and not self._quiet:
             print(
-                printable("\n".join([event.heading, *("  ".join(row).rstrip() for row in event.rows)])), file=sys.stderr
+                printable(redact("\n".join([event.heading, *("  ".join(row).rstrip() for row in event.rows)]))),
+                file=sys.stderr,
             )
         elif isinstance(event, Progress) and not self._quiet and sys.stderr.isatty():
             self._advance(event)

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Coroutine
 from dataclasses import replace
+from typing import Any
 
 from kedi_lang.adapters.tool_turns import ToolRunner
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
+from kedi_lang.model.events import Notice
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.secrets import redact
 
 _REPAIRS = 2
 _MOST_TURNS = 50
+_SECONDS_FOR_AN_ABANDONED_TOOL = 60
 _UNFIT_HINT = "Say more exactly what the prompt wants, widen the type, or try a larger model."
+
+_abandoned: dict[asyncio.Task[Message], str] = {}
+"""Tools that are still running for calls which were cancelled, each with its question's text."""
 
 
 async def converse(question: Question, context: CallContext, ask: Ask) -> Answer:
@@ -30,9 +37,8 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
     for _ in range(_MOST_TURNS):
         for call in _unanswered(tool_turns):
             tools = tools or ToolRunner(question.tools, context.channel, adapter.tool_corrections)
-            # No cancellation stops a tool's thread, so what it has done is still written down.
-            using = _use(tools, call, tool_turns, context)
-            tool_turns += (heard := await (asyncio.shield(using) if context.keep_turns else using),)
+            using = _use(tools, call, tool_turns, question, context)
+            tool_turns += (heard := await (_to_its_end(using, question) if context.keep_turns else using),)
             record.exchange += (heard,)
         reply = await ask(replace(question, follow_up=record.exchange) if record.exchange else question, context)
         record.exchange += (said := Message("assistant", reply.text, reply.tool_calls, native=reply.native),)
@@ -71,9 +77,34 @@ def _unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:
     return ()
 
 
-async def _use(tools: ToolRunner, call: ToolCall, earlier: tuple[Message, ...], context: CallContext) -> Message:
+async def _use(
+    tools: ToolRunner, call: ToolCall, earlier: tuple[Message, ...], question: Question, context: CallContext
+) -> Message:
     text, has_failed = await tools.outcome(call.name, call.arguments)
     heard = Message("tool", text, answers=call)
-    if context.keep_turns is not None and not has_failed:
+    # A subagent's run ends with the process, so a turn that only names one could not be resumed.
+    is_settled = not any(tool.metadata.get("is_unsettled", bool)() for tool in question.tools)
+    if context.keep_turns is not None and is_settled and not has_failed:
         await context.keep_turns((*earlier, heard))
     return heard
+
+
+async def _to_its_end(using: Coroutine[Any, Any, Message], question: Question) -> Message:
+    """No cancellation stops a tool's thread, so what it has done is still written down."""
+    task = asyncio.create_task(using)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        _abandoned[task] = question.text
+        task.add_done_callback(_abandoned.pop)
+        raise
+
+
+async def outlast_abandoned_tools(question: Question, context: CallContext) -> None:
+    """A job that is run again just after an interrupt would otherwise start such a tool a second time."""
+    loop = asyncio.get_running_loop()
+    if running := [
+        task for task, text in list(_abandoned.items()) if text == question.text and task.get_loop() is loop
+    ]:
+        context.channel.emit(Notice("Waiting for a tool that was still running when the last job stopped."))
+        await asyncio.wait(running, timeout=_SECONDS_FOR_AN_ABANDONED_TOOL)

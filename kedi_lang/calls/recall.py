@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kedi_lang.calls.budget import RunBudgetExceeded
 from kedi_lang.calls.context import Ask, CallContext
+from kedi_lang.calls.conversation import outlast_abandoned_tools
 from kedi_lang.calls.samples import Ticket
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
 from kedi_lang.model.events import Caution
@@ -16,6 +17,7 @@ from kedi_lang.store.errors import CassetteError
 from kedi_lang.store.shelf import Kept, Seat, Shelf
 
 _ANY_SERVER = Server("", True)
+_LOST_A_KEY = "An answer holds a key. It is kept without it, so a later run gets [redacted] in its place."
 
 
 async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
@@ -34,6 +36,8 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
     # A cassette counts each backend's calls apart.
     counted = asked if context.cassette is None else f"{asked} {question.backend.name}"
     sample = await ticket.samples.number(ticket, question.text, counted)
+    if question.tools or question.mcp_servers:
+        await outlast_abandoned_tools(question, context)
     call = _SeatedCall(Seat(question, asked, ticket.samples.row, sample, server), context, ticket)
     return await call.recalled() or await call.paid_for(ask)
 
@@ -115,7 +119,7 @@ class _SeatedCall:
             if store is not None and self._is_superseded and not isinstance(error, SharedCallError):
                 store.forget(self._replaced)
             raise
-        kept = self._kept(answer.turns[:-1], answer.text)
+        kept = self._kept(answer.turns[:-1], answer.text, answer.model)
         try:
             if cassette is not None:
                 await cassette.keep(seat, kept, self._replaced)
@@ -128,7 +132,11 @@ class _SeatedCall:
 
     def _validated(self, kept: Kept) -> Answer | None:
         cassette = self._cassette
-        if "reply" in kept.content:
+        is_unwanted = kept.provenance == "store" and kept.content.get("backup") not in (
+            None,
+            *self._seat.question.recovery.backups,
+        )
+        if "reply" in kept.content and not is_unwanted:
             try:
                 return kept.answer_to(self._seat.question)
             except InvalidReplyError as error:
@@ -146,12 +154,14 @@ class _SeatedCall:
         self._replaced = await self._store.keep(self._seat, self._kept(turns, None), self._replaced)
         await self._store.prepare_to_keep()
 
-    def _kept(self, tool_turns: Sequence[Message], reply: str | None) -> Kept:
+    def _kept(self, tool_turns: Sequence[Message], reply: str | None, backup: str | None = None) -> Kept:
         usage = self._context.channel.call.usage
-        kept = Kept.of(self._seat, tool_turns, reply, usage + self._begun.usage if self._begun else usage)
+        kept = Kept.of(self._seat, tool_turns, reply, usage + self._begun.usage if self._begun else usage, backup)
         if tool_turns and (counts := self._samples.for_tools().counts()):
             kept.content["tool_samples"] = counts
-        return kept
+        if (harmless := kept.without_keys()) is not kept:
+            self._context.channel.emit(Caution(_LOST_A_KEY))
+        return harmless
 
 
 def _is_out_of_reach(error: ModelCallError) -> bool:

@@ -18,6 +18,7 @@ from kedi_lang.cli.arguments import parse_arguments, unread_options
 from kedi_lang.cli.parse import check_syntax, source_of
 from kedi_lang.model.backends import BACKENDS, HARNESS
 from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.secrets import redact
 from kedi_lang.model.trace import printable
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.failures import as_execution_error
@@ -60,7 +61,7 @@ def main(words: list[str]) -> int:
                 return 0 if passed else 1
         outcome = session.run_program(program)
     if outcome.has_result:
-        print(_as_text(outcome.result))
+        print(redact(_as_text(outcome.result)))
     return 0
 
 

@@ -19,7 +19,7 @@ from kedi_lang.calls.admission import facts_of
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError, ToolFailure
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.question import Backend, CallKind, Hole, ToolSpec
+from kedi_lang.model.question import Backend, CallKind, Hole, Risk, ToolSpec
 from kedi_lang.runtime.children import ChildRun
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.run import Run
@@ -128,7 +128,11 @@ class Delegator:
         functions = (delegate_task, continue_subagent, wait_subagent, subagent_status, cancel_subagent)
         # Delegating needs no approval, since the child's own tools do. It counts as an effect if they have any.
         specs = [Tool.of(mark_as_tool(function, ToolOptions(risk="read_only"))).spec(host) for function in functions]
-        return [replace(spec, risk="mutating") for spec in specs] if _children_have_effects(self._state) else specs
+        risk: Risk = "mutating" if _children_have_effects(self._state) else "read_only"
+        return [replace(spec, risk=risk, metadata={"is_unsettled": self._has_unwaited_children}) for spec in specs]
+
+    def _has_unwaited_children(self) -> bool:
+        return not all(child.was_waited_for for child in self._started)
 
     def _delegated(
         self,

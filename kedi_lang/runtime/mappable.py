@@ -63,11 +63,20 @@ class Mappable:
         system: str | Unset | None = UNSET,
         effort: str | Unset | None = UNSET,
         settings: Mapping[str, Any] | None = None,
+        fallback: str | list[str] | tuple[str, ...] | Unset | None = UNSET,
+        request_retries: int | Unset | None = UNSET,
     ) -> Self:
         """A copy whose model calls, and those of the procedures it calls, use these whatever their directives say."""
         twin = copy.copy(self)
         twin.overrides = self.overrides.overlaid(
-            agent_layer(model=model, system=system, effort=effort, settings=settings)
+            agent_layer(
+                model=model,
+                system=system,
+                effort=effort,
+                settings=settings,
+                fallback=fallback,
+                request_retries=request_retries,
+            )
         )
         return twin
 

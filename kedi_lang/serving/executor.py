@@ -20,7 +20,7 @@ from kedi_lang.calls.schema_checker import CallerSchema, SchemaChecker
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.question import Answer
 from kedi_lang.model.schema import WHOLE
-from kedi_lang.model.secrets import redact
+from kedi_lang.model.secrets import redact, redact_within
 from kedi_lang.model.trace import printable
 from kedi_lang.serving.limits import Limits
 from kedi_lang.serving.memory import Conversations, Refusal
@@ -94,7 +94,9 @@ class ProfileExecutor(AgentExecutor):
         finally:
             self._pending[principal] -= 1
         part = (
-            _text_part(answer.text) if asked is None else structured.result_part(answer.values[WHOLE], asked.encoding)
+            _text_part(redact(answer.text))
+            if asked is None
+            else structured.result_part(redact_within(answer.values[WHOLE]), asked.encoding)
         )
         if (size := len(part.text.encode() or part.raw) or part.data.ByteSize()) > limits.max_response_bytes:
             raise ValueError(f"the answer is {size:,} bytes, past the limit of {limits.max_response_bytes:,}")

@@ -188,7 +188,7 @@ class JobAnswers:
             kept.mark,
             kept.content,
             "lasting" if is_lasting else "open",
-            portable_name(seat.question.model_name),
+            portable_name(kept.content.get("backup") or seat.question.model_name),
             facts.program[:8] + form_of(seat.question_id)[:8] + seat.server.id[:4],
             facts.procedure,
             None if is_lasting else facts.key,

@@ -149,6 +149,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "request": (lambda request: _has_texts(request, "model"), "an object that names a model"),
     "tool_turns": (lambda turns: isinstance(turns, list) and all(map(_is_turn, turns)), "a list of calls and results"),
     "reply": (_is_text, "text"),
+    "backup": (_is_text, "text"),
     "failure": (lambda failure: _has_texts(failure, "message"), "an object with a message"),
     "usage": (_is_usage, "an object with numbers for input_tokens and output_tokens"),
 }

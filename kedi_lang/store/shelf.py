@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from kedi_lang.model.identity import Json, digest, messages_as_json, messages_from_json
 from kedi_lang.model.question import Answer, Message, Provenance, Question, Server
+from kedi_lang.model.secrets import redact, redact_within
 from kedi_lang.model.usage import Usage
 
 
@@ -31,18 +32,30 @@ class Kept(NamedTuple):
     mark: str
     """The same in every copy of one paid answer."""
     content: Json
-    """The `tool_turns`, `reply` and `usage` of a cassette's line. A tool loop that was stopped has no reply."""
+    """As in a cassette's line: `tool_turns`, `reply`, `backup` and `usage`. A stopped tool loop has no reply."""
     provenance: Provenance = "model"
     address: object = None
     """Where its shelf has it, in that shelf's own terms."""
 
     @classmethod
-    def of(cls, seat: Seat, tool_turns: Sequence[Message], reply: str | None, usage: Usage) -> Kept:
+    def of(
+        cls, seat: Seat, tool_turns: Sequence[Message], reply: str | None, usage: Usage, backup: str | None = None
+    ) -> Kept:
         content: Json = {"tool_turns": messages_as_json(tool_turns)} if tool_turns else {}
         if reply is not None:
             content["reply"] = reply
+        if backup is not None:
+            content["backup"] = backup
         content["usage"] = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
         return cls(seat.row, seat.sample, mark_of(seat.row, seat.sample, reply), content)
+
+    def without_keys(self) -> Kept:
+        """Itself, if it holds none."""
+        if "tool_turns" not in self.content and redact(reply := self.content["reply"]) == reply:
+            return self
+        if (content := redact_within(self.content)) == self.content:
+            return self
+        return self._replace(mark=mark_of(self.row, self.sample, content.get("reply")), content=content)
 
     @property
     def tool_turns(self) -> tuple[Message, ...]:
@@ -58,7 +71,7 @@ class Kept(NamedTuple):
     def answer_to(self, question: Question) -> Answer:
         """Validated again, since a validator may have changed."""
         turns = (*self.tool_turns, Message("assistant", self.content["reply"]))
-        return question.answered(turns, self.usage, self.provenance)
+        return question.answered(turns, self.usage, self.provenance, self.content.get("backup"))
 
 
 def mark_of(row: str, sample: int, reply: str | None) -> str:
@@ -67,7 +80,7 @@ def mark_of(row: str, sample: int, reply: str | None) -> str:
 
 
 def content_of(line: Json) -> Json:
-    return {name: line[name] for name in ("tool_turns", "reply", "usage") if name in line}
+    return {name: line[name] for name in ("tool_turns", "reply", "backup", "usage") if name in line}
 
 
 class Shelf(Protocol):

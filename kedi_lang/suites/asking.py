@@ -16,7 +16,15 @@ def ask(outer: Run, place: Place, prompt: str, active: AgentState, chosen: Agent
     """With the backend and model of `active`, but not its instructions, tools or history. `chosen` goes on top."""
     run = Run(outer.session, outer)
     state = settle(outer.configured().agent, active.overlaid(outer.context.overrides), outer.context.lender)
-    bare = AgentState(state.backend, state.model, instructions=None, skills=None, history=False)
+    bare = AgentState(
+        state.backend,
+        state.model,
+        instructions=None,
+        skills=None,
+        history=False,
+        fallback=state.fallback,
+        request_retries=state.request_retries,
+    )
     run.context = run.context._replace(agent=bare.overlaid(chosen), overrides=NO_DIRECTIVES)
     return run.perform(lambda: start_call(run, place, CallKind.RAW, [prompt], None).wait().text)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import Notice
+from kedi_lang.model.secrets import redact
 from kedi_lang.model.trace import printable
 from kedi_lang.runtime.origin import Module, Suite
 from kedi_lang.runtime.prefixes import companion, prefixes_file, read_by_span, write_by_span
@@ -29,14 +30,14 @@ def print_tests(top: Module, run: Run) -> bool:
     for suite in all_suites(top):
         for case in cases_of(suite):
             result = run_case(suite, case, run)
-            print(printable(str(result)), flush=True)
+            print(printable(redact(str(result))), flush=True)
             passed &= result.error is None
     return passed
 
 
 def print_evals(top: Module, run: Run) -> bool:
     results = [(suite, evaluate(suite, run)) for suite in top.suites if isinstance(suite.node, nodes.EvalSuite)]
-    print("Evals:", *(printable(str(result)) for _, result in results), sep="\n")
+    print("Evals:", *(printable(redact(str(result))) for _, result in results), sep="\n")
     failures = [failure for suite, result in results if (failure := shortfall(suite, result))]
     for failure in failures:
         run.cell.emit(Notice(failure.message, is_warning=True))

@@ -182,7 +182,7 @@ def _renaming(column: object, parameter: str) -> str:
 
 def _advice_on_keywords(parameters: Collection[str], constants: Collection[str]) -> str:
     unknown = next((name for name in constants if name not in parameters), "")
-    if unknown in ("model", "system", "effort", "settings"):
+    if unknown in ("model", "system", "effort", "settings", "fallback", "request_retries"):
         return f"Write .using({unknown}=...).map(...)."
     return did_you_mean(unknown, [*parameters, *MapOptions.__dataclass_fields__]) or (
         f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."

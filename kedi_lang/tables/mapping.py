@@ -70,10 +70,9 @@ class TableJob:
         """With `sample`, only those rows are run, and the job never counts as finished."""
         self._run, self._options, self._is_sample, caller = run, options, sample is not None, rows.caller
         self._source: RowSource = rows if sample is None else sample
-        if run.context.row is None or run.context.throttle is None:
-            # A `.map` inside a row shares the limits of the outer one, which would otherwise be multiplied.
-            throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm)
-            run.context = run.context._replace(throttle=throttle)
+        outer, name = None if run.context.row is None else run.context.throttle, caller.function.__name__
+        throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=name)
+        run.context = run.context._replace(throttle=throttle)
         self._survey = Survey([caller.function, *caller.constants.values()], run.session)
         self._survey.refuse_outdated_types(caller.function)
         prefix = key_prefix(run) + (f"{part.number}." if part and part.number else "")

@@ -274,3 +274,16 @@ def test_a_job_with_a_backup_does_not_pause(provider, session):
     provider.script = down_after(20, provider)
     assert session.execute(SPARE + ECHO).map(range(100)) == list(map(str, range(100)))
     assert models(provider).count("fake") == 100
+
+
+def test_using_takes_both_options(provider, session):
+    provider.script = answering(fake=HttpError(503))
+    assert session.execute(ECHO).using(fallback="openai-chat:spare", request_retries=0)(1) == "spare"
+    assert models(provider) == ["fake", "spare"]
+
+
+def test_a_map_inside_a_row_keeps_its_concurrency(provider, session):
+    provider.latency = 0.02
+    session.execute("@pair(n: int):\n  [a] << A <n>\n  [b] << B <n>\n  = <a><b>")
+    session.execute("@outer(n: int) -> list:\n  = `pair.map(range(3), concurrency=1)`\n= `outer`").map([1])
+    assert (len(provider.requests), provider.peak) == (6, 1)

@@ -5,9 +5,10 @@ import pytest
 
 import kedi
 from kedi_kernel.display.text import without_keys
+from kedi_lang.cli import main
 from kedi_lang.model import secrets
 from kedi_lang.model.call_errors import InvalidReplyError
-from tests.support.programs import failure, run
+from tests.support.programs import calling, failure, run
 
 LONG_KEY = "sk-proj-" + "a1B2c3D4" * 20
 
@@ -78,3 +79,19 @@ def test_a_display_hides_a_key_that_pandas_has_cut_short():
     for shown in map(str, without_keys(bundle).values()):
         assert "[redacted]" in shown and "a1B2" not in shown
     assert "sk-proj-other..." in without_keys(bundle)["text/plain"]
+
+
+def test_a_tools_result_reaches_the_model_whole_but_for_a_real_key(provider, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a1b2c3d4e5")
+    monkeypatch.setenv("PARTITION_KEY", "2026-01-31")
+    provider.script = calling(("look", {}))
+    tool = "@look():\n  > tool:\n    risk: read_only\n  = a1b2c3d4e5 2026-01-31\n> use: look\n"
+    assert main(["-c", f"> adapter: pydantic\n{tool}[r] << Look."]) == 0
+    assert provider.requests[-1].tool_results == ["[redacted] 2026-01-31"]
+
+
+def test_a_key_that_the_model_gives_is_a_whole_value_and_is_printed_without_the_key(provider, monkeypatch, capsys):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a1b2c3d4e5")
+    provider.script = lambda request: "a1b2c3d4e5"
+    assert main(["-c", "[r] << Look.\n> show: <r>\n= <r> <`r[:2]`>"]) == 0
+    assert capsys.readouterr().out == "[redacted]\n[redacted] a1\n"

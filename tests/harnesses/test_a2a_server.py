@@ -311,6 +311,13 @@ def test_a_number_goes_as_data_only_if_it_stays_the_same(url, provider, send):
     assert b64decode(exact["artifacts"][0]["parts"][0]["raw"]) == b'{"n":9007199254740993}'
 
 
+def test_an_answer_that_holds_a_key_is_served_without_it(url, provider, send):
+    provider.script = lambda request: {"n": [KEY]} if request.schema else f"It is {KEY}"
+    schema = {"type": "object", "properties": {"n": {"type": "array", "items": {"type": "string"}}}}
+    for task in (send(url, "hello"), send(url, "hello", asked={"schema": schema})):
+        assert "[redacted]" in str(task["artifacts"]) and KEY not in str(task)
+
+
 def test_a_failed_task_hides_the_key_and_the_next_one_works(url, provider, send):
     def refuse(request):
         raise HttpError(401, f"bad key {KEY}")

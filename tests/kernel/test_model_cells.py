@@ -45,6 +45,7 @@ def test_a_result_takes_the_place_of_captures_and_the_usage_line_comes_last(kern
         "models": ["openai-chat:fake"],
         "calls": 1,
         "replayed": 0,
+        "reused": 0,
         "failed": 0,
         "input_tokens": INPUT_TOKENS,
         "output_tokens": OUTPUT_TOKENS,

@@ -15,9 +15,11 @@ from pydantic_ai.models.function import FunctionModel
 import kedi
 from kedi.agent_adapter import PydanticAdapter
 from kedi_lang.adapters.servers import Servers
+from kedi_lang.model.events import CallFinished, Notice
 from kedi_lang.model.question import CallKind, Question
-from tests.support.fake_provider import FakeProvider, HttpError
+from tests.support.fake_provider import KEY, FakeProvider, HttpError
 from tests.support.jobs import SAY, cell, paid
+from tests.support.programs import Watcher
 
 
 def refusing(provider, *prompts):
@@ -224,6 +226,29 @@ class Size(pydantic.BaseModel):
     assert mapped(["a"]) == [1]
     session.execute("`least[0] = 2`")
     assert mapped(["a"]) == mapped(["a"]) == [2]
+
+
+def test_a_backups_answer_is_credited_to_it_and_reused_while_it_is_a_backup(say, provider, quick_retries):
+    def script(request):
+        if request.body["model"] == "fake" and is_down:
+            raise HttpError(503)
+        return request.body["model"]
+
+    provider.script, is_down, guarded = script, True, say.using(fallback="openai-chat:spare", request_retries=0)
+    assert guarded.map(["a"]) == ["spare"]
+    is_down = False
+    with Watcher() as watcher:
+        assert guarded.map(["a"]) == ["spare"]
+    assert [event.call.model for event in watcher.seen(CallFinished)] == ["openai-chat:spare"]
+    assert cell(say.map)(["a"]) == ["fake"]
+
+
+def test_an_answer_that_holds_a_key_is_whole_once_and_stored_without_it(say, provider, store):
+    provider.script = lambda request: f"It is {KEY}"
+    with Watcher() as watcher:
+        assert say.map(["a", "b"]) == [f"It is {KEY}"] * 2
+    assert ["kept without it" in notice.text for notice in watcher.seen(Notice)] == [True]
+    assert cell(say.map)(["a"]) == ["It is [redacted]"] and KEY.encode() not in store.read_bytes()
 
 
 def test_any_text_comes_back_whole(mapped, provider):

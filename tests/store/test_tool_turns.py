@@ -1,11 +1,14 @@
 """A job that is resumed does not run a tool again."""
 
+import _thread
+import threading
+
 import pytest
 
 import kedi
 from kedi_lang.model.events import Notice
 from tests.support.fake_provider import HttpError, UseTools
-from tests.support.programs import Watcher
+from tests.support.programs import Watcher, calling
 
 BUY = "> use: order\n@buy(item):\n  [said] << <item>\n  = <said>\n= `buy`"
 
@@ -84,6 +87,45 @@ def test_a_tool_that_asks_a_model_goes_on_counting_after_a_skipped_call(session,
     )
     two.map(["a"], errors="keep")
     assert two.map(["a"]) == ["joke 2 | joke 5"]
+
+
+def test_a_rerun_waits_for_the_tool_that_an_interrupt_left_running(provider):
+    def order(item: str) -> str:
+        """Place an order."""
+        orders.append(item)
+        _thread.interrupt_main()
+        may_end.wait(30)
+        return "placed"
+
+    class Releasing(Watcher):
+        def notify(self, event):
+            if isinstance(event, Notice):
+                may_end.set()
+
+    provider.script, orders, may_end = shopping, [], threading.Event()
+    with kedi.interactive(env={"order": order}, approval="allow") as session:
+        buy = session.execute(BUY)
+        with pytest.raises(KeyboardInterrupt):
+            buy.map(["pen"])
+        with Releasing():
+            assert (buy.map(["pen"]), orders) == (["placed"], ["pen"])
+
+
+def test_a_background_subagent_is_started_again_for_a_resumed_call(session, provider):
+    def script(request):
+        if not request.tools:
+            return "the child's answer"
+        if len(request.tool_results) == 1 and not failed:
+            failed.append(True)
+            raise HttpError(400, "no")
+        return delegating(request)
+
+    start = ("delegate_task", {"subagent": "child", "task": "Help.", "background": True})
+    provider.script, failed, delegating = script, [], calling(start, ("wait_subagent", {"run_id": "child-1"}))
+    source = "> profile: child:\n  > system: Help.\n> profile: boss:\n  > subagent: child\n"
+    lead = session.execute(source + "@lead(t):\n  > use: boss\n  [r] << Lead.\n  = <r>\n= `lead`")
+    lead.map(["a"], errors="keep")
+    assert failed and "the child's answer" in lead.map(["a"])[0]
 
 
 def test_a_turn_goes_on_from_the_tool_that_failed(buy, orders):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.errors import KediExecutionError, KediNameError
+from kedi_lang.model.secrets import redact
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
@@ -87,7 +88,7 @@ def compile_show(statement: nodes.Show, origin: Origin) -> Step:
     evaluate = compile_text(statement.text, origin)
 
     def show(scope: Scope, run: Run) -> object:
-        print(evaluate(scope, run))
+        print(redact(evaluate(scope, run)))
         return ONWARD
 
     return show
