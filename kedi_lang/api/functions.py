@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
+from weakref import WeakSet
 
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
@@ -61,6 +62,25 @@ class KediFunction(Mappable, Generic[P, R]):
             self.__signature__ = inspect.signature(function, eval_str=True)
         except (NameError, AttributeError):
             self.__signature__ = inspect.signature(function)
+        self._copies: WeakSet[KediFunction[P, R]] = WeakSet()
+        # It updates only plain functions by itself. A reload makes the new function before it looks at the rules.
+        autoreload = sys.modules.get("IPython.extensions.autoreload")
+        if autoreload is not None and _RELOAD_RULE not in autoreload.UPDATE_RULES:
+            autoreload.UPDATE_RULES.append(_RELOAD_RULE)
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        twin._copies = WeakSet()
+        self._copies.add(twin)
+        return twin
+
+    def _become(self, new: KediFunction[P, R]) -> None:
+        """The copies that `using` made follow, and keep what they override."""
+        vars(self).update(vars(new), overrides=new.overrides, _copies=self._copies)
+        for twin in list(self._copies):
+            overrides = twin.overrides
+            twin._become(new)
+            twin.overrides = overrides
 
     def __repr__(self) -> str:
         return f"<Kedi function {self.__name__}{self.__signature__}>"
@@ -169,6 +189,9 @@ class KediFunction(Mappable, Generic[P, R]):
         return {name: below[name] for name in below if name in words or not name.isidentifier()}, {
             name: above[name] for name in above if name in words
         }
+
+
+_RELOAD_RULE = (lambda old, new: isinstance(old, KediFunction) and isinstance(new, KediFunction), KediFunction._become)
 
 
 @functools.lru_cache(maxsize=256)

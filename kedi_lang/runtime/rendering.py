@@ -1,48 +1,88 @@
-"""A value as text: `str()`, except that sets are sorted and tables are whole."""
+"""A value as text: `str()`, except that sets are sorted and tables are whole.
+
+What deals with tables and sizes is imported when a value needs it, which keeps start-up short.
+"""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-import sys
-import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
-from kedi_lang.model.errors import KediValueExecutionError
+from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
+
+FAR_PAST_THE_LIMIT = MAX_PROMPT_BYTES * 3 // 2
+"""A shorter text is built, and measured exactly before it is sent."""
 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _DICT_VALUES: type = type({}.values())
 _DICT_ITEMS: type = type({}.items())
-_TABLE_LIBRARIES = ("pandas", "polars", "numpy")
-_SAMPLED_ROWS = 200
-# pandas and Polars keep display options in globals.
-_display_options = threading.RLock()
 
 
 def render(value: Any) -> str:
+    """With a table's numbers as its library rounds them. The keys of rows are made of this, so it can never change."""
     if type(value) in _SCALARS:
         return str(value)
     survey = _Survey()
     steady = survey.steadied(value)
     if not survey.tables:
         return str(steady)
-    with _display_options, ExitStack() as options:
-        for library in {_library_of(table) for table in survey.tables} | {"numpy"} & sys.modules.keys():
-            options.enter_context(_unabridged(library))
-        _refuse_oversized(survey.tables)
+    from kedi_lang.runtime.table_text import printed_whole
+
+    return printed_whole(steady, survey.tables)
+
+
+def render_exactly(value: Any) -> str:
+    """As `render`, unless that would leave out digits or rows of a table."""
+    if type(value) in _SCALARS:
+        return str(value)
+    survey = _Survey()
+    steady = survey.steadied(value)
+    if not survey.tables:
         return str(steady)
+    from kedi_lang.runtime.table_text import exact_twin, loses_something, printed_whole
+
+    if not loses_something(text := printed_whole(steady, survey.tables), survey.tables):
+        return text
+    return printed_whole(_Survey(exact_twin).steadied(value), survey.tables, every_digit=True)
+
+
+def render_for_model(value: Any) -> str:
+    if type(value) in _SCALARS and type(value) is not bytes:
+        return str(value)
+    _refuse_oversized(value)
+    return render_exactly(value)
 
 
 def with_tables_whole(value: Any) -> Any:
-    """`value`, or its text if it holds a table, of which `str()` would leave rows out."""
+    """A tool's result, or its text if it holds a table, of which `str()` would leave rows out."""
+    if type(value) in _SCALARS:
+        return value
+    _refuse_oversized(value)
     survey = _Survey()
     survey.steadied(value)
-    return render(value) if survey.tables else value
+    return render_exactly(value) if survey.tables else value
+
+
+def oversized(subject: str, size: int) -> ModelCallError:
+    return ModelCallError(
+        f"{subject} is at least {size // 1_000_000} MB, past the limit of {MAX_PROMPT_BYTES // 1_000_000} MB",
+        hint="Send less, or make one call a row with .map().",
+    )
+
+
+def _refuse_oversized(value: Any) -> None:
+    from kedi_lang.runtime.columns import table_library_of
+    from kedi_lang.runtime.sizes import least_size
+    from kedi_lang.runtime.table_text import oversized_table
+
+    if (size := least_size(value, FAR_PAST_THE_LIMIT)) > FAR_PAST_THE_LIMIT:
+        is_table = table_library_of(value) is not None
+        raise oversized_table("at least", size) if is_table else oversized(f"this {type(value).__name__} as text", size)
 
 
 class _SortedSet(frozenset[Any]):
@@ -60,9 +100,10 @@ class _SortedSet(frozenset[Any]):
 
 
 class _Survey:
-    """One walk through a value: finds its tables, and copies just the parts that hold a set."""
+    """One walk through a value: finds its tables, and copies just the parts that hold a set or a replaced table."""
 
-    def __init__(self) -> None:
+    def __init__(self, replace_table: Callable[[Any], Any] | None = None) -> None:
+        self._replace_table = replace_table
         self.tables: list[Any] = []
         self._open: set[int] = set()
 
@@ -96,11 +137,12 @@ class _Survey:
             for key, item in zip(flat[: len(value)], flat[len(value) :], strict=True):
                 twin[key] = item
             return twin
-        if _library_of(value) in _TABLE_LIBRARIES and len(getattr(value, "shape", "")) > 0:
+        from kedi_lang.runtime.columns import table_library_of
+
+        if table_library_of(value):
             self.tables.append(value)
-        elif _shows_its_fields(value):
-            return self._with_steady_fields(value)
-        return value
+            return self._replace_table(value) if self._replace_table else value
+        return self._with_steady_fields(value) if _shows_its_fields(value) else value
 
     def _changed(self, items: list[Any]) -> list[Any] | None:
         steady = [self.steadied(item) for item in items]
@@ -133,39 +175,3 @@ class _Survey:
 def _shows_its_fields(value: object) -> bool:
     kind = type(value)
     return dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields") or isinstance(value, SimpleNamespace)
-
-
-def _library_of(value: object) -> str:
-    """The table library that the value's class, or a base of it, comes from."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
-    return next((package for package in packages if package in _TABLE_LIBRARIES), "")
-
-
-def _unabridged(library: str) -> AbstractContextManager[Any]:
-    module = sys.modules[library]
-    if library == "numpy":
-        options = module.printoptions(threshold=sys.maxsize)
-    elif library == "polars":
-        options = module.Config(
-            tbl_rows=-1, tbl_cols=-1, tbl_width_chars=-1, fmt_str_lengths=MAX_PROMPT_BYTES, fmt_table_cell_list_len=-1
-        )
-    else:
-        unlimited = dict.fromkeys(("max_rows", "max_columns", "max_colwidth", "max_seq_items"))
-        settings = unlimited | {"expand_frame_repr": False, "large_repr": "truncate"}
-        options = module.option_context(*(part for name in settings for part in (f"display.{name}", settings[name])))
-    return cast(AbstractContextManager[Any], options)
-
-
-def _refuse_oversized(tables: list[Any]) -> None:
-    """Printing millions of rows takes minutes, so a sample tells first whether the text could ever be sent."""
-    long_tables = [table for table in tables if len(table) > _SAMPLED_ROWS]
-    estimate = 0
-    for table in long_tables:
-        sample = getattr(table, "iloc", table)[:: len(table) // _SAMPLED_ROWS]
-        estimate += len(str(sample)) * len(table) // len(sample)
-    if estimate > 1.5 * MAX_PROMPT_BYTES:
-        size, limit = estimate // 1_000_000, MAX_PROMPT_BYTES // 1_000_000
-        raise KediValueExecutionError(
-            f"this table is about {size} MB as text, past the limit of {limit} MB",
-            hint="Select the rows and columns that matter, or make one call a row with .map().",
-        )

@@ -12,7 +12,7 @@ from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import blame_with_advice, compile_expression
 from kedi_lang.runtime.python.reach import settle_reachable
-from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.rendering import FAR_PAST_THE_LIMIT, oversized, render, render_exactly, render_for_model
 from kedi_lang.runtime.scope import Scope, advice_on
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.runtime.types.names import TYPE_NAMES
@@ -23,24 +23,28 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.started_call import PromptPart
 
 _Substitution = nodes.Read | nodes.Call | nodes.Inline
+_Render = Callable[[Any], str]
 
 
 def compile_text(text: nodes.Text, origin: Origin, kind: FrameKind | None = None) -> Evaluate:
     """Gives a `str`."""
-    pieces = [_compile_piece(part, origin, kind) for part in text.parts]
-    if len(pieces) == 1:
-        return pieces[0]
-    return lambda scope, run: "".join([piece(scope, run) for piece in pieces])
+    return _joined([_compile_piece(part, origin, kind, render_exactly) for part in text.parts])
+
+
+def compile_shown_text(text: nodes.Text, origin: Origin) -> Evaluate:
+    """For a reader, who gets a table's numbers as its library prints them."""
+    return _joined([_compile_piece(part, origin, None, render) for part in text.parts])
 
 
 def compile_optional_text(text: nodes.Text, origin: Origin) -> Evaluate:
-    """Gives a `str`, or `None` if the text is one bare expression with that value."""
+    """Instructions for a model: a `str`, or `None` if the text is one bare expression with that value."""
     match text.parts:
         case [nodes.Inline(bracketed=False) as only]:
             native = _compile_native(only, origin, None)
-            return lambda scope, run: None if (value := native(scope, run)) is None else render(value)
+            return lambda scope, run: None if (value := native(scope, run)) is None else render_for_model(value)
         case _:
-            return compile_text(text, origin)
+            parts = _within_limit([_compile_piece(part, origin, None, render_for_model) for part in text.parts])
+            return lambda scope, run: "".join(parts(scope, run))
 
 
 def compile_value(text: nodes.Text, origin: Origin, kind: FrameKind) -> Evaluate:
@@ -63,14 +67,34 @@ def compile_prompt(text: nodes.Text, origin: Origin) -> Callable[[Scope, Run], l
     pieces = [
         _compile_quotation(part, origin, is_own_capture=part.name.text in captured)
         if isinstance(part, nodes.Read)
-        else _compile_piece(part, origin, FrameKind.TEMPLATE)
+        else _compile_piece(part, origin, FrameKind.TEMPLATE, render_for_model)
         for part in text.parts
     ]
-    return lambda scope, run: [piece(scope, run) for piece in pieces]
+    return _within_limit(pieces)
+
+
+def _joined(pieces: list[Evaluate]) -> Evaluate:
+    if len(pieces) == 1:
+        return pieces[0]
+    return lambda scope, run: "".join([piece(scope, run) for piece in pieces])
+
+
+def _within_limit(pieces: list[Evaluate]) -> Callable[[Scope, Run], list[Any]]:
+    """Each piece may be small enough, and there may be hundreds."""
+
+    def evaluate(scope: Scope, run: Run) -> list[Any]:
+        parts, size = [], 0
+        for piece in pieces:
+            parts.append(part := piece(scope, run))
+            if type(part) is str and (size := size + len(part)) > FAR_PAST_THE_LIMIT:
+                raise oversized("the prompt", size)
+        return parts
+
+    return evaluate
 
 
 def _compile_quotation(read: nodes.Read, origin: Origin, *, is_own_capture: bool) -> Evaluate:
-    name, rendered = read.name.text, _compile_piece(read, origin, FrameKind.TEMPLATE)
+    name, rendered = read.name.text, _compile_piece(read, origin, FrameKind.TEMPLATE, render_for_model)
     place = origin.place(read.span, FrameKind.TEMPLATE)
 
     def quote(scope: Scope, run: Run) -> Any:
@@ -87,7 +111,7 @@ def _compile_quotation(read: nodes.Read, origin: Origin, *, is_own_capture: bool
     return quote
 
 
-def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None) -> Evaluate:
+def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None, as_text: _Render) -> Evaluate:
     if isinstance(part, str | nodes.Capture):
         constant = part if isinstance(part, str) else Hole(part.name.text)
         return lambda scope, run: constant
@@ -111,7 +135,7 @@ def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None)
                 raise KediNameError(
                     f"name {name!r} is not defined", hint=advice_on(str(name), scope), original=NameError(name)
                 )
-            return render(value)
+            return as_text(value)
         except Exception as error:
             raise place.blame(error, run.depth) from None
 

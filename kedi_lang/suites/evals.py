@@ -13,12 +13,12 @@ from kedi_lang.calls.allotment import Allotment
 from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
 from kedi_lang.model.events import CallRecord
+from kedi_lang.runtime.columns import cells_of, is_arrow_scalar, is_column, is_frame, is_gap, plain, records_of
 from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.run import CURRENT, Run
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.suites.cases import evaluate_in, one_line
 from kedi_lang.syntax import nodes
-from kedi_lang.tables.inputs import library_of, plain
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.mapping import key_prefix
@@ -128,12 +128,17 @@ class Evaluation:
 
 
 def _rows_of(given: Any) -> list[Any]:
-    if library_of(given) and len(given.shape) == 2:
-        records = given.to_dicts() if hasattr(given, "to_dicts") else given.to_dict("records")
-        return [{name: plain(cell) for name, cell in record.items()} for record in records]
+    if is_frame(given):
+        return records_of(given)
+    if is_column(given):
+        return cells_of(given)
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         message = f"a dataset must be rows, not {describe(given)}"
         raise KediTypeExecutionError(message, hint="Give a list, a dict or a DataFrame.", original=TypeError(message))
-    if library_of(given):
-        return [plain(cell) for cell in given]
-    return list(given.items() if isinstance(given, Mapping) else given)
+    rows = given.items() if isinstance(given, Mapping) else given
+    # A pair is often what zip() makes of two columns.
+    return [(_item(row[0]), row[1]) if type(row) is tuple and len(row) == 2 else _item(row) for row in rows]
+
+
+def _item(value: Any) -> Any:
+    return plain(value) if is_gap(value) or is_arrow_scalar(value) else value

@@ -7,21 +7,33 @@ import logging
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, time
 from itertools import takewhile
 from typing import Any
 
 from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError
+from kedi_lang.model.events import Caution
 from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
-from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
+from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.errors import empty_cell
+from kedi_lang.tables.fitting import fitted, fitted_item
 
 _log = logging.getLogger("kedi")
 _ROWS_A_CHUNK = 2048
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_OVER_KEYS = (
+    "{} gets the keys of this dict as its rows, and none of its values. "
+    "Give it .values(), or a DataFrame of it for columns, or .keys() if the keys are meant."
+)
+_UNREAD = (
+    "{function} never reads its parameter {name}, so what a row gives it makes no difference. "
+    "Write <{name}> in the prompt, or rename it _{name} if that is meant."
+)
 
 
 def library_of(rows: object) -> str | None:
@@ -63,6 +75,7 @@ class Caller:
         except TypeError as error:
             hint = _advice_on_keywords(parameters, constants)
             raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
+        _warn_of_unread(function, names)
         annotations = (parameters[key].annotation for key in names)
         checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
         return cls(function, names, constants, tuple(checks), positional)
@@ -81,10 +94,18 @@ class Caller:
 class Rows:
     def __init__(self, function: Mappable, source: Any, constants: Mapping[str, Any]) -> None:
         self.library = library_of(source)
-        self.source = source if self.library else _listed(source)
-        is_frame = self.library is not None and len(source.shape) == 2
-        self.caller = Caller.of(function, list(source.columns) if is_frame else None, constants)
-        self._columns: list[Any] = [source[name] for name in self.caller.names] if is_frame else [self.source]
+        frame = tabular.columns_of(source) if tabular.is_frame(source) else None
+        self._is_tabular = frame is not None or tabular.is_column(source)
+        self.source: Any = source if self._is_tabular else _listed(source)
+        self.caller = Caller.of(function, None if frame is None else [name for name, _ in frame], constants)
+        if frame is not None:
+            self._columns = [source[name] for name in self.caller.names]
+        elif self._is_tabular:
+            self._columns = [source]
+        else:
+            if isinstance(source, Mapping):
+                _caution(function, _OVER_KEYS.format(function.__name__))
+            self.source = self._fitted_items(is_array=type(source).__module__.startswith("numpy"))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -97,13 +118,19 @@ class Rows:
         return next(self.between(position, position + 1))
 
     def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
-        if self.library is None:
+        if not self._is_tabular:
             return zip(self.source[start:stop])
         cells = (
-            [_fitted(plain(cell), check) for cell in getattr(column, "iloc", column)[start:stop].to_list()]
+            [fitted(cell, check) for cell in tabular.cells_of(tabular.stretch_of(column, start, stop))]
             for column, check in zip(self._columns, self.caller.checks, strict=True)
         )
         return zip(*cells, strict=True)
+
+    def _fitted_items(self, *, is_array: bool) -> list[Any]:
+        (check,), is_enforced = self.caller.checks, isinstance(self.caller.function, Procedure)
+        if is_array:
+            return [fitted(tabular.plain(item), check) for item in self.source]
+        return [fitted_item(item, check, is_enforced=is_enforced) for item in self.source]
 
 
 def spread(count: int, sample: int) -> list[int]:
@@ -117,44 +144,25 @@ def length_of(cell: object) -> int:
     return len(str(cell).encode(errors="replace"))
 
 
-def plain(cell: Any) -> Any:
-    """A table's cell as a Python value. Every kind of missing one is `None`."""
-    if is_missing(cell):
-        return None
-    kind = type(cell)
-    if kind.__module__ == "numpy":
-        return [plain(item) for item in cell] if cell.shape else plain(_item(cell))
-    if kind.__module__.startswith("pandas") and kind.__name__ in ("Timestamp", "Timedelta"):
-        return cell.to_pydatetime(warn=False) if kind.__name__ == "Timestamp" else cell.to_pytimedelta()
-    return cell
-
-
-def _item(scalar: Any) -> Any:
-    """NumPy's own `item` gives nanoseconds as an `int`, and a long double as itself."""
-    kind, name = scalar.dtype.kind, scalar.dtype.name
-    if kind in "mM" and name.endswith("[ns]"):
-        scalar = scalar.astype(name.replace("[ns]", "[us]"))
-    return float(scalar) if kind == "f" else complex(scalar) if kind == "c" else scalar.item()
-
-
-def _fitted(value: Any, check: TypeCheck | None) -> Any:
-    """Undoes what pandas does to a column: one gap turns its integers into floats, and it keeps dates as midnights."""
-    if type(value) is float and value.is_integer():
-        narrower: object = int(value)
-    elif type(value) is datetime and value.time() == time():
-        narrower = value.date()
-    else:
-        return value
-    return narrower if check and check.fault_in(value) and not check.fault_in(narrower) else value
-
-
 def _listed(source: Any) -> list[Any]:
     if isinstance(source, str | bytes) or not isinstance(source, Iterable):
         message = f"map takes rows, not {describe(source)}"
         hint = "Give a list, a Series or a DataFrame. For one value, call the procedure itself; collect() a lazy frame."
         raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
-    is_array = type(source).__module__.startswith(("numpy", "pandas"))
-    return [plain(item) for item in source] if is_array else list(source)
+    return list(source)
+
+
+def _warn_of_unread(function: Mappable, names: Iterable[str]) -> None:
+    unread = function.workings().flow.unread
+    for name in names:
+        if name in unread and not name.startswith("_"):
+            _caution(function, _UNREAD.format(function=function.__name__, name=name))
+
+
+def _caution(function: Mappable, text: str) -> None:
+    """Not through the log, which would add an output to the cells of notebooks that were saved with a cassette."""
+    run = Run.within_current(function.session)
+    run.perform(lambda: run.cell.emit(Caution(text)))
 
 
 def _check_columns(

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.errors import KediExecutionError, KediValueExecutionError
 from kedi_lang.runtime.types.checks import TypeCheck
+from kedi_lang.tables.records import as_data, field_of, fields_of, holds_record, is_instance
 
 ERROR_COLUMN = "error"
 
@@ -31,7 +32,7 @@ class _Column(NamedTuple):
 
 
 def check_room_for_errors(returns: Any) -> None:
-    if ERROR_COLUMN in getattr(_core(returns), "model_fields", ()):
+    if ERROR_COLUMN in (fields_of(_core(returns)) or ()):
         raise KediValueExecutionError(
             f'errors="keep" adds a column named {ERROR_COLUMN}, and the result has such a field',
             hint="Rename the field.",
@@ -55,12 +56,10 @@ def as_table(
     if declared is Any:
         kinds = {type(result) for result in results} - {NoneType}
         declared = kinds.pop() if len(kinds) == 1 else Any
-    is_record = hasattr(declared, "model_fields") and all(isinstance(one, declared | None) for one in results)
-    if is_record:
-        columns = {
-            field: _column([None if one is None else getattr(one, field) for one in results], info.annotation)
-            for field, info in declared.model_fields.items()
-        }
+    fields = fields_of(declared)
+    is_record = fields is not None and all(one is None or is_instance(one, declared) for one in results)
+    if fields is not None and is_record:
+        columns = {field: _column([field_of(one, field) for one in results], kind) for field, kind in fields.items()}
     else:
         columns = {name: _column(list(results), declared)}
     if errors is not None:
@@ -100,12 +99,16 @@ def _is_beyond_arrow(value: object) -> bool:
 
 def _pandas_frame(columns: Mapping[str, _Column], index: Any) -> Any:
     pandas = import_module("pandas")
-    series = {
-        name: pandas.Series(column.values, dtype=_PANDAS_DTYPES.get(column.scalar, object))
-        for name, column in columns.items()
-    }
+
+    def series(column: _Column) -> Any:
+        if column.scalar is None and any(map(holds_record, column.values)):
+            from kedi_lang.tables.record_array import RecordArray
+
+            return pandas.Series(RecordArray._from_sequence(column.values))
+        return pandas.Series(column.values, dtype=_PANDAS_DTYPES.get(column.scalar, object))
+
     # The index goes on last, because aligning on one with duplicates would fail.
-    return pandas.DataFrame(series).set_axis(index)
+    return pandas.DataFrame({name: series(column) for name, column in columns.items()}).set_axis(index)
 
 
 def _polars_frame(columns: Mapping[str, _Column]) -> Any:
@@ -116,8 +119,8 @@ def _polars_frame(columns: Mapping[str, _Column]) -> Any:
             return polars.Series(
                 name, column.values, dtype=getattr(polars, _POLARS_DTYPES[column.scalar]), strict=False
             )
-        values = [_nested(value) for value in column.values]
-        with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+        with suppress(TypeError, ValueError, OverflowError, RecursionError, polars.exceptions.PolarsError):
+            values = [as_data(value, keeps_enums=True) for value in column.values]
             # Polars goes by the first list that it sees, and silently cuts the others' numbers and keys to fit.
             if _holds((inferred := polars.Series(name, values)).to_list(), values):
                 return inferred
@@ -133,10 +136,3 @@ def _holds(stored: Any, value: Any) -> bool:
     if isinstance(stored, list):
         return len(stored) == len(value) and all(map(_holds, stored, value))
     return bool(stored == (value.value if isinstance(value, Enum) else value) or (stored != stored and value != value))
-
-
-def _nested(value: Any) -> Any:
-    """Records as dicts and sets as lists, which Polars has types for."""
-    if isinstance(value, list | set):
-        return [_nested(item) for item in (sorted(value, key=repr) if isinstance(value, set) else value)]
-    return {name: _nested(item) for name, item in value} if hasattr(type(value), "model_fields") else value

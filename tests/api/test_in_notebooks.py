@@ -1,5 +1,7 @@
 """The Python API, tools and suites through a real kernel."""
 
+import os
+
 import pytest
 
 from tests.support.kernels import Kernel
@@ -52,3 +54,25 @@ def test_a_failed_case_shows_its_table_and_fails_the_cell(kernel):
     assert cell.reply["status"] == "error" and cell.sent("error")
     assert kernel.run("%kedi export sums.kedi").reply["status"] == "ok"
     assert "> case: wrong:" in (kernel.folder / "sums.kedi").read_text()
+
+
+def test_autoreload_updates_a_query_that_was_imported_by_name_and_its_copies(kernel, provider):
+    def save(parameters, prompt, second):
+        module = kernel.folder / "harbour.py"
+        module.write_text(f'import kedi\n@kedi.query\ndef hail({parameters}):\n  """kedi\n  [r] << {prompt}\n  """\n')
+        os.utime(module, (second, second))
+
+    save("boat", "Ahoy <boat>", 1_000)
+    kernel.python("%load_ext autoreload\n%autoreload 2")
+    kernel.python("from harbour import hail\ncurt = hail.using(system='Be curt.')")
+    for second, greeting in ((2_000, "Hello"), (3_000, "Farewell")):
+        save("boat, mark='!'", f"{greeting} <boat><mark>", second)
+        provider.requests.clear()
+        kernel.python("hail('skua'), curt.map(['tern'])")
+        asked = [(request.prompt, request.system) for request in provider.requests]
+        assert asked == [(f"{greeting} skua!", None), (f"{greeting} tern!", "Be curt.")]
+
+
+def test_half_an_emoji_costs_no_line_of_what_is_shown(kernel):
+    cell = kernel.kedi("> show: before\n> show: cut <`chr(0xD83D)`>\n> show: after")
+    assert cell.stream("stdout") == "before\ncut \\ud83d\nafter\n"

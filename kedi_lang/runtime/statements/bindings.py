@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.errors import KediExecutionError, KediNameError
@@ -9,9 +10,9 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_value_fence
-from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.rendering import render_exactly
 from kedi_lang.runtime.scope import PARAMETER, CallScope, Scope, guard_rebinding
-from kedi_lang.runtime.text import compile_text, compile_value, is_lone_call
+from kedi_lang.runtime.text import compile_shown_text, compile_value, is_lone_call
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.syntax import nodes
@@ -84,10 +85,12 @@ def compile_return(statement: nodes.Return, origin: Origin) -> Step:
 
 
 def compile_show(statement: nodes.Show, origin: Origin) -> Step:
-    evaluate = compile_text(statement.text, origin)
+    evaluate = compile_shown_text(statement.text, origin)
 
     def show(scope: Scope, run: Run) -> object:
-        print(evaluate(scope, run))
+        # Half an emoji fits no encoding, and a kernel drops all that was printed together with one.
+        text, encoding = evaluate(scope, run), getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
         return ONWARD
 
     return show
@@ -103,6 +106,6 @@ def _received(value: Any, check: TypeCheck | None, subject: str, is_call: bool) 
     if check is None or type(value) is check.exact:
         return value
     if is_call and check.exact is str:
-        return render(value)
+        return render_exactly(value)
     check.require(value, subject)
     return value
