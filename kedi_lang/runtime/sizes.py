@@ -14,8 +14,8 @@ from typing import Any
 from kedi_lang.runtime.columns import columns_of, is_column, is_frame, stretch_of, table_library_of, values_of
 
 _TEXTS = (str, bytes, bytearray)
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
-_SEQUENCES = (list, tuple, set, frozenset, deque, array, UserList, *_VIEWS)
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, deque, array, UserList, *_VIEWS)
 _MAPPINGS = (dict, UserDict, ChainMap, MappingProxyType)
 _KNOWN_PRINTERS = ("builtins", "collections", "types", "array", "pydantic")
 _SEPARATOR = len(", ")
