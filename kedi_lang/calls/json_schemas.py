@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from kedi_lang.model.schema import WHOLE, OutputSchema, unfenced
 
 MOST_SCHEMA_BYTES = 32_768
 _DEEPEST = 32
+_WHOLE_FLOAT = re.compile(r"\.0++\s*+[,\]}]")
 
 
 class GivenSchema(OutputSchema):
@@ -44,14 +46,29 @@ class GivenSchema(OutputSchema):
 
     def decode(self, text: str) -> dict[str, Any]:
         try:
-            value = json.loads(unfenced(text))
+            # JSON Schema calls 7.0 an integer, but whoever asked for one expects an int.
+            value = self._valid(self._mended(text) if _WHOLE_FLOAT.search(text) else unfenced(text))
+        except InvalidReplyError:
+            value = self._valid(self._mended(text))
+        return {WHOLE: value[WHOLE] if self._is_wrapped else value}
+
+    def _mended(self, text: str) -> str:
+        from kedi_lang.model.careful_reading import reading_of
+
+        if (reading := reading_of(text, self.json_schema)).refusal:
+            raise InvalidReplyError(reading.refusal)
+        return reading.text
+
+    def _valid(self, text: str) -> Any:
+        try:
+            value = json.loads(text)
             json.dumps(value, allow_nan=False)
             fault = best_match(self._validator.iter_errors(value))
         except (ValueError, RecursionError, Unresolvable) as error:
             raise InvalidReplyError(f"it cannot be checked as JSON: {error}") from None
         if fault is not None:
             raise InvalidReplyError(f"at {fault.json_path}: {fault.message[:300]}")
-        return {WHOLE: value[WHOLE] if self._is_wrapped else value}
+        return value
 
 
 def _members(value: object, depth: int) -> Iterator[tuple[object, object]]:

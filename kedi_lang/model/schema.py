@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 import typing
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from types import UnionType
-from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, get_args, get_origin
 
 import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
@@ -15,11 +17,16 @@ from typing_extensions import TypedDict
 
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.typed_dicts import adapter_for
+
+if TYPE_CHECKING:
+    from kedi_lang.model.careful_reading import CarefulReader
 
 WHOLE = "output"
 
 _FENCED = re.compile(r"\s*```\w*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 _FAULTS_NAMED = 3
+_MISREADABLE = ("date", "datetime", "decimal")
 
 
 class OutputSchema:
@@ -31,7 +38,7 @@ class OutputSchema:
 
     def _validate_as(self, shape: Any) -> None:
         try:
-            self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
+            self._adapter: TypeAdapter[Any] = adapter_for(shape)
             self.json_schema: dict[str, Any] = self._adapter.json_schema(schema_generator=PlainSchema)
         except PydanticUserError as error:
             message = "a model cannot give a value of this type: " + error.message.partition(". ")[0]
@@ -39,19 +46,33 @@ class OutputSchema:
                 message = "an annotation inside this type names a type that is not defined"
             hint = "Use types that JSON can hold: built-in ones, ~Types, Pydantic models, dataclasses and enums."
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+        self._misread = self._careful.misread_text() if _may_misread(self._adapter.core_schema) else None
+
+    @cached_property
+    def _careful(self) -> CarefulReader:
+        from kedi_lang.model.careful_reading import CarefulReader
+
+        return CarefulReader(self._adapter)
 
     def decode(self, text: str) -> dict[str, Any]:
-        """The validated fields. Nothing is converted but what JSON has no form for, such as dates and sets."""
+        """The validated fields. A slip is read if it has exactly one reading; anything else is a fault."""
+        values: dict[str, Any] = self._read(text)[0]
+        return values
+
+    def _read(self, text: str) -> tuple[Any, str]:
         text = unfenced(text)
+        if self._misread is None or not self._misread.search(text):
+            try:
+                if "NaN" in text or "Infinity" in text:
+                    pydantic_core.from_json(text, allow_inf_nan=False)
+                return self._adapter.validate_json(text, strict=True), text
+            except Exception:
+                # A validator of the user's may raise anything at a slip. If it was none, it does so again below.
+                pass
         try:
-            if "NaN" in text or "Infinity" in text:
-                pydantic_core.from_json(text, allow_inf_nan=False)
-            values: dict[str, Any] = self._adapter.validate_json(text, strict=True)
+            return self._careful.read(text)
         except ValidationError as error:
             raise InvalidReplyError("; ".join(map(_fault, error.errors()[:_FAULTS_NAMED]))) from None
-        except ValueError as error:
-            raise InvalidReplyError(f"it is not JSON: {error}") from None
-        return values
 
 
 class ArgumentSchema(OutputSchema):
@@ -64,6 +85,11 @@ class ArgumentSchema(OutputSchema):
             for name, kind in fields.items()
         }
         self._validate_as(with_config(ConfigDict(extra="forbid"))(TypedDict("Arguments", members)))  # type: ignore[operator]
+
+    def as_read(self, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The validated arguments, and the same as plain JSON with each slip mended, which an approval must judge."""
+        keywords, mended = self._read(text)
+        return keywords, json.loads(mended)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArgumentSchema, (self.fields, self._optional)
@@ -79,6 +105,9 @@ class WholeSchema(OutputSchema):
         else:
             self.fields = {name: info.annotation for name, info in annotation.model_fields.items()}
             self._validate_as(annotation)
+            if hasattr(annotation, "__kedi_fields__") and (reference := self.json_schema.pop("$ref", None)):
+                # Providers take only an object at the root. A Python class keeps the schema that its answers have.
+                self.json_schema |= self.json_schema["$defs"][reference.rpartition("/")[2]]
 
     def decode(self, text: str) -> dict[str, Any]:
         return super().decode(text) if self._is_wrapped else {WHOLE: super().decode(text)}
@@ -101,6 +130,15 @@ class PlainSchema(GenerateJsonSchema):
         for definition in (generated, *generated.get("$defs", {}).values()):
             definition.pop("title", None)
         return generated
+
+
+def _may_misread(part: Any) -> bool:
+    """Whether a part of a core schema holds a type that pydantic reads wrongly from some JSON."""
+    if isinstance(part, dict):
+        if (kind := part.get("type")) in _MISREADABLE:
+            return True
+        part = [part.get("schema")] if kind == "default" else [*part.values()]
+    return isinstance(part, list | tuple) and any(map(_may_misread, part))
 
 
 def _described(annotation: Any) -> Any:

@@ -53,6 +53,6 @@ def test_a_type_without_a_schema_fails_before_the_call(provider):
 
 
 def test_an_invalid_reply_points_at_the_template_below_its_caller(provider):
-    provider.script = lambda request: {"n": "4"}
+    provider.script = lambda request: {"n": "four"}
     error = failure("@f():\n  >> First row.\n  Count [n: int].\n  = unread\n= <f()>", kind=InvalidReplyError)
     assert lines_of(error) == [5, 2]

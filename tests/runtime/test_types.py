@@ -1,4 +1,5 @@
 import pickle
+from datetime import date
 
 import pydantic
 import pytest
@@ -13,6 +14,8 @@ class Side(enum.Enum):
     PORT = 1
 class Row(typing_extensions.TypedDict):
     n: int
+class Log(typing.TypedDict):
+    rows: list[Row]
 Id = typing.NewType("Id", int)
 labels = ["a", "b"]
 ```
@@ -45,6 +48,7 @@ labels = ["a", "b"]
         ("list[Buoy]", "[Buoy('a')]", "[{'name': 'a'}]"),
         ("Side", "Side.PORT", "1"),
         ("Row", "{'n': 1}", "{'n': '1'}"),
+        ("list[Log]", "[{'rows': []}]", "[{'rows': [{}]}]"),
         ("Id", "3", "'3'"),
         ("`list[int]`", "[1]", "['1']"),
         ("Email", "'pilot@harbour.org'", "'pilot'"),
@@ -155,3 +159,38 @@ def test_prelude_classes_may_have_postponed_annotations(provider):
         = `ship.hull.laid.year, hull.laid, Ship(hull=hull, tenders=[ship]).tenders == [ship]`
     """
     assert run(program) == (2020, None, True)
+
+
+TYPED_DICTS = """```
+import dataclasses, typing, MODULE
+T = typing.TypeVar("T")
+class Dated(MODULE.TypedDict):
+    on: date
+class Leg(Dated, total=False):
+    "One leg."
+    miles: typing.Required[int]
+    then: "list[Leg]"
+class Page(MODULE.TypedDict, typing.Generic[T]):
+    items: list[T]
+@dataclasses.dataclass
+class Trip:
+    first: Dated
+```
+~Voyage(legs: Page[Leg])
+>> It is [trip: Trip], [voyage: Voyage] and [leg: Leg | None].
+= `trip.first, Voyage(voyage.legs).legs, leg`
+"""
+
+
+def test_a_typed_dict_from_typing_is_captured_as_its_backport_is(provider):
+    leg = {"on": "2030-01-02", "miles": 3, "then": [{"on": "2030-01-03", "miles": "4"}]}
+    provider.script = lambda request: {"trip": {"first": leg}, "voyage": {"legs": {"items": [leg]}}, "leg": leg}
+    read = {"on": date(2030, 1, 2), "miles": 3, "then": [{"on": date(2030, 1, 3), "miles": 4}]}
+    for module in ("typing", "typing_extensions"):
+        assert run(TYPED_DICTS.replace("MODULE", module)) == ({"on": read["on"]}, {"items": [read]}, read)
+    assert provider.requests[0].schema == provider.requests[1].schema
+
+
+def test_a_procedure_that_holds_a_typed_dict_pickles():
+    first = pickle.loads(pickle.dumps(run(PRELUDE + "@first(log: Log) -> int:\n  = `log['rows'][0]['n']`\n= `first`")))
+    assert first({"rows": [{"n": 4}]}) == 4

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.agents.tools import ToolOptions, mark_as_tool
+from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.procedure import Definition, Procedure
 from kedi_lang.runtime.python.execution import compile_expression
+from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.statements.directive_values import compile_directive_body
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
+from kedi_lang.runtime.types.recursion import Itself, is_replaced_by_definition
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
-    from kedi_lang.runtime.scope import Scope
 
 _Parameters = tuple[dict[str, TypeCheck], dict[str, Any]]
 
@@ -57,7 +60,7 @@ def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
         # Imported here because it brings pydantic, which a program without ~Types should not wait for.
         from kedi_lang.runtime.types.records import RecordField, define_record
 
-        checks, defaults = parameters(scope, run)
+        checks, defaults = parameters(_scope_of_fields(statement, scope, is_interactive=origin.top.is_interactive), run)
         fields = (
             RecordField(field, check, (defaults[field],) if field in defaults else ())
             for field, check in checks.items()
@@ -66,6 +69,33 @@ def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
         return ONWARD
 
     return define
+
+
+def _scope_of_fields(statement: nodes.TypeDefinition, scope: Scope, *, is_interactive: bool) -> Scope:
+    """In it the type's name means the type itself, unless the name has another meaning that is meant to last."""
+    name, annotations = statement.name.text, [field.annotation for field in statement.fields if field.annotation]
+    if not any(_mentions(part, name) for annotation in annotations for part in nodes.walk(annotation)):
+        return scope
+    needs_one = any(isinstance(one, nodes.TypeName) and _mentions(one, name) for one in annotations)
+    try:
+        earlier = scope[name]
+    except NameError:
+        if needs_one:
+            message = f"every {name} would have to hold another {name}, without end"
+            hint = f"Write {name} | None or list[{name}]."
+            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+    else:
+        if needs_one or not is_replaced_by_definition(earlier, is_interactive=is_interactive):
+            return scope
+    inner = Scope(scope, scope.row)
+    inner.declare(name, type(name, (Itself,), {}))
+    return inner
+
+
+def _mentions(node: object, name: str) -> bool:
+    if isinstance(node, nodes.Python):
+        return name in re.findall(r"\w+", node.code)
+    return isinstance(node, nodes.TypeName) and node.name == name and not node.attributes
 
 
 def _tool_options(body: dict[str, Any], scope: Scope) -> ToolOptions:

@@ -11,12 +11,14 @@ import typing
 from collections import abc
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
+from enum import Enum
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import type_text
+from kedi_lang.runtime.types.reruns import as_held_by, classes_in, stands_for
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -144,10 +146,14 @@ def _inspector(annotation: Any) -> _Inspect:
 
 def _instance_of(kind: type) -> _Inspect:
     accepted, refused = (int, float) if kind is float else kind, _NOT_ACCEPTED.get(kind, ())
+    if classes_in(kind):
+        return lambda value: None if isinstance(value, kind) or stands_for(type(value), kind) else Mismatch(value)
     return lambda value: None if isinstance(value, accepted) and not isinstance(value, refused) else Mismatch(value)
 
 
 def _is_choice(value: object, choice: object) -> bool:
+    if isinstance(choice, Enum) and stands_for(type(value), type(choice)):
+        return value.name == choice.name  # type: ignore[attr-defined, no-any-return]
     return isinstance(value, type(choice)) and isinstance(value, bool) == isinstance(choice, bool) and value == choice
 
 
@@ -185,15 +191,19 @@ def _first_key(inspect: _Inspect, keys: Iterable[object]) -> Mismatch | None:
 
 
 def _by_pydantic(annotation: Any) -> _Inspect:
-    from pydantic import ConfigDict, TypeAdapter, ValidationError
+    from pydantic import ConfigDict, ValidationError
+
+    from kedi_lang.model.typed_dicts import adapter_for
 
     # Inside a tuple, because pydantic refuses a config for a type that could have its own.
-    adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True))
+    adapter = adapter_for(tuple[annotation], ConfigDict(arbitrary_types_allowed=True))
 
     def inspect(value: Any) -> Mismatch | None:
         try:
             adapter.validate_python((value,), strict=True)
         except ValidationError as error:
+            if (held := as_held_by(annotation, value)) is not value:
+                return inspect(held)
             return Mismatch(value, reason=first_fault(error, skipped=1))
         return None
 

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.runtime.types.reruns import classes_in, stands_for
 
-_LIBRARIES = ("builtins", "datetime", "typing", "collections.abc")
-
-
-def classes_in(annotation: Any) -> list[type]:
-    """Those that a user may have defined."""
-    if get_origin(annotation) is not None:
-        return [found for argument in get_args(annotation) for found in classes_in(argument)]
-    return [annotation] if isinstance(annotation, type) and annotation.__module__ not in _LIBRARIES else []
+__all__ = ["classes_in", "refuse_outdated"]
 
 
 def refuse_outdated(holder: str, held: Iterable[type], read: list[Any]) -> None:
@@ -37,5 +31,6 @@ def _passes_for(new: type, old: type) -> bool:
     return (
         old in new.__mro__
         or is_checked_by_content
+        or stands_for(new, old)
         or (shape is not None and shape == getattr(new, "__kedi_shape__", None))
     )
