@@ -14,7 +14,9 @@ from kedi_lang.model.loose_json import SeveralReadings, value_in
 from kedi_lang.model.slips import CHOICES, HAS_VALIDATOR, KIND, TIMESTAMP, Reader, Reading, Schema, brief
 
 _ANY = {"type": "any"}
-_MISREAD = {"date": f'"{TIMESTAMP}"', "datetime": f'"{TIMESTAMP}"', "decimal": r"-?\d++[.eE]"}
+# Many digits, a last zero or an exponent.
+_LOST_IN_A_FLOAT = r"-?(?:[\d.]{16}|\d++\.\d++(?<=0)|[\d.]++[eE])"
+_MISREAD = {"date": f'"{TIMESTAMP}"', "datetime": f'"{TIMESTAMP}"', "decimal": _LOST_IN_A_FLOAT}
 
 
 class CarefulReader:

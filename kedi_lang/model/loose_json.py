@@ -97,7 +97,8 @@ def _objects_in(reply: str) -> list[Any]:
             objects, open_lists, is_broken = [], 0, False
         elif mark[0] == "{":
             tokens, position = _tokens(reply, mark.start())
-            if reply.startswith(('"', "'"), position) and sum(_NESTING.get(token, 0) for token in tokens):
+            depth = sum(_NESTING.get(token, 0) for token in tokens)
+            if depth and reply.startswith(('"', "'"), position):
                 raise ValueError("it ends within a string")
             try:
                 objects.append(_DECODER.decode(" ".join(tokens)))

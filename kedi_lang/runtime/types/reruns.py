@@ -30,7 +30,7 @@ def stands_for(kind: type, held: type) -> bool:
     if not any(_is_rerun(base, held) for base in kind.__mro__ if base.__name__ == held.__name__):
         return False
     # An older enum's member would pass, and then be unequal to each member that the code names.
-    siblings = type.__subclasses__(held.__bases__[0]) if issubclass(held, Enum) else []
+    siblings: list[type] = type.__subclasses__(held.__bases__[0]) if issubclass(held, Enum) else []
     return kind not in siblings or siblings.index(kind) > siblings.index(held)
 
 
@@ -75,7 +75,7 @@ def _code_of(member: object) -> object:
 
 
 def _reached_classes(annotation: Any) -> set[type]:
-    waiting, found = [annotation], set()
+    waiting, found = [annotation], set[type]()
     while waiting:
         waiting += get_args(part := waiting.pop())
         for kind in {*classes_in(type(part) if isinstance(part, Enum) else part)} - found:
