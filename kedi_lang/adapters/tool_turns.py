@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -55,9 +54,12 @@ def result_text(result: object) -> str:
 
 
 def _keywords(arguments: str) -> dict[str, Any]:
+    from kedi_lang.model.loose_json import parsed, value_in
+
     try:
-        keywords = json.loads(arguments or "{}")
-    except ValueError as error:
+        keywords = value_in(arguments or "{}")
+        keywords = parsed(keywords) if isinstance(keywords, str) else keywords
+    except (ValueError, RecursionError) as error:
         raise ToolFailure(f"the arguments are not JSON: {error}") from None
     if not isinstance(keywords, dict):
         raise ToolFailure("the arguments must be a JSON object")

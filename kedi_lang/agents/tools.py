@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, overload
 
-from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.approvals import (
     RISKS,
     ApprovalDecision,
@@ -130,21 +129,29 @@ class Tool:
         )
 
     def _call(self, host: ToolHost, /, **arguments: Any) -> Any:
-        keywords = self._validated(arguments)
+        # An approval judges what the function will get, and not the slips that it was read from.
+        keywords, arguments = self._validated(arguments)
         request = ApprovalRequest(self.name, arguments, self._risk(arguments), host.backend_name, self.description)
         while (decision := host.decide(request)).arguments is not None:
-            keywords, risk = self._validated(decision.arguments), self._risk(decision.arguments)
+            keywords, arguments = self._validated(decision.arguments)
+            risk = self._risk(arguments)
             if RISKS.index(risk) <= RISKS.index(request.risk):
                 break
-            request = replace(request, arguments=decision.arguments, risk=risk)
+            request = replace(request, arguments=arguments, risk=risk)
         if decision.action == "deny":
             hint = "Allow it with > approval:, or mark a harmless tool read_only."
             raise ToolApprovalDenied(f"{self.name} was denied: {decision.reason or 'no reason given'}", hint=hint)
         return self._attempts(host, keywords)
 
-    def _validated(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _validated(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
+        """The function's keywords, and the same as plain JSON."""
+        from kedi_lang.model.loose_json import json_text
+        from kedi_lang.model.schema import ArgumentSchema
+
+        # Released pickles hold the schema only as the owner of `decode`.
+        schema, text = getattr(self.decode, "__self__", None), json_text(arguments)
         try:
-            return self.decode(result_text(dict(arguments)))
+            return schema.as_read(text) if isinstance(schema, ArgumentSchema) else (self.decode(text), json.loads(text))
         except InvalidReplyError as error:
             raise ToolFailure(f"the arguments do not fit: {error.message}") from None
 

@@ -15,13 +15,14 @@ from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES
 from kedi_lang.runtime.types.outdated import classes_in, refuse_outdated
+from kedi_lang.runtime.types.recursion import Itself
 
 SCALARS = frozenset({str, int, float, bool, bytes, NoneType, date, datetime, time, timedelta})
 _METADATA = (EllipsisType, Description, Constraints, CheckedString)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _GENERICS = (*_COLLECTIONS, dict, abc.Sequence, abc.Mapping, Literal, Annotated, Union, UnionType)
 _FUNCTIONS = (abs, all, any, enumerate, format, isinstance, len, max, min, repr, round, sorted, sum, zip, Constraints)
-_HARMLESS = frozenset(map(id, (*SCALARS, *_FUNCTIONS, *ANNOTATION_NAMES.values())))
+_HARMLESS = frozenset(map(id, (*SCALARS, *_FUNCTIONS, Itself, *ANNOTATION_NAMES.values())))
 # Recursion, and data that holds itself, use up this allowance too.
 _MOST_VALUES, _VALUES_A_PROCEDURE = 10_000, 500
 
@@ -82,7 +83,7 @@ def _parts_of(value: Any) -> Collection[Any] | None:
     if type(value) is dict:
         return value.items()
     if _is_record_type(value):
-        return [part for field in value.__kedi_fields__ for part in (field.check.annotation, *field.defaults)]
+        return [part for field in value.__kedi_definition__ for part in (field.check.annotation, *field.defaults)]
     if _is_record_type(type(value)):
         return type(value), vars(value)
     return (get_args(value) or None) if get_origin(value) in _GENERICS else None

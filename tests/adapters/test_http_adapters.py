@@ -48,9 +48,9 @@ def test_typed_answers_come_back_and_are_counted(provider, watcher):
 
 
 def test_an_invalid_reply_is_sent_back_for_correction(provider, watcher):
-    provider.script = in_turn("not json", {"n": "4"}, {"n": 4})
+    provider.script = in_turn("not json", {"n": "four"}, {"n": 4})
     assert run(">> Count [n: int].\n= `n`") == 4
-    assert "n is '4'" in provider.requests[2].prompt
+    assert "n is 'four'" in provider.requests[2].prompt
 
 
 def test_passing_faults_are_retried(provider, watcher):

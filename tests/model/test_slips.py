@@ -319,3 +319,20 @@ def test_a_tool_gets_its_arguments_despite_slips(provider):
     provider.script = calling(("book", {"seats": "2", "deck": "Upper", "days": '["20291103"]'}))
     with kedi.interactive(env={"book": book}) as session:
         assert session.execute("> use: book\n[r] << Book.\n= <r>") == repr((2, "upper", [DAY]))
+
+
+def test_a_tool_and_its_approval_get_the_same_reading(provider):
+    judged = []
+
+    def refund(mode: Literal["all"], amount: Decimal, note: str) -> str:
+        return repr((mode, amount, note))
+
+    def approve(request):
+        judged.append(dict(request.arguments))
+        return kedi.ApprovalDecision.allow()
+
+    provider.script = calling(("refund", '{"mode": "ALL", "amount": 12345678901234567.80, "note": "a\nb",}'))
+    with kedi.interactive(env={"refund": refund}, approval=approve) as session:
+        said = session.execute("> use: refund\n[r] << Refund.\n= <r>")
+    assert said == repr(("all", Decimal("12345678901234567.80"), "a\nb"))
+    assert judged == [{"mode": "all", "amount": "12345678901234567.80", "note": "a\nb"}]

@@ -1,5 +1,6 @@
 """A Python class whose cell has run again, while procedures and types still hold the earlier one."""
 
+import pandas as pd
 import pytest
 
 from kedi.errors import KediTypeExecutionError
@@ -70,3 +71,10 @@ def test_an_older_enum_member_is_refused_since_it_equals_none_of_the_new(session
     define(FLAG + HEADS[0] + FIELDS)
     with pytest.raises(KediTypeExecutionError, match="must be Flag"):
         session.execute("[flag: Flag] = `earlier`")
+
+
+def test_a_column_of_its_instances_is_still_a_frame(session, define):
+    define(FLAG + HEADS[0] + FIELDS)
+    session.execute(USERS)
+    define(FLAG + HEADS[0] + FIELDS)
+    assert list(session.execute("= `sighted`").map(pd.Series(["a"])).columns) == ["masts", "flag", "crew"]

@@ -89,9 +89,8 @@ def compile_show(statement: nodes.Show, origin: Origin) -> Step:
     evaluate = compile_shown_text(statement.text, origin)
 
     def show(scope: Scope, run: Run) -> object:
-        print(redact(evaluate(scope, run)))
         # Half an emoji fits no encoding, and a kernel drops all that was printed together with one.
-        text, encoding = evaluate(scope, run), getattr(sys.stdout, "encoding", None) or "utf-8"
+        text, encoding = redact(evaluate(scope, run)), getattr(sys.stdout, "encoding", None) or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
         return ONWARD
 
