@@ -3,8 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST_PYTHON ?= 3.13
 KERNEL_TEST_TOOLS := hypothesis jupyter-kernel-test nbval papermill psutil pytest pytest-timeout pytest-xdist
+COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
+# The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
+HELD_BACK := hf-xet huggingface-hub packaging tokenizers
 
-.PHONY: tour test test-oldest test-newest lab bench record check-extension lock
+.PHONY: tour test test-colab test-oldest test-newest lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -54,8 +57,10 @@ check-extension:
 
 ## Resolve the dependencies again after a change to pyproject.toml.
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra dev --extra bench --extra lab --output-file requirements.lock
+	sed -i.bak 's/^\([a-z-]*\)<=/\1==/' requirements.lock
+	printf '%s\n' $(HELD_BACK) | $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+		--no-header --no-annotate --all-extras --overrides - --output-file requirements.lock
+	sed -i.bak $(foreach name,$(HELD_BACK),-e 's/^$(name)==/$(name)<=/') requirements.lock && rm requirements.lock.bak
 
 $(VENV)/installed-%: pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock --editable ".[$*]"
