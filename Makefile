@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST_PYTHON ?= 3.13
-KERNEL_TEST_TOOLS := hypothesis jupyter-kernel-test nbval papermill psutil pytest pytest-timeout pytest-xdist
+KERNEL_TEST_TOOLS := hypothesis jupyter-kernel-test nbval pandas papermill psutil pytest pytest-timeout pytest-xdist
 COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 # The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
@@ -22,7 +22,19 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-## Run the kernel's tests on the lowest versions that pyproject.toml allows, which include ipykernel 6.
+## Install into an environment with Colab's Jupyter, check that none of that changed, and run the magic's tests there.
+test-colab: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/colab
+	grep -v $(foreach pin,$(COLAB),-e '^$(firstword $(subst ==, ,$(pin)))==') requirements.lock > $(VENV)/colab/others.lock
+	$(INSTALL_IN_COLAB) $(COLAB)
+	$(INSTALL_IN_COLAB) --compile-bytecode --editable . $(KERNEL_TEST_TOOLS)
+	@for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --python $(VENV)/colab | grep -x $$pin \
+		|| { echo "Installing Kedi replaced $$pin"; exit 1; }; done
+	$(VENV)/colab/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k python3 tests/kernel
+
+INSTALL_IN_COLAB = $(BIN)/uv pip install --quiet --python $(VENV)/colab --constraint $(VENV)/colab/others.lock
+
+## Run the kernel's tests on the lowest versions that pyproject.toml allows, which include Colab's.
 test-oldest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/oldest
 	$(call test-kernel-in,$(VENV)/oldest,--resolution lowest-direct)

@@ -70,7 +70,7 @@ class CellAssistance:
                 return
             code, at = found.python, len(found.python)
         for one in self._python_completions(python, code, at):
-            if self._kedi is None or (one.text not in offered and one.type != "magic"):
+            if self._kedi is None or (one.text not in offered and not one.text.startswith("%")):
                 shift = offset - at
                 yield Completion(one.start + shift, one.end + shift, one.text, type=one.type, signature=one.signature)
 

@@ -28,6 +28,8 @@ class Extension:
     def __init__(self, shell: Any, *, is_permanent: bool) -> None:
         self.shell, self.is_permanent = shell, is_permanent
         self.is_attached = False
+        self.cell_titles: dict[str, str] = {}
+        """By the file name that a cell was compiled under. Only for IPython 7, which does not keep them itself."""
         self._warnings = _WarningsToCell(self)
 
     @cached_property
@@ -111,6 +113,9 @@ class Extension:
         return CellAssistance(self.notebook, code, offset, in_kedi_kernel=self.is_permanent)
 
     def _begin_cell(self, info: Any) -> None:
+        if not hasattr(compiler := self.shell.compile, "format_code_name"):
+            number = self.shell.execution_count
+            self.cell_titles[compiler.get_code_name(info.raw_cell, info.raw_cell, number)] = f"Cell In[{number}]"
         self.notebook.begin_cell(is_numbered=info.store_history)
 
     def _end_cell(self, result: Any) -> None:

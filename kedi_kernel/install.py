@@ -14,10 +14,12 @@ from typing import Any
 from jupyter_client.kernelspec import KernelSpecManager
 
 
-def kernelspec(python: str, display_name: str) -> dict[str, Any]:
+def kernelspec(python: str, display_name: str, interrupt_mode: str = "message") -> dict[str, Any]:
+    """A message reaches the kernel on every system, and through any launcher that stands between."""
     return {
         "argv": [python, "-m", "kedi_kernel", "-f", "{connection_file}"],
         "display_name": display_name,
+        "interrupt_mode": interrupt_mode,
         "language": "kedi",
     }
 
@@ -35,6 +37,9 @@ def install(arguments: list[str]) -> None:
     place.add_argument("--prefix", help="in the environment at PREFIX")
     parser.add_argument("--name", default="kedi", help="the name that notebooks store (default: kedi)")
     parser.add_argument("--display-name", help="the name in Jupyter's menus (default: Kedi)")
+    parser.add_argument(
+        "--interrupt-mode", choices=["message", "signal"], default="message", help="default: %(default)s"
+    )
     options = parser.parse_args(arguments)
     if not options.name.strip("."):
         # Jupyter accepts these, and would replace the folder that holds every kernel.
@@ -45,7 +50,8 @@ def install(arguments: list[str]) -> None:
         # The copy keeps its folder's permissions, and only the owner may read a temporary folder.
         folder = Path(temporary, "kedi")
         folder.mkdir()
-        (folder / "kernel.json").write_text(json.dumps(kernelspec(sys.executable, display_name), indent=2) + "\n")
+        spec = kernelspec(sys.executable, display_name, options.interrupt_mode)
+        (folder / "kernel.json").write_text(json.dumps(spec, indent=2) + "\n", encoding="utf-8")
         for logo in Path(sysconfig.get_path("data"), "share/jupyter/kernels/kedi").glob("logo-*"):
             shutil.copy(logo, folder)
         try:

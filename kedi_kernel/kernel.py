@@ -5,6 +5,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import signal
 import threading
 from pathlib import Path
 from typing import Any
@@ -34,7 +36,7 @@ class KediKernel(IPythonKernel):
     def __init__(self, **traits: Any) -> None:
         # In IPython's own file, Kedi cells would come up under the arrow keys of every Python console.
         history = Path(traits["profile_dir"].location, "kedi-history.sqlite")
-        traits["parent"].config.HistoryManager.setdefault("hist_file", history)
+        traits["parent"].config.HistoryManager.setdefault("hist_file", str(history))
         super().__init__(**traits)
         self.shell.input_transformer_manager = KediTransformer()
         extension.load(self.shell, is_permanent=True)
@@ -59,6 +61,14 @@ class KediKernel(IPythonKernel):
         if self._warm_up.is_alive():
             self._warm_up.join()
         return await super().do_execute(KediCode(code), silent, store_history, user_expressions, allow_stdin, **cell)
+
+    async def interrupt_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        if hasattr(os, "killpg"):
+            await super().interrupt_request(stream, ident, parent)
+        elif self.session is not None:
+            # On Windows, ipykernel only logs that it cannot do this.
+            signal.raise_signal(signal.SIGINT)
+            self.session.send(stream, "interrupt_reply", {"status": "ok"}, parent, ident=ident)
 
     def do_is_complete(self, code: str) -> Any:
         return super().do_is_complete(KediCode(code))

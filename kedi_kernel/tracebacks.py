@@ -98,8 +98,17 @@ def _named_by_cell(frames: list[KediTraceFrame], shell: Any) -> list[KediTraceFr
     """IPython compiles a Python cell under the name of a temporary file."""
 
     def renamed(frame: KediTraceFrame) -> KediTraceFrame:
-        filename = frame.title.removeprefix('File "').removesuffix('"')
-        cell = shell.compile.format_code_name(filename) if frame.kind is FrameKind.PYTHON_FUNCTION else None
-        return replace(frame, title=" ".join(cell)) if cell else frame
+        if frame.kind is not FrameKind.PYTHON_FUNCTION:
+            return frame
+        cell = _cell_named(frame.title.removeprefix('File "').removesuffix('"'), shell)
+        # IPython 7 names a cell's top level after the line of each statement.
+        label = "<module>" if (frame.label or "").startswith("<cell line: ") else frame.label
+        return replace(frame, title=cell or frame.title, label=label)
 
     return [renamed(frame) for frame in frames if not frame.title.startswith(f'File "{_OWN_CODE}')]
+
+
+def _cell_named(filename: str, shell: Any) -> str | None:
+    if hasattr(shell.compile, "format_code_name"):
+        return " ".join(shell.compile.format_code_name(filename) or ())
+    return shell.kedi.cell_titles.get(filename)  # type: ignore[no-any-return]

@@ -22,6 +22,13 @@ def test_a_user_install_goes_to_jupyters_data_folder(tmp_path, monkeypatch):
     assert (tmp_path / "kernels/kedi/kernel.json").is_file()
 
 
+def test_interrupts_come_by_message_unless_signals_are_asked_for(tmp_path):
+    install(["--prefix", str(tmp_path)])
+    install(["--prefix", str(tmp_path), "--name", "signalled", "--interrupt-mode", "signal"])
+    specs = {path.parent.name: json.loads(path.read_text()) for path in tmp_path.rglob("kernel.json")}
+    assert {name: spec["interrupt_mode"] for name, spec in specs.items()} == {"kedi": "message", "signalled": "signal"}
+
+
 def test_the_wheels_kernelspec_differs_only_in_its_interpreter():
     shipped = Path(__file__).parents[2] / "share/jupyter/kernels/kedi/kernel.json"
     assert json.loads(shipped.read_text()) == kernelspec("python", "Kedi")

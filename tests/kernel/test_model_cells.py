@@ -6,20 +6,10 @@ import json
 import pytest
 
 from tests.support.fake_provider import INPUT_TOKENS, KEY, OUTPUT_TOKENS, HttpError, Said, made_up
-from tests.support.kernels import Kernel
+from tests.support.kernels import Kernel, interrupt_when
 
 HOSTILE = "<script>alert(1)</script> **$5** and $6"
 MOOD = "@mood(text):\n  >> The mood of <text> is [mood].\n  = <mood>"
-
-
-def interrupt_when(kernel, condition):
-    def watch(cell):
-        if not watch.has_fired and condition():
-            watch.has_fired = True
-            kernel.manager.interrupt_kernel()
-
-    watch.has_fired = False
-    return watch
 
 
 def test_captures_and_replies_are_shown_as_text(kernel, provider):
@@ -45,6 +35,7 @@ def test_a_result_takes_the_place_of_captures_and_the_usage_line_comes_last(kern
         "models": ["openai-chat:fake"],
         "calls": 1,
         "replayed": 0,
+        "reused": 0,
         "failed": 0,
         "input_tokens": INPUT_TOKENS,
         "output_tokens": OUTPUT_TOKENS,

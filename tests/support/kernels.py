@@ -5,6 +5,7 @@ import re
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty
 
@@ -12,10 +13,15 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
+from kedi_kernel.install import kernelspec
+
 TIMEOUT = 60
-MODULES = {"kedi": "kedi_kernel", "python3": "ipykernel_launcher"}
 USAGE_TYPE = "application/vnd.kedi.usage+json"
 
+_KERNELSPECS = {
+    "kedi": kernelspec(sys.executable, "Kedi"),
+    "python3": {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]},
+}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _INHERITED = (
     "PATH",
@@ -115,7 +121,7 @@ class Kernel:
     def __init__(self, name, folder, **variables):
         self.name, self.folder, self.cells = name, folder, []
         self.manager = KernelManager()
-        self.manager._kernel_spec = KernelSpec(argv=[sys.executable, "-m", MODULES[name], "-f", "{connection_file}"])
+        self.manager._kernel_spec = KernelSpec(**_KERNELSPECS[name])
         self.manager.start_kernel(cwd=folder, env=isolated_environment(folder, **variables))
         self.client = self.manager.client()
         self.client.start_channels()
@@ -150,8 +156,8 @@ class Kernel:
                 if message["parent_header"].get("msg_id") == sent:
                     cell.take(message)
             except Empty:
-                if self.client.stdin_channel.msg_ready():
-                    self._answer(cell, answers.pop(0))
+                with suppress(Empty):
+                    self._answer(cell, self.client.get_stdin_msg(timeout=0), answers)
             watch(cell)
         while (reply := self.client.get_shell_msg(timeout=TIMEOUT))["parent_header"]["msg_id"] != sent:
             pass
@@ -163,11 +169,22 @@ class Kernel:
         metadata = {"kernelspec": {"name": self.name, "display_name": self.name}}
         nbformat.write(nbformat.v4.new_notebook(cells=[cell.as_cell() for cell in self.cells], metadata=metadata), path)
 
-    def _answer(self, cell, answer):
-        cell.messages.append(request := self.client.get_stdin_msg())
+    def _answer(self, cell, request, answers):
+        cell.messages.append(request)
+        answer = answers.pop(0)
         echo = request["content"]["prompt"] + ("········" if request["content"]["password"] else answer)
         cell.outputs.append(nbformat.v4.new_output("stream", name="stdout", text=f"{echo}\n"))
         self.client.input(answer)
+
+
+def interrupt_when(kernel, condition):
+    def watch(cell):
+        if not watch.has_fired and condition():
+            watch.has_fired = True
+            kernel.manager.interrupt_kernel()
+
+    watch.has_fired = False
+    return watch
 
 
 def _dedented(text):
