@@ -1,8 +1,12 @@
-"""Closes open sessions at exit. `import kedi` loads this, so that exit handlers registered later still have them."""
+"""Closes open sessions at exit, and hands them on to a forked child.
+
+`import kedi` loads this, so that exit handlers registered later still have them.
+"""
 
 from __future__ import annotations
 
 import atexit
+import os
 import weakref
 from typing import TYPE_CHECKING
 
@@ -16,3 +20,17 @@ OPEN_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 def _close_sessions() -> None:
     for session in list(OPEN_SESSIONS):
         session.close()
+
+
+def _go_on_in_child() -> None:
+    if sessions := list(OPEN_SESSIONS):
+        from kedi_lang.runtime.run import CURRENT
+
+        # Like a new thread, the child is no part of the run that started it.
+        CURRENT.set(None)
+        for session in sessions:
+            session.go_on_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_go_on_in_child)

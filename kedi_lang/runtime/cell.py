@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import queue
 import threading
 import time
@@ -12,12 +13,16 @@ from contextlib import suppress
 from typing import Any, Self
 
 from kedi_lang.calls.samples import Samples
+from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallFinished, CallStarted, Caution, Event, Waiting
 from kedi_lang.store.passes import Passes
 from kedi_lang.system.fibers import wait_for
+from kedi_lang.system.forks import after_fork
 
 _TICK_SECONDS = 0.1
 _entered: list[Cell] = []
+# Only the parent can draw in its cell.
+after_fork(_entered.clear)
 
 
 class Observer:
@@ -41,7 +46,7 @@ class Cell:
     def __init__(self, observer: Observer, samples: Samples | None = None, passes: Passes | None = None) -> None:
         self.observer = observer
         self.samples, self.passes = samples or Samples(), passes or Passes()
-        self.thread = threading.get_ident()
+        self.thread, self._process = threading.get_ident(), os.getpid()
         self.is_open = True
         self._letters: deque[Event | Callable[[], object]] = deque()
         self._bell: queue.SimpleQueue[object] = queue.SimpleQueue()
@@ -56,8 +61,9 @@ class Cell:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _entered.remove(self)
-        self.close()
+        if self._process == os.getpid():
+            _entered.remove(self)
+            self.close()
 
     def close(self) -> None:
         """Deliver what has come. What comes later is dropped, so it never lands in another cell."""
@@ -109,6 +115,8 @@ class Cell:
 
     def wait(self, future: Future[Any]) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""
+        if self._process != os.getpid():
+            return _require_done(future)
         if threading.get_ident() != self.thread:
             wait_for(future)
             return
@@ -122,6 +130,14 @@ class Cell:
                 self._next_tick = now + _TICK_SECONDS
                 self.observer.notify(Waiting())
         self.serve()
+
+
+def _require_done(future: Future[Any]) -> None:
+    if not future.done():
+        raise KediExecutionError(
+            "a forked process cannot wait for a call of the Kedi code that forked it",
+            hint="Read the captures that the worker needs before it starts, and let it call procedures for the rest.",
+        )
 
 
 def entered_cell() -> Cell | None:

@@ -14,6 +14,7 @@ from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.ledger import Ledger
 from kedi_lang.runtime.configuration import CassetteChoice
 from kedi_lang.store.cassette import Cassette
+from kedi_lang.system.forks import after_fork
 from kedi_lang.system.loop import BackgroundLoop
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ _SECONDS_TO_WRITE = 10
 
 LEDGER = Ledger()
 """Every call of this process."""
+after_fork(lambda: Ledger.__init__(LEDGER))
 
 
 class Engine:

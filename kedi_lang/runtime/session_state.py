@@ -18,6 +18,7 @@ from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.engine import Engine
 from kedi_lang.store.passes import Passes
+from kedi_lang.system.forks import leave_to_parent
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +77,12 @@ class SessionState:
     def directory_of(self, source: Source) -> Path:
         """Where the imports of `source` start."""
         return source.path.parent if source.path else self.directory or Path()
+
+    def go_on_in_child(self) -> None:
+        """After a fork. The next call starts an engine of this process's own."""
+        if self._engine is not None:
+            leave_to_parent(self._engine)
+        self._engine, self._lock = None, threading.Lock()
 
     def close(self) -> None:
         with self._lock:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_lock = threading.Lock()
+from kedi_lang.system.forks import process_lock
+
+_lock = process_lock()
 _wanted: list[int] = []
 """The threshold that was in force, and then that of each piece of work under way."""
 
