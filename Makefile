@@ -30,7 +30,7 @@ test-colab: $(BIN)/uv
 	$(INSTALL_IN_COLAB) --compile-bytecode --editable . $(KERNEL_TEST_TOOLS)
 	@for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --python $(VENV)/colab | grep -x $$pin \
 		|| { echo "Installing Kedi replaced $$pin"; exit 1; }; done
-	$(VENV)/colab/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k python3 tests/kernel
+	$(VENV)/colab/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "python3 or test_processes" tests/kernel
 
 INSTALL_IN_COLAB = $(BIN)/uv pip install --quiet --python $(VENV)/colab --constraint $(VENV)/colab/others.lock
 
