@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -58,6 +59,9 @@ def write_text_file(path: str, content: str) -> str:
 def apply_patch(path: str, old_text: str, new_text: str) -> str:
     """Replace old_text, which must occur exactly once in the file, with new_text."""
     content = _read(path, secret_files=False)
+    if content.count("\n") == content.count("\r\n") > 0:
+        # A model writes line ends as \n, whatever the file has.
+        old_text, new_text = (re.sub(r"\r?\n", "\r\n", text) for text in (old_text, new_text))
     if (count := content.count(old_text)) != 1:
         raise ValueError(f"old_text occurs {count} times in {path}, not once")
     _inside(path).write_bytes(content.replace(old_text, new_text).encode())

@@ -51,7 +51,8 @@ class SchemaChecker:
         with self._lock:
             worker, self._worker = self._worker, None
         if worker is not None:
-            with suppress(BrokenPipeError), worker:
+            # Windows reports a broken pipe as an invalid argument.
+            with suppress(OSError), worker:
                 worker.kill()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import signal
 import sys
 import warnings
 
@@ -16,7 +17,9 @@ from kedi_lang.model.schema import WHOLE
 def main(seconds: float) -> None:
     # Those of `re` are about a caller's pattern, and do not belong in the server's log.
     warnings.simplefilter("ignore")
-    with open(os.devnull, "w") as nowhere:
+    # On Windows, the console's Ctrl-C reaches this process too.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with open(os.devnull, "wb") as nowhere:
         for line in sys.stdin.buffer:
             # This watchdog needs no interpreter lock, and also works once the parent is gone.
             faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)

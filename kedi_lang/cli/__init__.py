@@ -17,8 +17,10 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        # Windows gives a file or a pipe a code page of 256 characters.
+        is_code_page = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
         # An answer that the terminal's encoding cannot hold has been paid for all the same.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8" if is_code_page else None, errors="backslashreplace")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

@@ -75,11 +75,19 @@ def _replace(target: Path, write: Callable[[Path], object]) -> Path:
     """The earlier copy stays until the new one is whole."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-            write(Path(scratch, "new"))
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".", ignore_cleanup_errors=True) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            write(new)
             if target.exists():
-                target.rename(Path(scratch, "old"))
-            Path(scratch, "new").rename(target)
+                target.rename(old)
+            try:
+                new.rename(target)
+            except OSError:
+                # Windows refuses while a virus scanner reads one of the new files.
+                if old.exists():
+                    old.rename(target)
+                raise
     except OSError as error:
-        raise KediError(f"cannot install into {target}: {error}", hint="Make room, or set KEDI_HOME.") from None
+        hint = "Make room, close the programs that have its files open, or set KEDI_HOME."
+        raise KediError(f"cannot install into {target}: {error}", hint=hint) from None
     return target

@@ -14,10 +14,12 @@ from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.runtime.pickling import dumps
 
 SECONDS = 15
+# What the code prints goes nowhere, and must not fail a test where the default encoding is narrow.
+_PRINTS_ALL = "utf-8:replace"
 
 
 def first_failure(cases: Mapping[str, Callable[[], object]]) -> str | None:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         verdict = Path(folder, "verdict")
         try:
             subprocess.run(
@@ -25,7 +27,7 @@ def first_failure(cases: Mapping[str, Callable[[], object]]) -> str | None:
                 input=dumps(cases),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": _PRINTS_ALL},
                 timeout=SECONDS,
             )
         except subprocess.TimeoutExpired:

@@ -16,4 +16,5 @@ def replace_text(path: Path, text: str) -> None:
         draft.replace(path)
     except OSError as error:
         draft.unlink(missing_ok=True)
-        raise KediError(f"cannot write {path}: {error.strerror}", hint="Make room, or check the folder.") from None
+        hint = "Make room, check the folder, or close the program that has the file open."
+        raise KediError(f"cannot write {path}: {error.strerror}", hint=hint) from None

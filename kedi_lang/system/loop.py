@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,8 +36,13 @@ class Errand:
 
 class BackgroundLoop:
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
         self._helpers = ThreadPoolExecutor(32, thread_name_prefix="kedi-io")
+        if sys.platform == "win32":
+            # ipykernel makes the selector loop the default, which there starts no process and takes 512 sockets.
+            # Made on the main thread, this one would take over the process's signal wake-up.
+            self._loop = self._helpers.submit(asyncio.ProactorEventLoop).result()
+        else:
+            self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(self._helpers)
         self._thread = threading.Thread(target=self._serve, name="kedi-loop", daemon=True)
         self._thread.start()

@@ -27,7 +27,7 @@ _HOSTED = "a hosted model, as in `> model: openai:MODEL`"
 
 def load_library() -> Any:
     # Without AVX2 the library does not fail to load: it kills the process.
-    if sys.platform == "linux" and platform.machine() == "x86_64" and "avx2" not in _CPU_INFO.read_text():
+    if sys.platform == "linux" and platform.machine() == "x86_64" and b"avx2" not in _CPU_INFO.read_bytes():
         raise SharedCallError("the embedded model needs a processor with AVX2", hint=f"Use {_HOSTED}.")
     # Threads that spin while they wait halve the speed on a busy processor.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -35,6 +35,12 @@ def load_library() -> Any:
     try:
         return importlib.import_module("xllamacpp")
     except (ImportError, OSError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "xllamacpp":
+            raise SharedCallError(
+                "the embedded model needs llama.cpp, which is not installed: Kedi leaves it out where it has no wheel, "
+                "as on Alpine and Windows on Arm",
+                hint=f"Use {_HOSTED}, or run pip install xllamacpp, which compiles it if need be.",
+            ) from None
         remedy = (
             "Install libgomp (apt install libgomp1, or dnf install libgomp)"
             if "libgomp" in str(error)
