@@ -13,6 +13,7 @@ from typing import Any
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.secrets import remember_secret
+from kedi_lang.system.forks import after_fork
 
 API_KEY = secrets.token_urlsafe(32)
 remember_secret(API_KEY)
@@ -74,6 +75,16 @@ def start_server(path: Path) -> Any:
             hint="Check that it is a whole GGUF file of a chat model and fits in memory. "
             "If Kedi downloaded it, delete it to fetch it again.",
         ) from None
+
+
+@after_fork
+def _skip_destructors_in_child() -> None:
+    """At exit, llama.cpp would wait for threads that only the parent has. Python's own clean-up comes before this."""
+    if "xllamacpp" in sys.modules:
+        import ctypes
+
+        if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+            libc.on_exit(libc._exit, None)
 
 
 def _context_limit() -> int:
