@@ -18,7 +18,7 @@ from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.engine import Engine
 from kedi_lang.store.passes import Passes
-from kedi_lang.system.forks import leave_to_parent
+from kedi_lang.system.forks import forget_unfinished_imports, leave_to_parent
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,7 @@ class SessionState:
         """After a fork. The next call starts an engine of this process's own."""
         if self._engine is not None:
             leave_to_parent(self._engine)
+            forget_unfinished_imports()
         self._engine, self._lock = None, threading.Lock()
 
     def close(self) -> None:
