@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import platform
 import secrets
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ _DEFAULT_CONTEXT = 8192
 _SMALLEST_CONTEXT = 256
 _CPU_INFO = Path("/proc/cpuinfo")
 _HOSTED = "a hosted model, as in `> model: openai:MODEL`"
+_is_library_inherited = False
 
 
 def load_library() -> Any:
@@ -52,23 +55,13 @@ def load_library() -> Any:
 
 def start_server(path: Path) -> Any:
     """An `xllamacpp.Server`, which stops when the last reference to it goes."""
-    library = load_library()
-    params = library.CommonParams()
-    params.model.path = str(path)
-    params.n_ctx = _context_limit()
-    params.n_batch = params.n_ubatch = BATCH_TOKENS
-    # Flash attention rounds differently for each batch size, so an answer would depend on what was cached.
-    params.flash_attn_type = library.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    params.cache_ram_mib = 512
-    params.fit_params = params.warmup = False
-    params.verbosity = -1
-    # The server always listens, so its port is kept to this process.
-    params.hostnames = ["127.0.0.1"]
-    params.api_keys = [API_KEY]
-    params.ui = params.endpoint_slots = False
-    params.n_threads_http = 1
+    context = _context_limit()
     try:
-        return library.Server(params)
+        if _is_library_inherited:
+            from kedi_lang.adapters.local.server_process import ServerProcess
+
+            return ServerProcess(path, API_KEY)
+        return _server(path, context, API_KEY)
     except RuntimeError:
         raise SharedCallError(
             f"llama.cpp could not load {path}",
@@ -77,12 +70,42 @@ def start_server(path: Path) -> Any:
         ) from None
 
 
+def serve_for_parent() -> None:
+    """The other side of a `ServerProcess`."""
+    path, key = json.loads(sys.stdin.buffer.readline())
+    with suppress(RuntimeError):
+        server = _server(Path(path), _context_limit(), key)
+        print(server.listening_address, flush=True)
+        sys.stdin.buffer.read()
+    os._exit(0)
+
+
+def _server(path: Path, context: int, key: str) -> Any:
+    library = load_library()
+    params = library.CommonParams()
+    params.model.path = str(path)
+    params.n_ctx = context
+    params.n_batch = params.n_ubatch = BATCH_TOKENS
+    # Flash attention rounds differently for each batch size, so an answer would depend on what was cached.
+    params.flash_attn_type = library.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    params.cache_ram_mib = 512
+    params.fit_params = params.warmup = False
+    params.verbosity = -1
+    # The server always listens, so its port is kept to this process.
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.ui = params.endpoint_slots = False
+    params.n_threads_http = 1
+    return library.Server(params)
+
+
 @after_fork
-def _skip_destructors_in_child() -> None:
-    """At exit, llama.cpp would wait for threads that only the parent has. Python's own clean-up comes before this."""
-    if "xllamacpp" in sys.modules:
+def _leave_library_to_parent() -> None:
+    global _is_library_inherited
+    if _is_library_inherited := "xllamacpp" in sys.modules:
         import ctypes
 
+        # Its destructors would wait for the parent's threads. Python's own clean-up comes before this exit.
         if hasattr(libc := ctypes.CDLL(None), "on_exit"):
             libc.on_exit(libc._exit, None)
 
