@@ -14,12 +14,12 @@ from typing import Any
 from jupyter_client.kernelspec import KernelSpecManager
 
 
-def kernelspec(python: str, display_name: str, interrupt_mode: str = "message") -> dict[str, Any]:
-    """A message reaches the kernel on every system, and through any launcher that stands between."""
+def kernelspec(python: str, display_name: str, interrupt_mode: str | None = None) -> dict[str, Any]:
     return {
         "argv": [python, "-m", "kedi_kernel", "-f", "{connection_file}"],
         "display_name": display_name,
-        "interrupt_mode": interrupt_mode,
+        # A signal also stops code that keeps the interpreter lock, which a message has to wait for.
+        "interrupt_mode": interrupt_mode or ("message" if sys.platform == "win32" else "signal"),
         "language": "kedi",
     }
 
@@ -38,7 +38,7 @@ def install(arguments: list[str]) -> None:
     parser.add_argument("--name", default="kedi", help="the name that notebooks store (default: kedi)")
     parser.add_argument("--display-name", help="the name in Jupyter's menus (default: Kedi)")
     parser.add_argument(
-        "--interrupt-mode", choices=["message", "signal"], default="message", help="default: %(default)s"
+        "--interrupt-mode", choices=["message", "signal"], help="default: message on Windows, and signal elsewhere"
     )
     options = parser.parse_args(arguments)
     if not options.name.strip("."):

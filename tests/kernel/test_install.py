@@ -1,8 +1,10 @@
 import json
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
 from kedi_kernel.install import install, kernelspec
 
@@ -22,16 +24,22 @@ def test_a_user_install_goes_to_jupyters_data_folder(tmp_path, monkeypatch):
     assert (tmp_path / "kernels/kedi/kernel.json").is_file()
 
 
-def test_interrupts_come_by_message_unless_signals_are_asked_for(tmp_path):
-    install(["--prefix", str(tmp_path)])
-    install(["--prefix", str(tmp_path), "--name", "signalled", "--interrupt-mode", "signal"])
-    specs = {path.parent.name: json.loads(path.read_text()) for path in tmp_path.rglob("kernel.json")}
-    assert {name: spec["interrupt_mode"] for name, spec in specs.items()} == {"kedi": "message", "signalled": "signal"}
+def test_interrupts_by_message_can_be_asked_for(tmp_path):
+    install(["--prefix", str(tmp_path), "--interrupt-mode", "message"])
+    assert json.loads(next(tmp_path.rglob("kernel.json")).read_text())["interrupt_mode"] == "message"
 
 
-def test_the_wheels_kernelspec_differs_only_in_its_interpreter():
-    shipped = Path(__file__).parents[2] / "share/jupyter/kernels/kedi/kernel.json"
-    assert json.loads(shipped.read_text()) == kernelspec("python", "Kedi")
+@pytest.mark.parametrize(("system", "mode"), [("linux", "signal"), ("win32", "message")])
+def test_the_wheels_kernelspec_differs_only_in_its_interpreter(tmp_path, monkeypatch, system, mode):
+    builder = WheelBuilder(str(Path(__file__).parents[2]))
+    with monkeypatch.context() as there:
+        there.setattr(sys, "platform", system)
+        wheel, wanted = next(builder.build(directory=str(tmp_path))), kernelspec("python", "Kedi")
+    with ZipFile(wheel) as built:
+        files = {Path(name).name: built.read(name) for name in built.namelist() if "/kernels/kedi/" in name}
+    assert files.keys() == {path.name for path in Path(builder.root, "share/jupyter/kernels/kedi").iterdir()}
+    assert json.loads(files["kernel.json"]) == wanted
+    assert wanted["interrupt_mode"] == mode
 
 
 @pytest.mark.parametrize("name", ["two words", "..", ""])

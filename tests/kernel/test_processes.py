@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.support.kernels import Kernel, interrupt_when
 
 BERTH = "> adapter: direct\n@berth_of(ship) -> int:\n  >> The <ship> lies at berth [berth: int].\n  = `berth`"
@@ -51,10 +53,12 @@ def test_forked_workers_call_models_and_leave_the_cell_to_the_kernel(kernel, pro
     assert (cell.text, cell.stream("stderr"), cell.usage["calls"]) == ("(3, [6, 4], 9)", "", 2)
 
 
-def test_a_message_interrupts_the_kernel_on_a_system_without_process_signals(provider, tmp_path):
+@pytest.mark.parametrize("set_up", ["pass", "del os.kill, os.killpg, os.getpgid"], ids=["posix", "as on windows"])
+def test_a_message_interrupts_the_kernel(provider, tmp_path, set_up):
     provider.latency = 100
     with Kernel("kedi", tmp_path, **provider.env) as kernel:
-        kernel.python("import os\ndel os.kill, os.killpg, os.getpgid")
+        kernel.manager.kernel_spec.interrupt_mode = "message"
+        kernel.python(f"import os\n{set_up}")
         watch = interrupt_when(kernel, lambda: provider.requests)
         assert kernel.kedi(f"{BERTH}\n= `berth_of('Tern')`", watch=watch).reply["ename"] == "KeyboardInterrupt"
         kernel.client.control_channel.send(kernel.client.session.msg("interrupt_request", {}))

@@ -13,15 +13,10 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
-from kedi_kernel.install import kernelspec
-
 TIMEOUT = 60
+MODULES = {"kedi": "kedi_kernel", "python3": "ipykernel_launcher"}
 USAGE_TYPE = "application/vnd.kedi.usage+json"
 
-_KERNELSPECS = {
-    "kedi": kernelspec(sys.executable, "Kedi"),
-    "python3": {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]},
-}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _INHERITED = (
     "PATH",
@@ -121,7 +116,7 @@ class Kernel:
     def __init__(self, name, folder, **variables):
         self.name, self.folder, self.cells = name, folder, []
         self.manager = KernelManager()
-        self.manager._kernel_spec = KernelSpec(**_KERNELSPECS[name])
+        self.manager._kernel_spec = KernelSpec(argv=[sys.executable, "-m", MODULES[name], "-f", "{connection_file}"])
         self.manager.start_kernel(cwd=folder, env=isolated_environment(folder, **variables))
         self.client = self.manager.client()
         self.client.start_channels()
