@@ -62,5 +62,5 @@ def test_a_message_interrupts_the_kernel(provider, tmp_path, set_up):
         watch = interrupt_when(kernel, lambda: provider.requests)
         assert kernel.kedi(f"{BERTH}\n= `berth_of('Tern')`", watch=watch).reply["ename"] == "KeyboardInterrupt"
         kernel.client.control_channel.send(kernel.client.session.msg("interrupt_request", {}))
-        assert kernel.client.get_control_msg(timeout=30)["content"] == {"status": "ok"}
+        assert kernel.client.get_control_msg(timeout=30)["msg_type"] == "interrupt_reply"
         assert kernel.kedi("= still here").text == "still here"
