@@ -27,6 +27,7 @@ RUN = [
     "cassettes",
     "tables",
     "store",
+    "columns",
     "python-api",
     "agents",
     "packages",

@@ -8,6 +8,8 @@ import textwrap
 
 import pytest
 
+from tests.support.tiny_llama import write_checkpoint
+
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 
 PRELUDE = '''
@@ -134,3 +136,49 @@ def test_a_capture_that_was_pending_at_the_fork_is_an_error_in_the_child_alone(s
     '''
     [[[seen, berth]]] = script(text)
     assert ("a forked process cannot wait" in seen, berth) == (True, 4)
+
+
+def test_a_child_loads_the_embedded_model_again_and_exits_with_its_own_status(script, tmp_path):
+    write_checkpoint(tmp_path / "tiny")
+    text = """
+        import contextlib, io, signal
+
+        def work(_):
+            return session.execute("> settings:\\n  max_tokens: 2\\n[reply] << Ahoy\\n= <reply>")
+
+        session = kedi.interactive(model="local:tiny")
+        with contextlib.redirect_stderr(io.StringIO()):
+            show(work(0))
+        show(*in_workers(work, [0]))
+        if os.fork() == 0:
+            signal.alarm(30)
+            show(work(0))
+            sys.exit(3)
+        show(os.waitstatus_to_exitcode(os.wait()[1]), work(0))
+    """
+    [first], [in_worker], [in_child], [status, last] = script(text)
+    assert (in_worker, in_child, status, last) == (first, first, 3, first)
+
+
+def test_a_child_does_not_wait_for_a_turn_that_its_parent_has_under_way(script, provider):
+    provider.latency = 0.5
+    text = '''
+        def work(ship):
+            return ask(ship)
+
+        with kedi.interactive() as session:
+            ask = session.execute("""
+        > history: enabled
+        @ask(ship) -> int:
+          >> The <ship> lies at berth [berth: int].
+          = `berth`
+        = `ask`
+        """)
+            show(session.execute("""
+        `import __main__ as script`
+        >> The Tern lies at berth [berth: int].
+        [seen] = `script.in_workers(script.work, ["Auk"])[0]`
+        = `seen, berth`
+        """))
+    '''
+    assert script(text) == [[[3, 4]]]

@@ -2,12 +2,15 @@
 
 import asyncio
 import io
+import os
+import subprocess
 import sys
 import threading
 from pathlib import Path
 
 import pytest
 
+from kedi_lang.adapters.acp import ACPAdapter
 from kedi_lang.builtin_modules.files import apply_patch
 from kedi_lang.cli import main
 from kedi_lang.model.errors import KediError
@@ -85,3 +88,40 @@ def test_an_installed_skill_stays_if_the_new_copy_cannot_be_moved_in(tmp_path, m
     assert main(command) == 1
     assert "close the programs" in capsys.readouterr().err
     assert [path.read_text().strip() for path in (tmp_path / "home").rglob("SKILL.md")] == ["Tie a bowline."]
+
+
+def test_a_windows_command_loses_its_quotes_and_keeps_its_backslashes(monkeypatch):
+    with monkeypatch.context() as windows:
+        windows.setattr(os, "sep", "\\")
+        adapter = ACPAdapter(command=r'"C:\Program Files\agent.exe" --root \\nas\tables')
+    assert adapter.command == (r"C:\Program Files\agent.exe", "--root", r"\\nas\tables")
+
+
+RECORD_AS_ON_WINDOWS = """
+import fcntl, os, pathlib, sys, types
+import kedi_lang.system, psutil
+
+def locking(descriptor, mode, count):
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise PermissionError from None
+
+sys.modules["msvcrt"] = types.SimpleNamespace(locking=locking, LK_NBLCK=fcntl.LOCK_EX, LK_UNLCK=fcntl.LOCK_UN)
+sys.platform, real = "win32", sys.platform
+import kedi_lang.system.open_files
+sys.platform = real
+del sys.modules["msvcrt"]
+
+import kedi
+with kedi.interactive(adapter="direct", cassette="calls.jsonl") as session:
+    session.execute(f"> loop [n]: `range(40)`:\\n  >> Buoy {sys.argv[1]} <n> is [colour].")
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith("calls.jsonl")]
+"""
+
+
+def test_windows_processes_share_a_cassette_and_hold_it_open_only_to_write(provider, tmp_path):
+    for _ in ("record", "replay"):
+        both = [subprocess.Popen([sys.executable, "-c", RECORD_AS_ON_WINDOWS, name], cwd=tmp_path) for name in "AB"]
+        assert [process.wait() for process in both] == [0, 0]
+    assert len(provider.requests) == 80

@@ -35,6 +35,10 @@ class ConversationState:
             self._lanes.append((setup, []))
             return self._lanes[-1][1]
 
+    def go_on_in_child(self) -> None:
+        """After a fork. A call that was under way ends in the parent alone."""
+        self._latest, self._lock = None, threading.Lock()
+
     def close(self) -> None:
         with self._lock:
             self._lanes, self._latest, self.closed = [], None, True

@@ -14,11 +14,13 @@ from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.source import Source
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import Mode, parse_or_raise
+from kedi_lang.system.forks import after_fork, process_lock
 
 _programs: dict[Hashable, Program] = {}
 _results: dict[Hashable, Any] = {}
 _in_flight: dict[Hashable, tuple[Future[Any], int]] = {}
-_lock = threading.Lock()
+_lock = process_lock()
+after_fork(_in_flight.clear)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.usage import Usage
+from kedi_lang.system.forks import process_lock
 
 _DIMENSIONS = ("request", "tool_attempt", "token", "input_token", "output_token", "cost")
 # One lock for all, because a debit must reach every enclosing budget or none.
-_lock = threading.Lock()
+_lock = process_lock()
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,8 @@ _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_RETRY_AFTER = 0.25, 20.0, 300.0
 _ATTEMPTS_UNREACHABLE, _ATTEMPTS, _ATTEMPTS_WHILE_ALIVE = 3, 5, 10
 _MOST_DOUBLINGS = 20
 _CHARACTERS_A_TOKEN = 4
-# Its own generator, so that a retry does not disturb a notebook's seeded random numbers.
-_jitter = random.Random()
+# So that a retry disturbs no notebook's seeded random numbers, and forked workers do not back off in step.
+_jitter = random.SystemRandom()
 
 
 async def hold_slot(question: Question, context: CallContext, ask: Ask) -> Answer:

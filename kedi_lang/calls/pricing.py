@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import TypeAlias
 
 from kedi_lang.model.usage import Usage
+from kedi_lang.system.forks import after_fork
 
 Price: TypeAlias = Callable[[Usage], float]
 
@@ -20,6 +21,7 @@ _LONGEST_PROMPT_AT_BASE_RATES = 16_000
 _UNITS_A_DOLLAR: int = 10**30
 _sought: dict[str, Future[Price | None]] = {}
 _known: dict[str, Price | None] = {}
+after_fork(_sought.clear)
 
 
 async def price_of(model: str) -> Price | None:

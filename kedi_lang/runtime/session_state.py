@@ -84,6 +84,7 @@ class SessionState:
             leave_to_parent(self._engine)
             forget_unfinished_imports()
         self._engine, self._lock = None, threading.Lock()
+        self.conversation.go_on_in_child()
 
     def close(self) -> None:
         with self._lock:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,9 +13,7 @@ from typing import BinaryIO
 from kedi_lang.model.identity import Json
 from kedi_lang.store.errors import CassetteError
 from kedi_lang.store.lines import UnreadableLine, decode, encode, gist, is_torn
-
-if sys.platform != "win32":
-    import fcntl
+from kedi_lang.system.open_files import MAY_STAY_OPEN, keep_others_out, let_others_in
 
 _log = logging.getLogger("kedi")
 
@@ -90,6 +87,8 @@ class CassetteFile:
         if self._writer is None:
             with self._lock, self._reporting("written"):
                 self._open_writer()
+                if not MAY_STAY_OPEN:
+                    self.close()
 
     def append(self, entry: Json) -> None:
         if "reply" in entry:
@@ -98,6 +97,9 @@ class CassetteFile:
             self._append(entry)
         except OSError as error:
             raise self._failure(error, "written", entry) from None
+        finally:
+            if not MAY_STAY_OPEN:
+                self.close()
         _unwritten.pop(entry["id"], None)
 
     def close(self) -> None:
@@ -111,12 +113,12 @@ class CassetteFile:
             while True:
                 writer = self._writer or self._open_writer()
                 try:
-                    _keep_others_out(writer)
+                    keep_others_out(writer)
                     self._catch_up(is_locked=True)
                     if self._seen is not None and self._seen[0] == self._writer_inode:
                         return self._write(writer, entry)
                 finally:
-                    _let_others_in(writer)
+                    let_others_in(writer)
                 # The file was deleted or replaced while it was open here.
                 self.close()
 
@@ -152,8 +154,9 @@ class CassetteFile:
             return self._forget()
         with self.path.open("rb") as file, ExitStack() as held:
             if not is_locked:
-                held.callback(_let_others_in, file)
-                _keep_others_out(file)
+                held.callback(let_others_in, file)
+                # Or a line that is being written would be taken for a torn one.
+                keep_others_out(file)
             status = os.fstat(file.fileno())
             file.seek(self._end - len(self._tail))
             has_grown = self._seen is not None and self._seen[0] == status.st_ino and status.st_size > self._seen[1]
@@ -212,14 +215,3 @@ class CassetteFile:
 
 def _fingerprint(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _keep_others_out(file: BinaryIO) -> None:
-    """Other processes, so that a line being written is never taken for a torn one."""
-    if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_EX)
-
-
-def _let_others_in(file: BinaryIO) -> None:
-    if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_UN)

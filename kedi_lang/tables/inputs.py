@@ -12,12 +12,14 @@ from typing import Any
 
 from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError
 from kedi_lang.model.events import Caution
+from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.sizes import least_size
 from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.errors import empty_cell
@@ -141,7 +143,8 @@ def spread(count: int, sample: int) -> list[int]:
 
 def length_of(cell: object) -> int:
     """About what it adds to a prompt, in bytes, which tokens follow more closely than characters."""
-    return len(str(cell).encode(errors="replace"))
+    least = least_size(cell, MAX_PROMPT_BYTES)
+    return least if least > MAX_PROMPT_BYTES else len(str(cell).encode(errors="replace"))
 
 
 def _listed(source: Any) -> list[Any]:
@@ -153,9 +156,9 @@ def _listed(source: Any) -> list[Any]:
 
 
 def _warn_of_unread(function: Mappable, names: Iterable[str]) -> None:
-    unread = function.workings().flow.unread
+    flow = function.workings().flow
     for name in names:
-        if name in unread and not name.startswith("_"):
+        if flow.asks_a_model and name in flow.unread and not name.startswith("_"):
             _caution(function, _UNREAD.format(function=function.__name__, name=name))
 
 

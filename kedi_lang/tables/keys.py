@@ -10,8 +10,10 @@ from typing import Any
 
 from kedi_lang.model.identity import digest
 from kedi_lang.runtime.rendering import render
+from kedi_lang.runtime.sizes import least_size
 
 _PLAIN_CELLS = frozenset({str, int, float})
+_LONGEST_ROW = 10**9
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _KEY = re.compile(r"([0-9a-f]{16}):([0-9]{1,18})(/|$)")
 
@@ -25,7 +27,7 @@ class RowKeys:
         self._counts: dict[int, int] = {}
         for row in rows:
             is_plain = type(row) is tuple and _PLAIN_CELLS.issuperset(map(type, row))
-            text = _ADDRESS.sub("", repr([row]) if is_plain else render([row]))
+            text = _ADDRESS.sub("", repr([row]) if is_plain else _text_of(row))
             self._digests.append(found := int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8]))
             self._ranks.append(rank := self._counts.get(found, 0))
             self._counts[found] = rank + 1
@@ -47,3 +49,7 @@ class RowKeys:
 
     def in_any_order(self) -> str:
         return digest(str(sum(self._digests)))
+
+
+def _text_of(row: Any) -> str:
+    return "too long to print" if least_size(row, _LONGEST_ROW) > _LONGEST_ROW else render([row])

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any, get_type_hints
 
+from kedi_lang.runtime.types.checks import TypeCheck
+
 
 def fields_of(kind: Any) -> dict[str, Any] | None:
     """The annotations of a `~Type`, a Pydantic model, a dataclass, a NamedTuple or a TypedDict."""
@@ -24,7 +26,8 @@ def fields_of(kind: Any) -> dict[str, Any] | None:
 def is_instance(value: object, record: type) -> bool:
     if _is_typed_dict(record):
         return isinstance(value, Mapping) and value.keys() <= record.__annotations__.keys()
-    return isinstance(value, record)
+    # A class that was run again unchanged passes for its earlier self.
+    return isinstance(value, record) or TypeCheck(record).fault_in(value) is None
 
 
 def field_of(record: Any, name: str) -> Any:

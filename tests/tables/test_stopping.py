@@ -101,3 +101,10 @@ def test_an_edited_type_is_refused_before_a_row_is_paid_for(session, provider, c
             f("a")
     assert paid(provider) == []
     assert len(session.execute(f"{EDITED[case]}\n= `f`").map(["a"])) == 1
+
+
+@pytest.mark.parametrize("method", ["map", "estimate"])
+def test_a_row_that_would_print_as_ten_gigabytes_is_refused_unprinted(session, provider, method):
+    f = session.execute("@f(texts: list):\n  [r] << <texts>\n  = <r>\n= `f`")
+    with pytest.raises(kedi.BatchError, match="limit of 20 MB"):
+        getattr(f, method)([["x" * 10**6] * 10**4])

@@ -81,7 +81,8 @@ class ACPAdapter(BuiltInAdapter, shortname="acp"):
 def _words(command: object) -> tuple[str, ...]:
     if isinstance(command, str):
         try:
-            command = shlex.split(command, posix=os.name == "posix")
+            # A backslash is part of a Windows path.
+            command = shlex.split(command.replace("\\", "\\\\") if os.sep == "\\" else command)
         except ValueError as error:
             raise ConfigurationError(f"command cannot be split: {error}", hint=_COMMAND_HINT) from None
     if not command:

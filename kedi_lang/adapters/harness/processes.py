@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,7 +20,8 @@ def tethered(command: Sequence[str]) -> list[str]:
     # The agent inherits the environment, and may echo a key that was set since the last call.
     remember_environment_secrets()
     if os.name != "posix":
-        return list(command)
+        # Windows itself finds only an .exe, and npm installs an agent as a .cmd.
+        return [shutil.which(command[0]) or command[0], *command[1:]]
     return [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *command]
 
 

@@ -17,6 +17,7 @@ from kedi_lang.adapters.local.weights import ModelSource, fetch
 from kedi_lang.adapters.local.work import Abandoned, Waiter
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.events import Emit
+from kedi_lang.system.forks import after_fork, leave_to_parent, process_lock
 
 T = TypeVar("T")
 _Work = Callable[[Model, Waiter], T]
@@ -25,7 +26,7 @@ _Work = Callable[[Model, Waiter], T]
 _SECONDS_TO_STOP = 15
 
 _engines: dict[Path, ModelThread] = {}
-_lock = threading.Lock()
+_lock = process_lock()
 
 
 class ModelThread:
@@ -104,3 +105,11 @@ class ModelThread:
     def _stop_at_exit(self) -> None:
         self._stop()
         self._thread.join(_SECONDS_TO_STOP)
+
+
+@after_fork
+def _load_again_in_child() -> None:
+    """A model's threads stay behind, so a child loads its own."""
+    while _engines:
+        leave_to_parent(inherited := _engines.popitem()[1])
+        atexit.unregister(inherited._stop_at_exit)

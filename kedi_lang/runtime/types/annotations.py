@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from kedi_lang.model.errors import KediNameError, KediTypeExecutionError
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
+from kedi_lang.runtime.columns import labels_of
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
@@ -81,7 +82,7 @@ def _plain(value: Any) -> Any:
     """Labels from a table column or a set, as a list that compares plainly and has the same order in every process."""
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
-    return value.tolist() if not is_type(value) and hasattr(value, "tolist") else value
+    return value if is_type(value) else labels_of(value)
 
 
 def _as_type(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
