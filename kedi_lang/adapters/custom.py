@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -13,7 +14,13 @@ from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.model.call_errors import InvalidReplyError, MissingAdapterCapabilityError, SharedCallError
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Answer, Question, ToolSpec
+from kedi_lang.model.usage import NO_USAGE, Usage
 from kedi_lang.system.loop import in_thread
+
+_AMOUNTS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("input_tokens", "output_tokens", "cached_input_tokens"), (int,)),
+    "cost": (int, float, type(None)),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +56,10 @@ class CustomAdapter(Adapter):
                 extras["history"] = question.history
             prompt = "\n\n".join(message.text for message in question.messages[len(question.history or ()) :])
             if question.output is None:
-                return Answer(self._checked(self._call("invoke", prompt=prompt, **extras), str))
-            values = self._call("produce", template=prompt, output_schema=dict(question.output.fields), **extras)
-            return Answer(result_text(dict(self._checked(values, Mapping))))
+                return Answer(*self._checked(self._call("invoke", prompt=prompt, **extras), str))
+            given = self._call("produce", template=prompt, output_schema=dict(question.output.fields), **extras)
+            values, usage = self._checked(given, Mapping)
+            return Answer(result_text(dict(values)), usage)
 
     def _offer(self, tools: tuple[ToolSpec, ...], scopes: ExitStack) -> None:
         if hasattr(self._custom, "tool_scope") or not hasattr(self._custom, "register_tool"):
@@ -75,8 +83,20 @@ class CustomAdapter(Adapter):
             raise MissingAdapterCapabilityError(capability, self._custom.shortname, hint=f"Give it a {member} method.")
         return getattr(self._custom, member)
 
-    def _checked(self, answer: Any, kind: type) -> Any:
+    def _checked(self, given: Any, kind: type) -> tuple[Any, Usage]:
+        """A method gives its answer, or a pair of the answer and what it used."""
+        is_pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Mapping)
+        answer, usage = (given[0], self._usage(given[1])) if is_pair else (given, NO_USAGE)
         if not isinstance(answer, kind):
             message = f"the {self._custom.shortname} adapter gave a {type(answer).__name__}, not a {kind.__name__}"
-            raise InvalidReplyError(message, hint="invoke gives text, and produce a mapping with every capture.")
-        return answer
+            hint = "invoke gives text, and produce a mapping with every capture."
+            raise InvalidReplyError(message, hint=hint, usage=usage)
+        return answer, usage
+
+    def _usage(self, used: Mapping[str, Any]) -> Usage:
+        for name, amount in used.items():
+            if not (type(amount) in _AMOUNTS.get(name, ()) and 0 <= (amount or 0) < math.inf):
+                message = f"the {self._custom.shortname} adapter reported the usage {name}={amount!r}"
+                hint = "Give input_tokens, output_tokens and cached_input_tokens as ints from 0, and cost in dollars."
+                raise SharedCallError(message, hint=hint)
+        return Usage(**used)

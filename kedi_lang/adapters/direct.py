@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import json
 import os
 import re
 from dataclasses import replace
 from typing import Any
-from urllib.request import getproxies
 
 import aiohttp
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.adapters.clients import Clients, key_in
+from kedi_lang.adapters.wire import network, replies
+from kedi_lang.adapters.wire.accepts import accepts_of
+from kedi_lang.adapters.wire.address import Address
+from kedi_lang.adapters.wire.requests import Mender
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import Answer, Question
-from kedi_lang.model.secrets import remember_secret
 from kedi_lang.model.usage import Usage
 
 _OPENAI_URL = "https://api.openai.com/v1"
-_KEY_VARIABLE = "OPENAI_API_KEY"
+_KEY_VARIABLE, _AZURE_KEY_VARIABLE = "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"
 _PREFIX = re.compile("openai-chat:|openai[:/]")
 _PASSED_AS_THEY_ARE = frozenset(
     {
@@ -46,39 +50,40 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
 
     def start_afresh(self) -> None:
         self._client: aiohttp.ClientSession | None = None
+        self._routes: Clients[_Route] = Clients()
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         question = question if question.model else replace(question, model=self.model)
-        model, base_url = question.model or "", os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL
-        headers = {"Content-Type": "application/json", **(question.settings.get("extra_headers") or {})}
-        if key := os.environ.get(_KEY_VARIABLE, "").strip():
-            remember_secret(key)
-            headers.setdefault("Authorization", f"Bearer {key}")
-        elif base_url == _OPENAI_URL:
-            raise http_errors.missing_key(model, _KEY_VARIABLE)
-        body = _body(question, is_openai=base_url == _OPENAI_URL)
+        model, settings = question.model or "", question.settings
+        route = await self._routes.get(model, None, functools.partial(_Route, model))
+        body = _body(question, route.name)
+        await route.mender.mend(body)
         if channel.streaming:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         try:
             async with self._connected().post(
-                base_url.rstrip("/") + "/chat/completions",
+                route.url,
                 data=_as_json(body).encode(),
-                headers=headers,
-                timeout=_timeout(question.settings.get("timeout") or _SECONDS_TO_ANSWER),
+                headers=route.headers | dict(settings.get("extra_headers") or {}),
+                timeout=_timeout(settings.get("timeout") or _SECONDS_TO_ANSWER),
                 allow_redirects=False,
+                proxy=route.proxy,
+                ssl=route.trust,
             ) as response:
                 if response.status != 200:
-                    refusal = _parsed(await response.text(errors="replace"))
-                    raise http_errors.refused(response.status, refusal, response.headers, model, _KEY_VARIABLE)
+                    raise await _refusal(response, body, route, model)
                 if response.content_type == "text/event-stream":
                     return _reply(await _gathered(response, channel, model), question)
-                return _reply(_parsed((await response.read()).decode(errors="replace")), question)
+                replies.check(completion := replies.parsed(await response.read()), model)
+                return _reply(completion, question)
+        except aiohttp.ClientHttpProxyError as error:
+            raise http_errors.refused(error.status, f"the proxy said {error.message}", None, model, None) from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise http_errors.unreachable(route.root, error.certificate_error) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise http_errors.unreachable(base_url, error.strerror or "timed out") from None
+            raise http_errors.unreachable(route.root, error.strerror or "timed out") from None
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-            raise SharedCallError(
-                "OPENAI_BASE_URL is not a URL", hint="Give one such as http://localhost:8000/v1"
-            ) from None
+            raise http_errors.no_url(model) from None
         except TimeoutError:
             raise http_errors.timed_out(model) from None
         except aiohttp.ClientError as error:
@@ -90,14 +95,37 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
 
     def _connected(self) -> aiohttp.ClientSession:
         if self._client is None:
-            # The throttle bounds the connections. `trust_env` costs a thread hop a request, so only a proxy gets it.
+            # The throttle bounds the connections.
             self._client = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                trust_env=bool(getproxies()),
-                read_bufsize=2**20,
+                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
             )
         return self._client
+
+
+class _Route:
+    """All that the environment says about the way to one model."""
+
+    def __init__(self, model: str) -> None:
+        if (prefix := _PREFIX.match(model)) is None:
+            hint = "Write openai-chat:NAME and point OPENAI_BASE_URL at the server, or use > adapter: pydantic."
+            raise SharedCallError(f"the direct adapter cannot reach {model}", hint=hint)
+        try:
+            self.root, query, login = Address.of(os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
+        except ValueError:
+            raise http_errors.no_url(model) from None
+        self.name, self.url = model[prefix.end() :], f"{self.root}/chat/completions{'?' * bool(query)}{query}"
+        self.headers = {"Content-Type": "application/json"}
+        if (key := key_in(_KEY_VARIABLE)) or login:
+            self.headers["Authorization"] = login or f"Bearer {key}"
+        elif self.root == _OPENAI_URL:
+            raise http_errors.missing_key(model, _KEY_VARIABLE)
+        if not key and "api-version=" in query and (azure_key := key_in(_AZURE_KEY_VARIABLE)):
+            self.headers["api-key"] = azure_key
+        self.proxy, self.trust = network.proxy_for(self.url), network.trust_for(self.url)
+        if self.proxy and not self.proxy.startswith("http"):
+            hint = "Name an HTTP proxy in HTTPS_PROXY, list the server in NO_PROXY, or use > adapter: pydantic."
+            raise SharedCallError("the direct adapter cannot use a SOCKS proxy", hint=hint)
+        self.mender = Mender(accepts_of("openai", self.url, self.name))
 
 
 @functools.lru_cache(maxsize=8)
@@ -105,18 +133,12 @@ def _timeout(seconds: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=seconds, sock_connect=_SECONDS_TO_CONNECT)
 
 
-def _body(question: Question, *, is_openai: bool) -> dict[str, Any]:
-    model, settings = question.model or "", question.settings
-    if (prefix := _PREFIX.match(model)) is None:
-        hint = "Write openai-chat:NAME and point OPENAI_BASE_URL at the server, or use > adapter: pydantic."
-        raise SharedCallError(f"the direct adapter cannot reach {model}", hint=hint)
+def _body(question: Question, name: str) -> dict[str, Any]:
+    settings = question.settings
     messages = [{"role": "system", "content": question.instructions}] if question.instructions else []
     messages += [{"role": turn.role, "content": turn.text} for turn in question.messages]
-    body: dict[str, Any] = {"model": model[prefix.end() :], "messages": messages}
-    body |= {name: value for name, value in settings.items() if name in _PASSED_AS_THEY_ARE and value is not None}
-    if is_openai and "max_tokens" in body:
-        # OpenAI's reasoning models refuse the older name, and many other servers know no other.
-        body["max_completion_tokens"] = body.pop("max_tokens")
+    body: dict[str, Any] = {"model": name, "messages": messages}
+    body |= {key: value for key, value in settings.items() if key in _PASSED_AS_THEY_ARE and value is not None}
     if settings.get("stop_sequences"):
         body["stop"] = settings["stop_sequences"]
     if isinstance(effort := question.effort or settings.get("thinking"), str):
@@ -124,41 +146,41 @@ def _body(question: Question, *, is_openai: bool) -> dict[str, Any]:
     if question.output is not None:
         schema = {"name": "captures", "schema": question.output.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return body | dict(settings.get("extra_body") or {})
+    return body | copy.deepcopy(dict(settings["extra_body"])) if settings.get("extra_body") else body
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
+async def _refusal(response: aiohttp.ClientResponse, sent: dict[str, Any], route: _Route, model: str) -> ModelCallError:
+    refusal = replies.parsed(await response.read())
+    if route.mender.learn(sent, response.status, refusal):
+        return http_errors.mended_now(refusal, model)
+    return http_errors.refused(response.status, refusal, response.headers, model, _KEY_VARIABLE)
 
 
 async def _gathered(response: aiohttp.ClientResponse, channel: Channel, model: str) -> dict[str, Any]:
     """A streamed reply, in the shape of one that came whole."""
     pieces: dict[str, list[str]] = {"content": [], "refusal": []}
     finish = usage = None
-    is_done = False
+    events = replies.Events(model)
     async for line in response.content:
-        if not line.startswith(b"data:") or (is_done := line[5:].strip() == b"[DONE]"):
+        if (chunk := events.read(line)) in (None, "", "[DONE]"):
             continue
-        chunk = _parsed(line[5:].decode(errors="replace"))
-        if not isinstance(chunk, dict) or chunk.get("error"):
+        if not isinstance(chunk, dict):
             raise http_errors.broken_off(model, chunk)
+        replies.mend(chunk)
         usage = chunk.get("usage") or usage
         for choice in (chunk.get("choices") or [])[:1]:
             finish, delta = choice.get("finish_reason") or finish, choice.get("delta") or {}
             for name, texts in pieces.items():
                 texts.append(delta.get(name) or "")
             channel.stream(pieces["content"][-1])
-    if finish is None and not is_done:
-        raise http_errors.broken_off(model, "the stream ended early")
+    events.end()
     message = {name: "".join(texts) for name, texts in pieces.items()}
     return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
 
 
 def _reply(completion: Any, question: Question) -> Answer:
     try:
+        replies.mend(completion)
         choice, counts = completion["choices"][0], completion.get("usage") or {}
         text, refusal = choice["message"].get("content") or "", choice["message"].get("refusal")
         cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens")

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
+import httpx2
 from dspy import lm15
+from dspy.clients.backend_selection import select_backend
+from dspy.clients.engines import AsyncLM15Engine
 from dspy.utils import exceptions
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.adapters.clients import Clients
+from kedi_lang.adapters.clients import Clients, key_in
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.adapters.wire.accepts import Accepts, accepts_of, with_schema_shown
+from kedi_lang.adapters.wire.address import hide_credentials_in
+from kedi_lang.adapters.wire.schemas import shape_of
+from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
@@ -27,13 +36,21 @@ _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "google": "
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
 
+class _Built(NamedTuple):
+    model: dspy.LM
+    accepts: Accepts
+    wire: Wire | None = None
+    """`None` for a model that the user built, or that only LiteLLM reaches."""
+
+
 class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
     def __init__(self, model: str | dspy.LM | None = None) -> None:
         self.model = model
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        self._models: Clients[dspy.LM] = Clients()
+        self._models: Clients[_Built] = Clients()
+        hide_credentials_in(getattr(self.model, "kwargs", {}).get("api_base"))
 
     @property
     def retries_by_itself(self) -> bool:
@@ -41,14 +58,21 @@ class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         name = channel.call.model
-        model = await self._model_for(question, name)
+        model, accepts, wire = await self._model_for(question, name)
+        # Anthropic's native output would leave every dict empty.
+        as_tool = bool(question.tools) or (not accepts.open_objects and _has_open_object(question))
+        shown = question if wire or as_tool else with_schema_shown(question, accepts)
         try:
-            response = await model.acall(_typed(question, model.model))
+            response = await model.acall(_typed(shown, model.model, as_tool))
         except exceptions.DSPyError as error:
-            raise _translated(error, name, model.kwargs.get("api_base") or name) from None
+            address = model.kwargs.get("api_base") or name
+            raise http_errors.raised_within(error) or _translated(error, name, address) from None
         counts = response.usage
         usage = Usage(counts.input_tokens or 0, counts.output_tokens or 0, counts.cache_read_tokens or 0)
-        calls = (ToolCall(call.id, call.name, json.dumps(call.input)) for call in response.tool_calls)
+        written = _written_arguments(response.provider_data or {})
+        calls = (
+            ToolCall(one.id, one.name, written.get(one.id) or json.dumps(one.input)) for one in response.tool_calls
+        )
         text = response.text or "".join(
             json.dumps(part.value) for part in response.message.parts if part.type == "data"
         )
@@ -58,42 +82,114 @@ class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
         return http_errors.checked(reply, question, response.finish_reason, refusal)
 
     async def aclose(self) -> None:
-        for model in self._models.all():
-            await model.aclose()
+        for model, _, wire in self._models.all():
+            await (wire or model).aclose()
 
-    async def _model_for(self, question: Question, name: str) -> dspy.LM:
+    async def _model_for(self, question: Question, name: str) -> _Built:
         if question.model is None and isinstance(self.model, dspy.LM):
-            return self.model
+            return _Built(self.model, _accepts(self.model))
         options = {key: value for key, value in question.settings.items() if key not in _REQUEST_SETTINGS}
         if (endpoint := question.endpoint) is not None:
             name, options = (
                 f"openai-chat:{endpoint.model}",
                 options | {"api_base": endpoint.base_url, "api_key": endpoint.api_key},
             )
-        return await self._models.get(name, options, partial(_build, name, options))
+        return await self._models.get(name, options, partial(_build, name, options, endpoint is not None))
 
 
-def _build(name: str, options: dict[str, Any]) -> dspy.LM:
+def _build(name: str, options: dict[str, Any], is_in_process: bool) -> _Built:
     provider, colon, model = name.partition(":")
     path = f"{_PROVIDERS.get(provider, provider)}/{model}" if colon and "/" not in provider else name
     given = {"cache": False} | ({"model_type": "chat"} if provider == "openai-chat" else {}) | options
     if path.startswith("openai/") and "api_base" not in given:
         if base_url := os.environ.get("OPENAI_BASE_URL"):
-            given |= {"api_base": base_url, "api_key": os.environ.get("OPENAI_API_KEY") or "none"}
+            given |= {"api_base": base_url, "api_key": key_in("OPENAI_API_KEY") or "none"}
         elif not os.environ.get("OPENAI_API_KEY"):
             raise http_errors.missing_key(name, "OPENAI_API_KEY")
     try:
-        return dspy.LM(path, **given | {"num_retries": 0})
+        model = dspy.LM(path, **given | {"num_retries": 0})
+        selection = select_backend(model)
     except (exceptions.DSPyError, ValueError, TypeError) as error:
         raise SharedCallError(f"{name}: {error}", hint="Check the model's name and settings.") from None
+    if not selection.native or selection.resolution.declared:
+        return _Built(model, _accepts(model))
+    # The engine that DSPy would choose, on Kedi's transport.
+    provider, variable = selection.resolution.provider, http_errors.usual_key_variable(path)
+    wire, clients = Wire(name, variable, is_in_process=is_in_process), selection.clients
+    base_url, key = clients.get("api_base") or clients.get("base_url"), clients.get("api_key") or key_in(variable)
+    config = lm15.RouterConfig(
+        api_keys={provider: key} if key else None,
+        base_urls={provider: wire.root_of(base_url)} if base_url else None,
+        transport=_Transport(wire, name),
+    )
+    engine = AsyncLM15Engine(config, model_type=model.model_type)
+    others = {option: value for option, value in given.items() if option not in clients} | {"num_retries": 0}
+    return _Built(dspy.LM(path, engine=None, async_engine=engine, **others), _accepts(model), wire)
 
 
-def _typed(question: Question, model: str) -> Any:
+def _accepts(model: dspy.LM) -> Accepts:
+    provider, _, name = model.model.partition("/")
+    return accepts_of(provider, model.kwargs.get("api_base") or "", name)
+
+
+def _has_open_object(question: Question) -> bool:
+    return question.output is not None and shape_of(question.output.json_schema).has_open_object
+
+
+class _Reply(NamedTuple):
+    status: int
+    reason: str
+    headers: list[tuple[str, str]]
+    http_version: str
+    content: bytes
+
+    async def read(self) -> bytes:
+        return self.content
+
+
+class _Transport:
+    """The wire, as DSPy's engine calls a transport."""
+
+    def __init__(self, wire: Wire, model: str) -> None:
+        self._wire, self._model = wire, model
+
+    @asynccontextmanager
+    async def stream(self, request: Any) -> AsyncIterator[_Reply]:
+        limits = {"timeout": TIMEOUT.as_dict()}
+        try:
+            sent = httpx2.Request(
+                request.method, request.url, headers=request.headers, content=request.body, extensions=limits
+            )
+            reply = await self._wire.handle_async_request(sent)
+            content = await reply.aread()
+        except httpx2.InvalidURL:
+            raise http_errors.no_url(self._model) from None
+        except (httpx2.ReadTimeout, httpx2.WriteTimeout):
+            raise http_errors.timed_out(self._model) from None
+        except httpx2.RequestError as error:
+            raise http_errors.lost_connection(error, self._model, request.url) from None
+        if reply.is_redirect:
+            raise http_errors.refused(reply.status_code, "", None, self._model, None)
+        yield _Reply(reply.status_code, reply.reason_phrase, reply.headers.multi_items(), reply.http_version, content)
+
+
+def _written_arguments(reply: Any) -> dict[str, str]:
+    """By the id of the call. DSPy makes up an end for JSON that has none; what came is what must be validated."""
+    messages = [choice.get("message") or {} for choice in reply.get("choices") or ()]
+    calls = [{**call, **call.get("function", {})} for message in messages for call in message.get("tool_calls") or ()]
+    return {
+        call.get("call_id") or call.get("id"): call["arguments"]
+        for call in [*calls, *(reply.get("output") or ())]
+        if isinstance(call.get("arguments"), str)
+    }
+
+
+def _typed(question: Question, model: str, as_tool: bool) -> Any:
     tools = [lm15.FunctionTool(tool.name, tool.description, dict(tool.json_schema)) for tool in question.tools]
     config = {key: question.settings.get(key) for key in ("temperature", "max_tokens")}
     if effort := question.effort or question.settings.get("reasoning_effort"):
         config["reasoning"] = lm15.Reasoning(effort=effort)
-    if question.output is not None and tools:
+    if question.output is not None and as_tool:
         tools.append(lm15.FunctionTool(OUTPUT_TOOL, OUTPUT_DESCRIPTION, question.output.json_schema))
         config["tool_choice"] = lm15.ToolChoice(mode="required")
     elif question.output is not None:

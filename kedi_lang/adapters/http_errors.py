@@ -1,14 +1,18 @@
-"""What a provider's refusals mean, and how they are put to the user. Shared by every framework adapter."""
+"""How the failures of a request are put to the user. Shared by every framework adapter."""
 
 from __future__ import annotations
 
 import re
 import socket
+import ssl
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from urllib.parse import urlsplit
 
+from kedi_lang.adapters import refusals
+from kedi_lang.adapters.reasoning import without_reasoning
+from kedi_lang.adapters.wire.address import Address
 from kedi_lang.model.call_errors import (
     InvalidReplyError,
     ModelCallError,
@@ -21,7 +25,7 @@ from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
 
 _LONGEST_DETAIL = 400
-_OUT_OF_CREDIT = ("insufficient_quota", "billing_hard_limit_reached")
+_PROXY_LOGIN = re.compile(r"\b407\b.*Proxy Auth", re.IGNORECASE)
 
 
 def missing_key(model: str, variable: str) -> SharedCallError:
@@ -33,26 +37,42 @@ def refused(
     status: int, body: object, headers: Mapping[str, str] | None, model: str, variable: str | None
 ) -> ModelCallError:
     """`variable` is the one that holds the key, if that is known."""
-    message = f"{model} answered HTTP {status}: {detail_of(body)}".rstrip(": ")
-    if status in (401, 403):
-        return SharedCallError(message, hint=f"Check the key in {variable}." if variable else "Check the key.")
-    if status == 402 or any(code in str(body) for code in _OUT_OF_CREDIT):
-        return SharedCallError(message, hint="Check the account's credit with the provider.")
-    if status in (404, 405) or 300 <= status < 400:
-        return SharedCallError(message, hint="Check the model's name and the endpoint's address.")
-    if status in (408, 409, 429) or status >= 500:
-        hint = "Lower concurrency, or pace with rpm and tpm." if status == 429 else "Try again later."
-        return TransientCallError(
-            message, hint=hint, retry_after=_retry_after(headers), overloaded=status in (429, 529)
-        )
-    return ModelCallError(message, hint="Check the prompt's size, and the settings and types that this model takes.")
+    return _sorted(f"{model} answered HTTP {status}", status, body, headers, variable)
+
+
+def failed_midway(error: object, model: str) -> ModelCallError:
+    """For an error that came inside a reply or a stream, after a status of 200."""
+    return _sorted(f"{model} failed while it answered", refusals.own_status(error), error, None, None)
+
+
+def _sorted(
+    lead: str, status: int, body: object, headers: Mapping[str, str] | None, variable: str | None
+) -> ModelCallError:
+    row, message = refusals.row_for(status, body), f"{lead}: {detail_of(body)}".rstrip(": ")
+    hint = row.hint.format(in_variable=f" in {variable}" if variable else "")
+    if row.kind is not refusals.RETRY:
+        return row.kind(message, hint=hint)
+    wait = _retry_after(headers, body)
+    return TransientCallError(message, hint=hint, retry_after=wait, overloaded=status in refusals.OVERLOADED)
+
+
+def mended_now(refusal: object, model: str) -> TransientCallError:
+    """The next request goes through the handlers like any retry, so that budgets count it."""
+    message = f"{model} refused a part of the request: {detail_of(refusal)}"
+    return TransientCallError(message, hint="Run it again: this session now sends what the model takes.")
+
+
+def no_url(model: str) -> SharedCallError:
+    message = f"{variable_prefix(model)}_BASE_URL is not a URL"
+    return SharedCallError(message, hint="Give one such as http://localhost:8000/v1")
 
 
 def unreachable(url: str, cause: object) -> UnreachableError:
-    parts = urlsplit(url)
-    address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    address = Address.of(url).root if "://" in url else url
     hint = "Check that the server is running and that its address, such as OPENAI_BASE_URL, is right."
-    return UnreachableError(f"cannot connect to {address}: {cause}", hint=hint)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        hint = "If your network has a certificate authority of its own, name its PEM file in SSL_CERT_FILE."
+    return UnreachableError(redact(f"cannot connect to {address}: {cause}"), hint=hint)
 
 
 def broken_off(model: str, cause: object) -> TransientCallError:
@@ -67,15 +87,26 @@ def causes_of(error: BaseException) -> list[BaseException]:
     return causes
 
 
-def lost_connection(error: BaseException, model: str, url: str) -> TransientCallError:
+def raised_within(error: BaseException) -> ModelCallError | None:
+    """The error of Kedi's own transport, which an SDK has wrapped in one of its own."""
+    return next((cause for cause in causes_of(error) if isinstance(cause, ModelCallError)), None)
+
+
+def lost_connection(error: BaseException, model: str, url: str) -> ModelCallError:
     """For SDKs that have one class for a connection that was never made and one that broke."""
     causes = causes_of(error)
-    text = next((str(cause) for cause in reversed(causes) if str(cause)), type(error).__name__)
+    text = next((cause for cause in reversed(causes) if str(cause)), type(error).__name__)
+    if _PROXY_LOGIN.search(str(text)):
+        return refused(407, str(text), None, model, None)
     was_never_made = any(
         type(cause).__name__.startswith("Connect") and not isinstance(cause, OSError) for cause in causes
     )
     is_refused = any(isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in causes)
     return unreachable(url, text) if was_never_made or is_refused else broken_off(model, text)
+
+
+def provider_of(model: str) -> str:
+    return re.split(r"[:/]", model)[0]
 
 
 def variable_prefix(model: str) -> str:
@@ -111,6 +142,8 @@ def declined(reason: object, usage: Usage) -> InvalidReplyError:
 
 
 def detail_of(body: object) -> str:
+    # Gemini's compatible endpoint sends its error in a list.
+    body = body[0] if isinstance(body, list) and len(body) == 1 else body
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
         body = inner
     # Redacted before it is cut, so that no half of a key is left.
@@ -118,21 +151,29 @@ def detail_of(body: object) -> str:
     return text if len(text) <= _LONGEST_DETAIL else text[:_LONGEST_DETAIL] + "..."
 
 
-def _retry_after(headers: Mapping[str, str] | None) -> float | None:
+def _retry_after(headers: Mapping[str, str] | None, body: object) -> float | None:
     given = {name.lower(): value for name, value in (headers or {}).items()}
     try:
         if "retry-after-ms" in given:
             return float(given["retry-after-ms"]) / 1000
-        wait = given.get("retry-after", "")
+        wait = given.get("retry-after") or dict(refusals.facts(body)).get("retryDelay", "").removesuffix("s")
         return parsedate_to_datetime(wait).timestamp() - time.time() if ":" in wait else float(wait)
     except ValueError:
         return None
 
 
 def checked(reply: Answer, question: Question, finish_reason: str | None, refusal: object = None) -> Answer:
-    """`reply`, unless the model refused or ran out of tokens. Text cut by the user's own `max_tokens` is a reply."""
+    """`reply` without its reasoning, unless the model refused or ran out of tokens.
+
+    Text cut by the user's own `max_tokens` is a reply.
+    """
     if refusal or finish_reason == "content_filter":
         raise declined(refusal, reply.usage)
+    if (text := without_reasoning(reply.text, question)) is not reply.text:
+        if not (text or reply.tool_calls or question.output or finish_reason == "length"):
+            hint = "Ask again, or try another model."
+            raise InvalidReplyError("the model gave its reasoning and no answer", hint=hint, usage=reply.usage)
+        reply = replace(reply, text=text)
     was_asked_for = (
         question.output is None and "max_tokens" in question.settings and reply.text and not reply.tool_calls
     )

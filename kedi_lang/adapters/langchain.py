@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import httpx2
 from langchain.chat_models import init_chat_model
 from langchain_core import exceptions
 from langchain_core.language_models import BaseChatModel
@@ -16,13 +17,16 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.adapters.clients import Clients
+from kedi_lang.adapters.clients import Clients, key_in
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.adapters.wire.address import hide_credentials_in
+from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
 
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_ADDRESS_VARIABLES = ("OPENAI_API_BASE", "OPENAI_BASE_URL")
 _FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter"}
 
 
@@ -38,6 +42,7 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
 
     def start_afresh(self) -> None:
         self._chats: Clients[BaseChatModel] = Clients()
+        hide_credentials_in(getattr(self.model, "openai_api_base", ""))
 
     @property
     def retries_by_itself(self) -> bool:
@@ -51,7 +56,7 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         try:
             said = await _ask(_with_tools(chat, question, settings), [*turns, *map(_turn, question.messages)], channel)
         except Exception as error:
-            raise _translated(error, name) from None
+            raise http_errors.raised_within(error) or _translated(error, name) from None
         counts: Any = said.usage_metadata or {}
         cached = counts.get("input_token_details", {}).get("cache_read") or 0
         usage = Usage(counts.get("input_tokens", 0), counts.get("output_tokens", 0), cached)
@@ -60,6 +65,8 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
             ToolCall(call["id"] or "", call["name"] or "", call["args"] or "") for call in said.invalid_tool_calls
         ]
         finish = said.response_metadata.get("finish_reason") or said.response_metadata.get("stop_reason")
+        if finish == "error":
+            raise http_errors.failed_midway(None, name)
         reply = reply_from(str(said.text), calls, usage, said, question)
         return http_errors.checked(
             reply, question, _FINISH_REASONS.get(str(finish), finish), said.additional_kwargs.get("refusal")
@@ -84,20 +91,31 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
                 f"openai-chat:{endpoint.model}",
                 options | {"base_url": endpoint.base_url, "api_key": endpoint.api_key},
             )
-        return await self._chats.get(name, options, partial(_build, name, options))
+        return await self._chats.get(name, options, partial(_build, name, options, endpoint is not None))
 
 
-def _build(name: str, options: dict[str, Any]) -> BaseChatModel:
+def _build(name: str, options: dict[str, Any], is_in_process: bool) -> BaseChatModel:
     provider, colon, model = name.partition(":" if ":" in name else "/")
-    options = options | {"max_retries": 0}
+    options, variable = options | {"max_retries": 0}, http_errors.usual_key_variable(name)
+    hide_credentials_in(options.get("base_url"))
+    if isinstance(key := options.get("api_key") or os.environ.get(variable), str) and key != key.strip():
+        options["api_key"] = key.strip()
     if provider in ("openai", "openai-chat"):
-        options = {"stream_usage": True} | ({"use_responses_api": False} if provider == "openai-chat" else {}) | options
+        wire = Wire(name, variable, is_in_process=is_in_process)
+        client = httpx2.AsyncClient(transport=wire, timeout=TIMEOUT, follow_redirects=True)
+        usual = {"stream_usage": True, "store": False, "http_async_client": client}
+        options = usual | ({"use_responses_api": False} if provider == "openai-chat" else {}) | options
         provider = "openai"
-        if not (options.get("api_key") or os.environ.get("OPENAI_API_KEY")):
-            if not (options.get("base_url") or os.environ.get("OPENAI_BASE_URL")):
-                raise http_errors.missing_key(name, "OPENAI_API_KEY")
+        if base_url := options.get("base_url") or next(filter(None, map(os.environ.get, _ADDRESS_VARIABLES)), None):
+            options["base_url"] = wire.root_of(base_url)
+        if not (options.get("api_key") or key_in(variable)):
+            if not base_url:
+                raise http_errors.missing_key(name, variable)
             # A server of one's own often wants no key, but the SDK insists on one.
             options["api_key"] = "none"
+        if os.environ.get("OPENAI_PROXY"):
+            # LangChain's own variable, which it refuses beside a client that it did not build.
+            del options["http_async_client"]
     try:
         chat: BaseChatModel = init_chat_model(f"{provider}:{model}" if colon else name, **options)
     except ImportError as error:

@@ -51,8 +51,8 @@ class Said:
 class Received:
     """One request. `messages` are in the Chat Completions form for both APIs, with `content` as text."""
 
-    def __init__(self, path, headers, body):
-        self.path, self.headers, self.body = path, headers, body
+    def __init__(self, path, headers, body, query=""):
+        self.path, self.headers, self.body, self.query = path, headers, body, query
         self.is_responses = path.endswith("/responses")
         instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         given = body.get("input" if self.is_responses else "messages", [])
@@ -139,7 +139,7 @@ class FakeProvider:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, http):
-        request = Received(http.path, http.headers, await http.json())
+        request = Received(http.path, http.headers, await http.json(), http.query_string)
         if self._keeps:
             self.requests.append(request)
         self.in_flight += 1

@@ -12,7 +12,16 @@ from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients
 from kedi_lang.adapters.pydantic import messages
-from kedi_lang.adapters.pydantic.models import build_model, client_retries, endpoint_model, key_variables, model_id
+from kedi_lang.adapters.pydantic.models import (
+    Built,
+    build_model,
+    client_retries,
+    endpoint_model,
+    key_variables,
+    model_id,
+)
+from kedi_lang.adapters.wire.accepts import accepts_of, with_schema_shown
+from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
 from kedi_lang.model.secrets import remember_environment_secrets
@@ -29,40 +38,45 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        self._models: Clients[Model] = Clients()
+        self._models: Clients[Built] = Clients()
+        hide_credentials_in(getattr(self.model, "base_url", ""))
 
     @property
     def retries_by_itself(self) -> bool:
         return isinstance(self.model, Model) and client_retries(self.model) > 0
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
-        model = await self._model_for(question)
+        (model, wire), name = await self._model_for(question), channel.call.model
+        shown = question
+        if wire is None and messages.asks_natively(question, model):
+            shown = with_schema_shown(question, accepts_of(model.system, model.base_url or "", model.model_name))
         try:
-            response = await _ask(model, question, channel)
-        except (exceptions.AgentRunError, exceptions.UserError) as error:
-            raise _translated(error, model, channel.call.model) from None
-        except ValueError as error:
-            raise http_errors.malformed(channel.call.model, error) from None
+            response = await _ask(model, shown, channel)
+        except Exception as error:
+            raise http_errors.raised_within(error) or _translated(error, model, name) from None
+        if wire is None and channel.streaming and _was_cut(response, model):
+            raise http_errors.broken_off(name, "the stream ended early")
         return messages.reply(response, question)
 
     async def aclose(self) -> None:
-        for model in self._models.all():
+        for model, wire in self._models.all():
             # Leaving a model's context closes the HTTP client that its provider made.
             async with model:
-                pass
+                if wire is not None:
+                    await wire.aclose()
 
-    async def _model_for(self, question: Question) -> Model:
+    async def _model_for(self, question: Question) -> Built:
         if (endpoint := question.endpoint) is not None:
             return await self._models.get(endpoint.model, endpoint, partial(endpoint_model, endpoint))
         chosen: str | Model = question.model or self.model or EMBEDDED_MODEL
         if not isinstance(chosen, str):
-            return chosen
+            return Built(chosen, None)
         return await self._models.get(chosen, None, partial(build_model, model_id(chosen)))
 
 
 async def _ask(model: Model, question: Question, channel: Channel) -> ModelResponse:
     turns, settings = messages.conversation(question), messages.settings(question, model)
-    parameters = messages.parameters(question, model)
+    parameters = messages.parameters(question, model, settings)
     if not (channel.streaming and _can_stream(model)):
         return await model_request(model, turns, model_settings=settings, model_request_parameters=parameters)
     async with model_request_stream(
@@ -79,8 +93,16 @@ def _can_stream(model: Model) -> bool:
     )
 
 
-def _translated(error: Exception, model: Model, name: str) -> ModelCallError:
-    if isinstance(error, exceptions.ModelHTTPError):
+def _was_cut(response: ModelResponse, model: Model) -> bool:
+    """A provider says why a whole stream ended. Pydantic AI makes up a "stop", but not among the details."""
+    said_why = "finish_reason" in (response.provider_details or {}) or response.finish_reason not in (None, "stop")
+    return model.base_url is not None and _can_stream(model) and not said_why
+
+
+def _translated(error: Exception, model: Model, name: str) -> Exception:
+    if not isinstance(error, exceptions.AgentRunError | exceptions.UserError):
+        return http_errors.malformed(name, error) if isinstance(error, ValueError) else error
+    if isinstance(error, exceptions.ModelHTTPError) and error.status_code >= 300:
         variable = next(iter(key_variables(model_id(name))), None)
         refusal = http_errors.refused(error.status_code, error.body, error.headers, name, variable)
         if error.status_code == 404 and type(model).__name__ == "OpenAIResponsesModel":
@@ -94,6 +116,8 @@ def _translated(error: Exception, model: Model, name: str) -> ModelCallError:
         return http_errors.declined(error.message, Usage())
     if isinstance(error, exceptions.UnexpectedModelBehavior):
         return http_errors.malformed(name, error.message)
+    if isinstance(error, exceptions.ModelAPIError) and error.in_stream and isinstance(error.body, dict):
+        return http_errors.failed_midway(error.body, name)
     if isinstance(error, exceptions.ModelRequestRejectedError):
         return ModelCallError(f"{name}: {http_errors.detail_of(error)}", hint="Check what this model takes.")
     if isinstance(error, exceptions.ModelAPIError):

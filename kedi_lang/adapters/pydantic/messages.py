@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from typing import Any, cast
 
 from pydantic_ai import messages as parts
@@ -13,6 +14,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.adapters.reasoning import CLOSING, OPENING
+from kedi_lang.adapters.wire.accepts import accepts_of, nearest_effort
+from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
 
@@ -31,7 +35,12 @@ def conversation(question: Question) -> list[parts.ModelMessage]:
     return turns
 
 
-def parameters(question: Question, model: Model) -> ModelRequestParameters:
+def asks_natively(question: Question, model: Model) -> bool:
+    """OpenAI's reasoning models refuse a forced tool. Elsewhere Pydantic AI's choice stands."""
+    return not question.tools and _is_openai_style(model) and model.profile.get("supports_json_schema_output", False)
+
+
+def parameters(question: Question, model: Model, settings: ModelSettings) -> ModelRequestParameters:
     tools = [
         ToolDefinition(
             name=tool.name, description=tool.description, parameters_json_schema=copy.deepcopy(dict(tool.json_schema))
@@ -41,35 +50,40 @@ def parameters(question: Question, model: Model) -> ModelRequestParameters:
     if question.output is None:
         return ModelRequestParameters(function_tools=tools)
     schema = question.output.json_schema
-    # OpenAI's reasoning models refuse a forced tool. Elsewhere Pydantic AI's choice stands: Anthropic's native mode,
-    # for one, would make every dict empty.
-    is_native = not tools and _is_openai_style(model) and model.profile.get("supports_json_schema_output", False)
+    is_native = asks_natively(question, model)
     output_tool = ToolDefinition(
         name=OUTPUT_TOOL, description=OUTPUT_DESCRIPTION, parameters_json_schema=schema, kind="output"
     )
-    return ModelRequestParameters(
+    asked = ModelRequestParameters(
         function_tools=tools,
         output_mode="native" if is_native else "auto",
         output_object=OutputObjectDefinition(schema, name="captures"),
         output_tools=[output_tool],
         allow_text_output=is_native,
     )
+    if shape_of(schema).has_open_object and not accepts_of(model.system, "", model.model_name).open_objects:
+        # A Claude that thinks cannot be made to call a tool, and its native output would leave every dict empty.
+        is_closed = model.prepare_request(settings, asked)[1].output_mode == "native"
+        return replace(asked, output_mode="prompted", allow_text_output=True) if is_closed else asked
+    return asked
 
 
 def settings(question: Question, model: Model) -> ModelSettings:
     chosen: dict[str, Any] = {name: value for name, value in question.settings.items() if value is not None}
     if question.effort:
+        efforts: Any = model.profile.get("openai_reasoning_efforts")
+        effort = nearest_effort(question.effort, efforts) if efforts else question.effort.replace("max", "xhigh")
         # `thinking` is dropped for a model name that Pydantic AI does not know, as behind most compatible servers.
-        chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = question.effort.replace(
-            "max", "xhigh"
-        )
+        chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = effort
+    if _is_openai_style(model, ("OpenAIResponsesModel",)) and "openai_store" not in (model.settings or {}):
+        chosen["openai_store"] = False
     return cast(ModelSettings, chosen)
 
 
 def reply(response: parts.ModelResponse, question: Question) -> Answer:
     usage = Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
     calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in response.tool_calls)
-    made = reply_from(response.text or "", calls, usage, response, question)
+    made = reply_from(_text(response), calls, usage, response, question)
     refusal = (response.provider_details or {}).get("refusal")
     return http_errors.checked(made, question, response.finish_reason, refusal)
 
@@ -85,8 +99,19 @@ def streamed_text(event: object) -> str:
     return ""
 
 
-def _is_openai_style(model: Model) -> bool:
-    return any(kind.__name__ in _OPENAI_STYLE for kind in type(model).__mro__)
+def _is_openai_style(model: Model, names: tuple[str, ...] = _OPENAI_STYLE) -> bool:
+    return any(kind.__name__ in names for kind in type(model).__mro__)
+
+
+def _text(response: parts.ModelResponse) -> str:
+    """As the model wrote it. Pydantic AI takes think tags out wherever they stand, even inside a JSON string."""
+    if not any(isinstance(part, parts.ThinkingPart) and part.id == "content" for part in response.parts):
+        return response.text or ""
+    return "".join(
+        part.content if isinstance(part, parts.TextPart) else f"{OPENING}{part.content}{CLOSING}"
+        for part in response.parts
+        if isinstance(part, parts.TextPart) or (isinstance(part, parts.ThinkingPart) and part.id == "content")
+    )
 
 
 def _json(call: parts.ToolCallPart) -> str:
