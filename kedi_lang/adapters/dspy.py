@@ -191,7 +191,10 @@ def _typed(question: Question, model: str, as_tool: bool) -> Any:
         config["reasoning"] = lm15.Reasoning(effort=effort)
     if question.output is not None and as_tool:
         tools.append(lm15.FunctionTool(OUTPUT_TOOL, OUTPUT_DESCRIPTION, question.output.json_schema))
-        config["tool_choice"] = lm15.ToolChoice(mode="required")
+        # A Claude that thinks refuses to be made to call a tool.
+        config["tool_choice"] = lm15.ToolChoice(
+            mode="auto" if effort and model.startswith("anthropic/") else "required"
+        )
     elif question.output is not None:
         config["response_format"] = {"type": "json_schema", "name": "captures", "schema": question.output.json_schema}
     turns = tuple(map(_turn, question.messages))
@@ -214,7 +217,8 @@ def _turn(message: Message) -> Any:
 def _translated(error: Any, name: str, url: str) -> ModelCallError:
     if error.status and error.status >= 300:
         headers = {"retry-after": str(error.retry_after)} if error.retry_after else None
-        return http_errors.refused(error.status, error.message, headers, name, http_errors.usual_key_variable(name))
+        body = {"message": error.message, "code": error.provider_code}
+        return http_errors.refused(error.status, body, headers, name, http_errors.usual_key_variable(name))
     if isinstance(error, exceptions.LMTimeoutError):
         return http_errors.timed_out(name)
     if isinstance(error, exceptions.LMTransportError):

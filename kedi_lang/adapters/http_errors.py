@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 
 from kedi_lang.adapters import refusals
 from kedi_lang.adapters.reasoning import without_reasoning
-from kedi_lang.adapters.wire.address import Address
+from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import (
     InvalidReplyError,
     ModelCallError,
@@ -25,7 +25,7 @@ from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
 
 _LONGEST_DETAIL = 400
-_PROXY_LOGIN = re.compile(r"\b407\b.*Proxy Auth", re.IGNORECASE)
+_PROXY_LOGIN = re.compile(r"^407 |\b407 Proxy Auth", re.IGNORECASE)
 
 
 def missing_key(model: str, variable: str) -> SharedCallError:
@@ -68,7 +68,8 @@ def no_url(model: str) -> SharedCallError:
 
 
 def unreachable(url: str, cause: object) -> UnreachableError:
-    address = Address.of(url).root if "://" in url else url
+    hide_credentials_in(url)
+    address = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
     hint = "Check that the server is running and that its address, such as OPENAI_BASE_URL, is right."
     if isinstance(cause, ssl.SSLCertVerificationError):
         hint = "If your network has a certificate authority of its own, name its PEM file in SSL_CERT_FILE."

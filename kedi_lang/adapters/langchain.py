@@ -28,6 +28,11 @@ from kedi_lang.model.usage import Usage
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _ADDRESS_VARIABLES = ("OPENAI_API_BASE", "OPENAI_BASE_URL")
 _FINISH_REASONS = {"max_tokens": "length", "refusal": "content_filter"}
+_SAY_WHY_A_STREAM_ENDED = ("openai", "anthropic", "google_genai")
+
+
+class _WiredClient(httpx2.AsyncClient):
+    """Told apart from a client of the user's own."""
 
 
 class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
@@ -67,6 +72,8 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         finish = said.response_metadata.get("finish_reason") or said.response_metadata.get("stop_reason")
         if finish == "error":
             raise http_errors.failed_midway(None, name)
+        if channel.streaming and not finish and _would_say_why_it_ended(chat, said):
+            raise http_errors.broken_off(name, "the stream ended early")
         reply = reply_from(str(said.text), calls, usage, said, question)
         return http_errors.checked(
             reply, question, _FINISH_REASONS.get(str(finish), finish), said.additional_kwargs.get("refusal")
@@ -102,7 +109,7 @@ def _build(name: str, options: dict[str, Any], is_in_process: bool) -> BaseChatM
         options["api_key"] = key.strip()
     if provider in ("openai", "openai-chat"):
         wire = Wire(name, variable, is_in_process=is_in_process)
-        client = httpx2.AsyncClient(transport=wire, timeout=TIMEOUT, follow_redirects=True)
+        client = _WiredClient(transport=wire, timeout=TIMEOUT, follow_redirects=True)
         usual = {"stream_usage": True, "store": False, "http_async_client": client}
         options = usual | ({"use_responses_api": False} if provider == "openai-chat" else {}) | options
         provider = "openai"
@@ -153,6 +160,14 @@ async def _ask(chat: Any, turns: list[BaseMessage], channel: Channel) -> AIMessa
         # LangChain completes JSON that was cut off; the text as it came is what must be validated.
         gathered.tool_calls, gathered.invalid_tool_calls = [], pieces
     return gathered  # type: ignore[no-any-return]
+
+
+def _would_say_why_it_ended(chat: BaseChatModel, said: AIMessage) -> bool:
+    """For the streams that Kedi's transport does not see."""
+    is_seen = isinstance(getattr(chat, "http_async_client", None), _WiredClient)
+    details = said.response_metadata
+    has_ended = details.get("status") in ("completed", "incomplete")
+    return details.get("model_provider") in _SAY_WHY_A_STREAM_ENDED and not (is_seen or has_ended)
 
 
 def _turn(message: Message) -> BaseMessage:

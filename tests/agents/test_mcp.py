@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ import pytest
 
 import kedi
 from kedi.errors import ModelCallError
+from tests.support.fake_provider import UseTools
 from tests.support.programs import calling, failure, run
 
 SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
@@ -54,3 +56,22 @@ def test_a_server_over_the_network_and_the_risk_of_its_tools(provider, transport
 @pytest.mark.parametrize("body", ["command: `3`", "command: x\n  args: `[1]`", "transport: `'ftp'`\n  url: x"])
 def test_a_bad_computed_server_is_refused(body):
     assert "MCP" in failure(f"> mcp:\n  {body}").message
+
+
+@pytest.mark.parametrize("adapter", ["pydantic", "langchain", "dspy"])
+def test_names_that_providers_refuse_get_aliases_that_lead_back(provider, adapter):
+    approved = []
+
+    def handler(request):
+        approved.append(request.tool_name)
+        return kedi.ApprovalDecision.allow()
+
+    def script(request):
+        odd = [name for name, tool in request.tools.items() if tool["description"] == "Says its name."]
+        return " ".join(request.tool_results) or UseTools(*((name, {}) for name in odd))
+
+    provider.script = script
+    kedi.configure(adapter=adapter, approval=handler)
+    names = run(STDIO.replace("HIGH_TIDE", "HAS_ODD_NAMES") + ASK).split()
+    assert names == approved == ["tide.low", "tide_low", "tide" * 20, "tide" * 21]
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in provider.requests[0].tools)

@@ -1,4 +1,4 @@
-"""`python llama_server.py MODEL.gguf` prints the URL and key of llama.cpp's server, and serves until its input closes."""
+"""`python llama_server.py MODEL.gguf` prints the URL and key of llama.cpp's server, and serves until input closes."""
 
 import os
 import secrets

@@ -28,6 +28,11 @@ if "TELLS_HEADERS" in os.environ:
         return context.request_context.request.headers[name]
 
 
+if "HAS_ODD_NAMES" in os.environ:
+    for odd_name in ("tide.low", "tide_low", "tide" * 20, "tide" * 21):
+        server.tool(name=odd_name, description="Says its name.")((lambda said: lambda: said)(odd_name))
+
+
 @server.tool()
 def crash() -> str:
     os._exit(1)

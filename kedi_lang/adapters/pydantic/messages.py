@@ -15,7 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
 from kedi_lang.adapters.reasoning import CLOSING, OPENING
-from kedi_lang.adapters.wire.accepts import accepts_of, nearest_effort
+from kedi_lang.adapters.wire.accepts import nearest_effort
 from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
@@ -61,11 +61,19 @@ def parameters(question: Question, model: Model, settings: ModelSettings) -> Mod
         output_tools=[output_tool],
         allow_text_output=is_native,
     )
-    if shape_of(schema).has_open_object and not accepts_of(model.system, "", model.model_name).open_objects:
+    is_at_risk = not is_native and "claude" in model.model_name and shape_of(schema).has_open_object
+    if is_at_risk and _mode_for(asked, model, settings) == "native":
         # A Claude that thinks cannot be made to call a tool, and its native output would leave every dict empty.
-        is_closed = model.prepare_request(settings, asked)[1].output_mode == "native"
-        return replace(asked, output_mode="prompted", allow_text_output=True) if is_closed else asked
+        return replace(asked, output_mode="prompted", allow_text_output=True)
     return asked
+
+
+def _mode_for(asked: ModelRequestParameters, model: Model, settings: ModelSettings) -> str:
+    """Pydantic AI's choice. It is asked without the schema, about whose dicts it would warn."""
+    empty = {"type": "object", "properties": {}}
+    tools = [replace(tool, parameters_json_schema=empty) for tool in asked.output_tools]
+    trial = replace(asked, output_object=OutputObjectDefinition(empty), output_tools=tools)
+    return model.prepare_request(settings, trial)[1].output_mode
 
 
 def settings(question: Question, model: Model) -> ModelSettings:

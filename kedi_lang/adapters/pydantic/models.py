@@ -75,14 +75,19 @@ def _provider(model: str, wires: list[Wire], name: str) -> Provider[Any]:
         return infer_provider(name)
     kind: Any = infer_provider_class(name)
     takes, options = inspect.signature(kind).parameters, dict[str, Any]()
-    variable = next(filter(os.environ.get, kind.credential_env_vars), None)
+    variable = next(filter(os.environ.get, key_variables(model)), None)
     if variable and "api_key" in takes and key_in(variable) != os.environ[variable]:
         options["api_key"] = key_in(variable)
     speaks_openai = any(base.__module__.endswith("._openai_compatible") for base in kind.__mro__)
     if not ((speaks_openai or name in ("anthropic", "google")) and {"api_key", "http_client"} <= takes.keys()):
         provider: Provider[Any] = kind(**options)
         return provider
-    wires.append(wire := Wire(model, variable or next(iter(kind.credential_env_vars), None)))
+    wires.append(wire := Wire(model, variable or next(iter(key_variables(model)), None)))
+    prefix = "GOOGLE_GEMINI" if name == "google" else http_errors.variable_prefix(model)
+    if base_url := os.environ.get(f"{prefix}_BASE_URL"):
+        # Before the SDK sees it, which makes a host of almost anything.
+        root = wire.root_of(base_url)
+        options |= {"base_url": root} if name == "google" else {}
     provider = kind(**options, http_client=_client(wire))
     if name != "google":
         provider.client.base_url = wire.root_of(provider.client.base_url)
@@ -121,8 +126,11 @@ def endpoint_model(endpoint: ChatEndpoint) -> Built:
 
 
 def key_variables(name: str) -> tuple[str, ...]:
+    if name.startswith("azure"):
+        return ("AZURE_OPENAI_API_KEY",)
     try:
-        return infer_provider_class(name.partition(":")[0]).credential_env_vars
+        known = infer_provider_class(name.partition(":")[0]).credential_env_vars
+        return known or (http_errors.usual_key_variable(name),)
     except (ImportError, ValueError):
         return ()
 

@@ -44,6 +44,8 @@ class Address(NamedTuple):
         for secret in secrets:
             remember_secret(secret)
             remember_secret(unquote(secret))
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("not an HTTP address")
         return cls(f"{parts.scheme}://{host}{parts.path.rstrip('/')}", parts.query, login)
 
 

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.model.identity import Json
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
@@ -48,10 +49,21 @@ def mend(completion: Any) -> bool:
             continue
         if isinstance(parts := message.get("content"), list):
             message["content"], has_changed = "".join(map(_text_of, parts)), True
+        if "message" in choice:
+            has_changed |= _mend_whole(completion, message)
         for index, call in enumerate(message.get("tool_calls") or ()):
             # In a stream, only the first piece of a call has its name and its id.
             if not isinstance(call.get("id"), str) and (call.get("function") or {}).get("name"):
                 call["id"], has_changed = str(call.get("id") or f"call_{call.get('index', index)}"), True
+    return has_changed
+
+
+def _mend_whole(completion: Json, message: Json) -> bool:
+    has_changed, completion["object"] = completion.get("object") != "chat.completion", "chat.completion"
+    text = message.get("content")
+    if isinstance(text, str) and text.lstrip().startswith(OPENING) and CLOSING not in text:
+        # Pydantic AI would drop the tag and pass the reasoning off as the answer.
+        message["content"], has_changed = text + CLOSING, True
     return has_changed
 
 

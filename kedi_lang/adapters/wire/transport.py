@@ -66,7 +66,8 @@ class Wire(httpx2.AsyncBaseTransport):
         # A redirect may lead to another host, which gets neither.
         if (address.query or address.login) and url.netloc == httpx2.URL(address.root).netloc:
             request.url = url = url.copy_merge_params(address.query) if address.query else url
-            headers.update({"Authorization": address.login} if address.login else {})
+            if address.login:
+                _log_in(request, address.login)
         is_signed = headers.get("authorization", "").startswith("AWS4")
         if request.method != "POST" or is_signed or not url.raw_path.partition(b"?")[0].endswith(_OPENAI_ROUTES):
             return request, None
@@ -124,6 +125,14 @@ class _CheckedStream(httpx2.AsyncByteStream):
     def _checked(self, line: bytes) -> bytes:
         event = self._events.read(line)
         return b"data: " + _as_json(event).encode() if replies.mend(event) else line
+
+
+def _log_in(request: httpx2.Request, login: str) -> None:
+    """The login takes the place of a bearer key, for which Anthropic has a second header."""
+    kind, _, key = request.headers.get("authorization", "").partition(" ")
+    if kind == "Bearer" and "anthropic-version" in request.headers:
+        request.headers.setdefault("x-api-key", key)
+    request.headers["Authorization"] = login
 
 
 def _plain(response: httpx2.Response) -> list[tuple[bytes, bytes]]:

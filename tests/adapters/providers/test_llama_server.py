@@ -11,16 +11,18 @@ import kedi
 from tests.support.embedded import small_model_file
 
 PROGRAM = """
-@topic_of(headline: str) -> str:
-  >> The topic of the headline "<headline>" is [topic: Literal["sports", "cooking", "weather"]].
-  = <topic>
-= `topic_of`
+> settings:
+  temperature: 0
+  max_tokens: 30
+@sentiment_of(review: str) -> str:
+  >> The sentiment of the review "<review>" is [sentiment: Literal[`choices`]].
+  = <sentiment>
+= `sentiment_of`
 """
-TOPICS = {
-    "Striker scores twice as United win the football cup": "sports",
-    "Heavy rain and storms are forecast for the weekend": "weather",
-    "A simple recipe for baking garlic bread": "cooking",
-    "Tennis champion wins the final in three sets": "sports",
+REVIEWS = {
+    "The soup was cold and the waiter was rude.": "negative",
+    "What a wonderful meal, I loved it!": "positive",
+    "Terrible food. Never again.": "negative",
 }
 
 
@@ -35,7 +37,16 @@ def server():
 def test_a_table_is_labelled_with_choices_that_the_prompt_does_not_name(server, monkeypatch, adapter):
     for name, value in zip(("OPENAI_BASE_URL", "OPENAI_API_KEY"), server, strict=True):
         monkeypatch.setenv(name, value)
-    with kedi.interactive(adapter=adapter, model="openai-chat:smol") as session:
-        topic_of = session.execute("> settings:\n  temperature: 0\n  max_tokens: 30" + PROGRAM)
-        labels = topic_of.map(pd.Series(list(TOPICS)), concurrency=1)
-    assert list(labels) == list(TOPICS.values())
+    model, reviews = "openai-chat:smol", pd.Series(list(REVIEWS))
+
+    def label(rows, choices):
+        before = kedi.usage().input_tokens
+        with kedi.interactive(adapter=adapter, model=model, env={"choices": choices}) as session:
+            labels = list(session.execute(PROGRAM).map(rows, concurrency=1))
+        return labels, kedi.usage().input_tokens - before
+
+    _, tokens_with_two = label(reviews[:1], ["negative", "positive"])
+    assert label(reviews, ["negative", "positive"])[0] == list(REVIEWS.values())
+    # The server counts what it shows the model, so a further choice must make the prompt longer.
+    _, tokens_with_three = label(reviews[:1], ["negative", "positive", "unrelated"])
+    assert tokens_with_three > tokens_with_two

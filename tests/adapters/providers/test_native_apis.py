@@ -12,7 +12,7 @@ from tests.support.programs import failure, run
 from tests.support.server_kinds import Route, error, event_stream, google_error, then
 
 TEXT = "[r] << hello\n= <r>"
-MODELS = {"anthropic": "claude-haiku-4-5", "google": "gemini-2.5-flash", "bedrock": "us.amazon.nova-lite-v1:0"}
+MODELS = {"anthropic": "claude-haiku-4-5", "google": "gemini-flash-latest", "bedrock": "us.amazon.nova-lite-v1:0"}
 CLAUDE = [Route("pydantic", "anthropic"), Route("pydantic", "anthropic", True), Route("dspy", "anthropic")]
 GEMINI = [route._replace(provider="google") for route in CLAUDE]
 BEDROCK = Route("pydantic", "bedrock")
@@ -92,6 +92,7 @@ def test_an_error_event_is_sorted_by_its_own_type(apis):
     assert len(apis.requests) == 2
 
 
+@pytest.mark.filterwarnings("error:`dict` fields")
 @pytest.mark.parametrize("route", CLAUDE, ids=str)
 @pytest.mark.parametrize("model", ["claude-haiku-4-5", "claude-sonnet-5"])
 @pytest.mark.parametrize("effort", ["", "> effort: low\n"])

@@ -95,7 +95,7 @@ def test_a_dict_stays_open_on_claude_behind_a_compatible_server(provider, route)
 
 @pytest.mark.parametrize("route", [*RESPONSES, WHOLE_CHAT[2]._replace(provider="openai")], ids=str)
 def test_responses_are_not_stored(provider, route):
-    with route.to("gpt-5-pro"):
+    with route.to("gpt-5.5-pro"):
         run(TEXT)
     assert provider.requests[0].is_responses and provider.requests[0].body["store"] is False
 
