@@ -178,7 +178,7 @@ def _written_arguments(reply: Any) -> dict[str, str]:
     messages = [choice.get("message") or {} for choice in reply.get("choices") or ()]
     calls = [{**call, **call.get("function", {})} for message in messages for call in message.get("tool_calls") or ()]
     return {
-        call.get("call_id") or call.get("id"): call["arguments"]
+        str(call.get("call_id") or call.get("id")): call["arguments"]
         for call in [*calls, *(reply.get("output") or ())]
         if isinstance(call.get("arguments"), str)
     }

@@ -88,9 +88,11 @@ def causes_of(error: BaseException) -> list[BaseException]:
     return causes
 
 
-def raised_within(error: BaseException) -> ModelCallError | None:
+def raised_within(error: BaseException | None) -> ModelCallError | None:
     """The error of Kedi's own transport, which an SDK has wrapped in one of its own."""
-    return next((cause for cause in causes_of(error) if isinstance(cause, ModelCallError)), None)
+    while error is not None and not isinstance(error, ModelCallError):
+        error = error.__cause__
+    return error
 
 
 def lost_connection(error: BaseException, model: str, url: str) -> ModelCallError:

@@ -67,7 +67,7 @@ def test_names_that_providers_refuse_get_aliases_that_lead_back(provider, adapte
         return kedi.ApprovalDecision.allow()
 
     def script(request):
-        odd = [name for name, tool in request.tools.items() if tool["description"] == "Says its name."]
+        odd = [name for name, tool in request.tools.items() if tool.get("description") == "Says its name."]
         return " ".join(request.tool_results) or UseTools(*((name, {}) for name in odd))
 
     provider.script = script

@@ -68,7 +68,7 @@ def build_model(name: str) -> Built:
     return Built(_without_retries(model), next(iter(wires), None))
 
 
-def _provider(model: str, wires: list[Wire], name: str) -> Provider[Any]:
+def _provider(model: str, wires: list[Wire], name: str) -> Any:
     if name == "bedrock":
         return _bedrock()
     if name.startswith("gateway/"):
@@ -80,8 +80,7 @@ def _provider(model: str, wires: list[Wire], name: str) -> Provider[Any]:
         options["api_key"] = key_in(variable)
     speaks_openai = any(base.__module__.endswith("._openai_compatible") for base in kind.__mro__)
     if not ((speaks_openai or name in ("anthropic", "google")) and {"api_key", "http_client"} <= takes.keys()):
-        provider: Provider[Any] = kind(**options)
-        return provider
+        return kind(**options)
     wires.append(wire := Wire(model, variable or next(iter(key_variables(model)), None)))
     prefix = "GOOGLE_GEMINI" if name == "google" else http_errors.variable_prefix(model)
     if base_url := os.environ.get(f"{prefix}_BASE_URL"):
@@ -100,8 +99,8 @@ def _client(wire: Wire) -> httpx2.AsyncClient:
 
 def _bedrock() -> Provider[Any]:
     """Pydantic AI's client, built again with what botocore takes only at the start."""
-    import boto3
-    from botocore.config import Config
+    import boto3  # type: ignore[import-untyped]
+    from botocore.config import Config  # type: ignore[import-untyped]
     from pydantic_ai.providers.bedrock import BedrockProvider
 
     usual = BedrockProvider().client.meta
