@@ -18,7 +18,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 PACKAGES = ("kedi", "kedi_kernel", "kedi_lang")
 # These import our plugin, or make the table that we are given, so whoever needs them has them.
-HOSTS = {"papermill", "polars", "pytest"}
+HOSTS = {"papermill", "polars", "pyarrow", "pytest"}
 
 
 def names(requirements):

@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 RUN = [
     "language",
     "models",
+    "providers",
     "cassettes",
     "tables",
     "store",

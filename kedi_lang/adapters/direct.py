@@ -44,8 +44,8 @@ _as_json = json.JSONEncoder(check_circular=False).encode
 
 
 class DirectAdapter(BuiltInAdapter, shortname="direct"):
-    def __init__(self, model: str | None = None) -> None:
-        self.model = model
+    def __init__(self, model: str | None = None, *, request_retries: int | None = None) -> None:
+        self.model, self.request_retries = model, request_retries
         self.start_afresh()
 
     def start_afresh(self) -> None:

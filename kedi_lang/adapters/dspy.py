@@ -44,8 +44,8 @@ class _Built(NamedTuple):
 
 
 class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
-    def __init__(self, model: str | dspy.LM | None = None) -> None:
-        self.model = model
+    def __init__(self, model: str | dspy.LM | None = None, *, request_retries: int | None = None) -> None:
+        self.model, self.request_retries = model, request_retries
         self.start_afresh()
 
     def start_afresh(self) -> None:

@@ -41,7 +41,10 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         model: str | BaseChatModel | None = None,
         model_settings: Mapping[str, Any] | None = None,
         tool_retries: int = 3,
+        *,
+        request_retries: int | None = None,
     ) -> None:
+        self.request_retries = request_retries
         self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries
         self.start_afresh()
 

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from kedi_lang.adapters.http_errors import variable_prefix
 from kedi_lang.model.identity import digest
 from kedi_lang.model.question import Question, Server
-from kedi_lang.model.secrets import is_credential_name, redact, remember_environment_secrets
+from kedi_lang.model.secrets import is_credential_name, remember_environment_secrets
 
 _ADDRESS_VARIABLE = re.compile(r".*_(URL|BASE|ENDPOINT|HOST)(_BEDROCK_RUNTIME)?")
 _OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "HUGGINGFACE": "HF", "GEMINI": "GOOGLE"}
@@ -95,7 +95,9 @@ def _without_credentials(address: object) -> str:
     except ValueError:
         return text
     query = [(name, value) for name, value in parse_qsl(parts.query) if not _is_credential(name)]
-    place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{redact(parts.path).rstrip('/')}"
+    keys = {value.strip() for name, value in os.environ.items() if is_credential_name(name) and len(value) >= 8}
+    path = "/".join("[redacted]" if part in keys else part for part in parts.path.split("/"))
+    place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{path.rstrip('/')}"
     return "" if place in _USUAL_ADDRESSES else f"{place} {sorted(query)}"
 
 

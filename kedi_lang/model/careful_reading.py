@@ -66,7 +66,9 @@ def reading_of(text: str, schema: Schema, *, spares_validated: bool = False) -> 
         return Reader(schema, spares_validated=spares_validated).read(value_in(text), schema)
     except SeveralReadings as error:
         raise InvalidReplyError(str(error)) from None
-    except (ValueError, ArithmeticError, RecursionError):
+    except RecursionError:
+        raise InvalidReplyError("it cannot be checked as JSON: it or its schema is nested too deeply") from None
+    except (ValueError, ArithmeticError):
         raise InvalidReplyError(f"it is not JSON: {brief(text)}") from None
 
 

@@ -156,9 +156,9 @@ def _listed(source: Any) -> list[Any]:
 
 
 def _warn_of_unread(function: Mappable, names: Iterable[str]) -> None:
-    flow = function.workings().flow
+    unread = function.workings().flow.unread
     for name in names:
-        if flow.asks_a_model and name in flow.unread and not name.startswith("_"):
+        if name in unread and not name.startswith("_"):
             _caution(function, _UNREAD.format(function=function.__name__, name=name))
 
 

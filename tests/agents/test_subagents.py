@@ -16,7 +16,8 @@ def team(child="", lead=""):
 
 
 def scripted(provider, child, *calls):
-    provider.script = lambda request: child(request) if request.system == "Scout." else calling(*calls)(request)
+    lead = calling(*calls)
+    provider.script = lambda request: (child if (request.system or "").startswith("Scout.") else lead)(request)
 
 
 def delegate(**more):

@@ -32,7 +32,7 @@ def test_queries_and_cells_share_configuration_definitions_and_directives(kernel
     kernel.python(QUERY)
     kernel.kedi("~Berth(pier: int)\n@shout(text):\n  = `text.upper()`\n> system: Be brief.\n[r] << hi")
     assert kernel.python("moor('skua')").result == {"text/plain": "Berth(pier=2)"}
-    assert [(request.body["model"], request.system) for request in provider.requests] == [
+    assert [(request.body["model"], request.system.splitlines()[0]) for request in provider.requests] == [
         ("configured", "Be brief.")
     ] * 2
     assert provider.requests[1].prompt.startswith("The SKUA moors")

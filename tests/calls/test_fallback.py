@@ -1,5 +1,6 @@
 """`request_retries`, `> fallback:` and outages, against a provider on loopback."""
 
+import itertools
 import pickle
 
 import pytest
@@ -244,9 +245,11 @@ def test_completion(typed, offered):
     assert [symbol.name for symbol in found.symbols] == offered
 
 
-def down_after(rows, provider, until=lambda: False):
+def down_after(rows, until=lambda: False):
+    arrivals = itertools.count(1)
+
     def script(request):
-        if len(provider.requests) > rows and request.body["model"] == "fake" and not until():
+        if next(arrivals) > rows and request.body["model"] == "fake" and not until():
             raise HttpError(503, "down")
         return request.prompt
 
@@ -254,7 +257,7 @@ def down_after(rows, provider, until=lambda: False):
 
 
 def test_a_job_stops_in_an_outage_and_later_pays_for_the_rest_alone(provider, session):
-    echo, provider.script = session.execute(ECHO), down_after(50, provider)
+    echo, provider.script = session.execute(ECHO), down_after(50)
     with pytest.raises(kedi.BatchError, match="stopped with 50 of 200 rows done") as caught:
         echo.map(range(200), errors="keep")
     assert isinstance(caught.value, SharedCallError) and len(provider.requests) < 150
@@ -265,13 +268,13 @@ def test_a_job_stops_in_an_outage_and_later_pays_for_the_rest_alone(provider, se
 
 def test_a_job_says_that_it_is_paused_and_goes_on(provider, session):
     with Watcher() as watcher:
-        provider.script = down_after(50, provider, until=lambda: watcher.seen(Notice))
+        provider.script = down_after(50, until=lambda: watcher.seen(Notice))
         assert session.execute(ECHO).map(range(100)) == list(map(str, range(100)))
     assert "The job is paused" in watcher.seen(Notice)[0].text
 
 
 def test_a_job_with_a_backup_does_not_pause(provider, session):
-    provider.script = down_after(20, provider)
+    provider.script = down_after(20)
     assert session.execute(SPARE + ECHO).map(range(100)) == list(map(str, range(100)))
     assert models(provider).count("fake") == 100
 

@@ -29,9 +29,16 @@ from kedi_lang.model.usage import Usage
 
 
 class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
-    def __init__(self, model: str | Model | None = None, retries: int = 3, defer_model_check: bool = False) -> None:
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        retries: int = 3,
+        defer_model_check: bool = False,
+        *,
+        request_retries: int | None = None,
+    ) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
-        self.model, self.tool_corrections = model, retries
+        self.model, self.tool_corrections, self.request_retries = model, retries, request_retries
         if isinstance(model, str) and not model.startswith("local:") and not defer_model_check:
             remember_environment_secrets()
             build_model(model_id(model))

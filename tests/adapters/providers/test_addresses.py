@@ -173,3 +173,13 @@ def test_certificates_count_from_the_next_call(monkeypatch, tmp_path, route, var
             session.execute(TEXT)
         monkeypatch.setenv(variable, str(secure.certificate))
         assert session.execute(TEXT) == "secure"
+
+
+def test_a_key_in_the_path_does_not_hide_kept_answers_or_mix_servers(provider, monkeypatch):
+    asked = []
+    for part in ("1a2b3c4d5e6f7a8b9c", "1a2b3c4d5e6f7a8b9c", "9f8e7d6c5b4a3f2e1d", "9f8e7d6c5b4a3f2e1d"):
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url.replace("/v1", f"/{part}/v1"))
+        with kedi.interactive(adapter="direct") as session:
+            session.execute("@echo(row):\n  [r] << <row>\n  = <r>\n= `echo`").map(["a"])
+        asked.append(len(provider.requests))
+    assert asked == [1, 1, 2, 2]
