@@ -47,7 +47,8 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
     if question.recovery.retries is None and question.backend.instance is not None:
         retries = checked_retries(getattr(question.backend.instance, RETRIES_SETTING, None))
         question = replace(question, recovery=question.recovery._replace(retries=retries))
-    check_size(question.instructions, question.parts)
+    if 4 * (len(question.text) + len(question.instructions or "")) > MAX_PROMPT_BYTES:
+        check_size(question.instructions, question.parts)
     return ask(question, context)
 
 

@@ -62,6 +62,9 @@ class Samples:
                 if (rival := self._rival(ticket, text)) is None:
                     sample = self._counts.get(asked, 0)
                     self._counts[asked] = sample + 1
+                    if not ticket.followers:
+                        self._unnumbered.pop(ticket, None)
+                        return sample
                     break
                 rival.followers.append(turn := Future[None]())
             await asyncio.wrap_future(turn)
@@ -69,6 +72,8 @@ class Samples:
         return sample
 
     def withdraw(self, ticket: Ticket) -> None:
+        if ticket not in self._unnumbered:
+            return
         with self._lock:
             self._unnumbered.pop(ticket, None)
             followers, ticket.followers = ticket.followers, []

@@ -86,9 +86,9 @@ class Ledger:
                     is_last = model == record.model
                     if share.requests or is_last:
                         self._by_model[model].add(share.usage, is_last, is_last and record.replayed, share.requests)
-        elif record.requests or record.replayed:
+        elif (is_replayed := record.provenance != "model") or record.requests:
             with self._lock:
-                self._by_model[record.model].add(record.usage, 1, record.replayed, record.requests)
+                self._by_model[record.model].add(record.usage, 1, is_replayed, record.requests)
 
     def report(self) -> UsageReport:
         with self._lock:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from kedi_lang.model.backends import BACKENDS, HARNESS, BackendKind
+from kedi_lang.model.lazy import lazy
 from kedi_lang.model.usage import NO_USAGE, Usage
 
 if TYPE_CHECKING:
@@ -49,12 +49,12 @@ class Backend:
     instance: object | None = None
     """An adapter that the caller built and still owns."""
 
-    @cached_property
+    @lazy
     def kind(self) -> BackendKind:
         kind: BackendKind = getattr(self.instance, "kind", None) or BACKENDS[self.name].kind
         return kind
 
-    @cached_property
+    @lazy
     def is_harness(self) -> bool:
         return self.kind == HARNESS
 
@@ -152,7 +152,7 @@ class Question:
     """What came after the prompt within this call: tool turns and corrections."""
     recovery: Recovery = USUAL_RECOVERY
 
-    @cached_property
+    @lazy
     def model_name(self) -> str:
         """What usage, prices and kept answers call the model."""
         backend = self.backend
@@ -173,7 +173,7 @@ class Question:
             return True
         return bool(self.tools) and any(tool.risk != "read_only" for tool in self.tools)
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         """The author's text, rendered, with each capture as `[name]`."""
         return "".join([part if isinstance(part, str) else f"[{part.name}]" for part in self.parts])
@@ -188,7 +188,7 @@ class Question:
             return f"{self.text}\n\nDoes the claim above hold? Answer false unless it can be established."
         return self.text
 
-    @cached_property
+    @lazy
     def asked(self) -> Message:
         return Message("user", self.prompt)
 

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from kedi_lang.calls.samples import Samples
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallFinished, CallStarted, Caution, Event, Waiting
 from kedi_lang.store.passes import Passes
+from kedi_lang.system.errands import Ending
 from kedi_lang.system.fibers import wait_for
 from kedi_lang.system.forks import after_fork
 
@@ -113,7 +114,7 @@ class Cell:
                 else:
                     self.observer.notify(letter)
 
-    def wait(self, future: Future[Any]) -> None:
+    def wait(self, future: Ending) -> None:
         """Block until `future` is done. The cell's own thread delivers events meanwhile."""
         if self._process != os.getpid():
             return _require_done(future)
@@ -132,7 +133,7 @@ class Cell:
         self.serve()
 
 
-def _require_done(future: Future[Any]) -> None:
+def _require_done(future: Ending) -> None:
     if not future.done():
         raise KediExecutionError(
             "a forked process cannot wait for a call of the Kedi code that forked it",

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kedi_lang.adapters.base import Channel
 from kedi_lang.agents.state import UNSET
-from kedi_lang.calls.admission import check_size
 from kedi_lang.calls.context import CallContext, no_mcp_tools
 from kedi_lang.model.question import Backend, CallKind, Question, Recovery
 from kedi_lang.runtime.failures import Place
@@ -26,13 +25,11 @@ def start_call(
         raise run.tasks.stopped
     context, cell, configuration, state = run.context, run.cell, run.configured(), run.settled_agent()
     scheduling, choice = configuration.scheduling(), configuration.cassette_choice()
-    known = [part for part in parts if not isinstance(part, PendingCapture)]
-    # Before anything joins the parts, which may be one large value many times over.
-    check_size(None, known)
+    sketch: list[Any] = [None if type(part) is PendingCapture else part for part in parts]
     question = Question(
         kind,
         # Parts that quote a pending capture are filled in later, as is the history.
-        tuple(known) if len(known) == len(parts) else (),
+        () if None in sketch else tuple(sketch),
         output,
         state.backend or Backend(),
         state.model or None,
@@ -52,7 +49,6 @@ def start_call(
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
     call, engine = StartedCall(run, place, question, parts, host), run.session.engine
-    sketch = [None if isinstance(part, PendingCapture) else part for part in parts]
     for_handlers = CallContext(
         Channel(call.record, cell.emit, cell.observer.streaming and context.row is None),
         engine.adapters.adapter_for,

@@ -7,8 +7,10 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from kedi_lang.calls.admission import check_size
 from kedi_lang.calls.chain import ask_model
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.events import CallFinished, CallRecord, CallStarted
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.context import Context
     from kedi_lang.runtime.failures import Place
     from kedi_lang.runtime.types.checks import TypeCheck
-    from kedi_lang.system.loop import BackgroundLoop, Errand
+    from kedi_lang.system.loop import BackgroundLoop
 
 
 class Starter(Protocol):
@@ -60,9 +62,6 @@ class StartedCall:
         self.record = CallRecord(place.frame, time.monotonic())
         self.is_awaited = False
         """Whether it must finish before the next statement starts."""
-        self.outcome: Future[Answer] = Future()
-        # A running future cannot be cancelled, so a dependent call that is cancelled leaves this one alone.
-        self.outcome.set_running_or_notify_cancel()
         self._tasks, self._cell, self._place, self._depth = run.tasks, run.cell, place, run.depth
         self._tallies, self._number = run.context.tallies, run.tasks.calls_reached
         run.tasks.calls_reached += 1
@@ -70,15 +69,30 @@ class StartedCall:
         self._reason: BaseException | None = None
         self._unfinished: list[Ticket | None] = []
         """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
-        self._errand: Errand | None = None
         self._is_over = False
 
     def begin(self, loop: BackgroundLoop, context: CallContext, conversation: ConversationState | None) -> None:
-        previous = conversation.queue(self.outcome) if conversation else None
+        self._errand = loop.errand(self._carry_out(context, conversation), self._note_end)
+        self._previous = conversation.queue(self.outcome) if conversation else None
         self._cell.emit(CallStarted(self.record))
         self._unfinished.append(context.ticket)
-        self._errand = loop.start(self._carry_out(context, conversation, previous), self._note_end)
+        loop.start(self._errand)
         self._tasks.add(self)
+
+    @cached_property
+    def outcome(self) -> Future[Answer]:
+        """For those who wait on the loop, or for several calls."""
+        outcome: Future[Answer] = Future()
+        # A running future cannot be cancelled, so a dependent call that is cancelled leaves this one alone.
+        outcome.set_running_or_notify_cancel()
+        self._errand.add_done_callback(
+            lambda _: (
+                outcome.set_exception(error)
+                if (error := self.record.error) is not None
+                else outcome.set_result(self.answer)
+            )
+        )
+        return outcome
 
     def wait(self) -> Answer:
         if (failure := self.failure()) is not None:
@@ -88,7 +102,7 @@ class StartedCall:
     def failure(self) -> BaseException | None:
         """Wait, and give the error that the call ended with."""
         if not self._is_over:
-            self._cell.wait(self.outcome)
+            self._cell.wait(self._errand)
             self._is_over = True
         return self.record.error
 
@@ -97,21 +111,21 @@ class StartedCall:
         return any(tasks is self._tasks and self._number >= at for tasks, at in horizons)
 
     def has_succeeded(self) -> bool:
-        return self.outcome.done() and self.outcome.exception() is None
+        return self._errand.done() and self.record.error is None
 
     def cancel(self, reason: BaseException) -> None:
         self._reason = reason
-        if (errand := self._errand) is not None:
-            errand.cancel()
-            self._finish(reason)
+        self._errand.cancel()
+        self._finish(reason)
 
-    async def _carry_out(
-        self, context: CallContext, conversation: ConversationState | None, previous: Future[Answer] | None
-    ) -> None:
+    async def _carry_out(self, context: CallContext, conversation: ConversationState | None) -> None:
         try:
             question = self._question
             if not question.parts:
                 question = replace(question, parts=tuple([await _rendered(part) for part in self._parts]))
+                check_size(question.instructions, question.parts)
+            # Let go of, or each call with history would keep all the earlier ones alive.
+            previous, self._previous = self._previous, None
             if previous is not None:
                 await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
             turns = conversation.lane(question) if conversation else []
@@ -138,8 +152,8 @@ class StartedCall:
             if other is not self and same_model and (failure.cancels_sent_calls or not is_sent):
                 other.cancel(failure)
 
-    def _note_end(self, task: asyncio.Task[None]) -> None:
-        self._finish((self._reason or RunCancelled()) if task.cancelled() else task.exception())
+    def _note_end(self, error: BaseException | None) -> None:
+        self._finish((self._reason or RunCancelled()) if type(error) is asyncio.CancelledError else error)
 
     def _finish(self, error: BaseException | None) -> None:
         try:
@@ -156,10 +170,7 @@ class StartedCall:
                 tally(self.record)
             self._cell.emit(CallFinished(self.record))
         finally:
-            if error is None:
-                self.outcome.set_result(self.answer)
-            else:
-                self.outcome.set_exception(error)
+            self._errand.release()
 
 
 class PendingCapture(KediPromise):

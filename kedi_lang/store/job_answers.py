@@ -49,6 +49,7 @@ class _Change(NamedTuple):
     """The seat's own record is last."""
     removed: list[int]
     logged_up_to: int | None = None
+    is_awaited: bool = True
 
 
 class JobAnswers:
@@ -128,7 +129,7 @@ class JobAnswers:
             may_log = address is None and len(change.written) == 1
             logged = self._log.append(own, change.removed) if self._log and may_log else None
             if logged is not None or address is not None:
-                self._changes.tell(change._replace(logged_up_to=logged), _SECONDS_TO_COMMIT)
+                self._changes.tell(_Change(change.written, change.removed, logged, False), _SECONDS_TO_COMMIT)
                 return kept
         try:
             written = await self._changes.ask(change)
@@ -207,15 +208,16 @@ class JobAnswers:
     def _apply(self, connection: Connection, changes: list[_Change]) -> list[list[StoredAnswer]]:
         """Gives what each change wrote, with its ids."""
         with transaction(connection):
-            won = [
-                one.written if all(records.claim(connection, own) for own in one.written[-1:]) else []
-                for one in changes
-            ]
+            won = [change.written for change in changes]
+            if self.facts.part is not None:
+                won = [written if not written or records.claim(connection, written[-1]) else [] for written in won]
             records.remove(connection, [removed for change in changes for removed in change.removed])
             # After a failure, the log still holds answers that the store lacks.
             if self._log and not self.failure and (logged := max(one.logged_up_to or 0 for one in changes)):
                 self._log.note_committed(connection, logged)
             ids = iter(records.write(connection, [one for written in won for one in written]))
+        if not any(change.is_awaited for change in changes):
+            return won
         return [[StoredAnswer(next(ids), *one[1:]) for one in written] for written in won]
 
 

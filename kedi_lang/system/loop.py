@@ -11,27 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from kedi_lang.system.errands import Errand
+from kedi_lang.system.fibers import start_in_fiber
+
 T = TypeVar("T")
 
 _SECONDS_TO_CLOSE = 10
-
-
-class Errand:
-    """A task that any thread may cancel."""
-
-    __slots__ = ("_loop", "_task")
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-
-    def begin(self, coroutine: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[T]], None]) -> None:
-        self._task = self._loop.create_task(coroutine)
-        self._task.add_done_callback(when_done)
-
-    def cancel(self) -> None:
-        # A loop that has closed has cancelled its tasks.
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
 
 class BackgroundLoop:
@@ -51,14 +36,14 @@ class BackgroundLoop:
         """Run `coroutine` in a copy of the caller's context. Cancelling the future cancels it."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
-    def start(self, coroutine: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[T]], None]) -> Errand:
-        """Like `submit`, without the cost of a future between the threads. `when_done` is called on the loop."""
-        errand = Errand(self._loop)
-        if threading.get_ident() == self._thread.ident:
-            errand.begin(coroutine, when_done)
-        else:
-            self._loop.call_soon_threadsafe(errand.begin, coroutine, when_done)
-        return errand
+    def errand(self, coroutine: Coroutine[Any, Any, None], when_over: Callable[[BaseException | None], None]) -> Errand:
+        return Errand(self._loop, coroutine, when_over)
+
+    def start(self, errand: Errand) -> None:
+        if threading.get_ident() != self._thread.ident:
+            self._loop.call_soon_threadsafe(errand.begin)
+        elif not start_in_fiber(errand):
+            errand.begin()
 
     def close(self, release: Callable[[], Awaitable[None]] | None = None) -> None:
         """Cancel what is running, let `release` close the clients, and end the thread."""

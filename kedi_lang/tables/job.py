@@ -173,7 +173,7 @@ class Job:
         except Exception as raised:
             result, error = None, as_execution_error(raised).with_traceback(None)
         # What a cassette replays costs nothing, and must go as far as its recording went.
-        is_replayed = any(call.provenance == "cassette" for call in calls)
+        is_replayed = error is not None and any(call.provenance == "cassette" for call in calls)
         is_excused = bool(
             error and self._trial.is_open and (is_replayed or (self._excuses and self._excuses(samples.row, error)))
         )
