@@ -74,7 +74,10 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
                     raise await _refusal(response, body, route, model)
                 if response.content_type == "text/event-stream":
                     return _reply(await _gathered(response, channel, model), question)
-                replies.check(completion := replies.parsed(await response.read()), model)
+                completion = replies.parsed(await response.read())
+                if replies.is_plain(completion):
+                    return _reply(completion, question, is_plain=True)
+                replies.check(completion, model)
                 return _reply(completion, question)
         except aiohttp.ClientHttpProxyError as error:
             raise http_errors.refused(error.status, f"the proxy said {error.message}", None, model, None) from None
@@ -178,9 +181,10 @@ async def _gathered(response: aiohttp.ClientResponse, channel: Channel, model: s
     return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
 
 
-def _reply(completion: Any, question: Question) -> Answer:
+def _reply(completion: Any, question: Question, *, is_plain: bool = False) -> Answer:
     try:
-        replies.mend(completion)
+        if not is_plain:
+            replies.mend(completion)
         choice, counts = completion["choices"][0], completion.get("usage") or {}
         text, refusal = choice["message"].get("content") or "", choice["message"].get("refusal")
         cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens")

@@ -56,12 +56,15 @@ def exported_adapter(class_name: str) -> Any:
 class AdapterPool:
     def __init__(self) -> None:
         self._built: list[tuple[Backend, asyncio.Future[Adapter]]] = []
+        self._latest: tuple[Backend, Adapter] | None = None
         self._uses_endpoints = False
 
     async def adapter_for(self, question: Question) -> Adapter:
         backend = question.backend
         if backend.is_harness or not question.model_name.startswith("local:") or not _is_built_in(backend):
-            return await self._adapter(backend)
+            if self._latest is None or self._latest[0] is not backend:
+                self._latest = backend, await self._adapter(backend)
+            return self._latest[1]
         local = await self._adapter(_LOCAL)
         if backend.name in _IN_PROCESS and not (question.tools or question.mcp_servers):
             return _Named(local, question.model_name)
@@ -69,7 +72,7 @@ class AdapterPool:
         return _ThroughEndpoint(await self._adapter(backend), self)
 
     async def aclose(self) -> None:
-        built, self._built = self._built, []
+        built, self._built, self._latest = self._built, [], None
         adapters = await asyncio.gather(*(adapter for _, adapter in built), return_exceptions=True)
         await asyncio.gather(*(one.aclose() for one in adapters if isinstance(one, Adapter)), return_exceptions=True)
         if self._uses_endpoints:

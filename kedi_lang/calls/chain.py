@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 
 from kedi_lang.calls.admission import admit
 from kedi_lang.calls.context import Ask, CallContext, Handler
@@ -29,7 +29,7 @@ async def send(question: Question, context: CallContext) -> Answer:
 
 
 def _linked(ask: Ask, handler: Handler) -> Ask:
-    return lambda question, context: handler(question, context, ask)
+    return partial(handler, ask=ask)
 
 
 HANDLERS: tuple[Handler, ...] = (observe, admit, recall, converse, fallback, hold_slot, outlast_outage, retry, meter)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from kedi_lang.adapters.base import Adapter, Channel
 from kedi_lang.model.call_errors import SharedCallError
@@ -40,4 +40,7 @@ class CallContext(NamedTuple):
 
 Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]
 """The rest of the chain."""
-Handler: TypeAlias = Callable[[Question, CallContext, Ask], Awaitable[Answer]]
+
+
+class Handler(Protocol):
+    def __call__(self, question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]: ...

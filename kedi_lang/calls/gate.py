@@ -23,7 +23,8 @@ _jitter = random.SystemRandom()
 
 async def hold_slot(question: Question, context: CallContext, ask: Ask) -> Answer:
     throttle, model = context.throttle, question.model_name
-    if await _price_of(question) is None and any(budget.limits.cost_limit is not None for budget in context.budgets):
+    price = None if question.backend.is_harness else await price_of(model)
+    if price is None and context.budgets and any(budget.limits.cost_limit is not None for budget in context.budgets):
         message = f"the price of {model} is not known, so cost_limit cannot be kept"
         raise SharedCallError(message, hint="Use token_limit or request_limit with this model.")
     lane, held = throttle.lane_of(question), []
@@ -75,7 +76,8 @@ def delay_after(attempt: int, retry_after: float | None) -> float:
 
 async def meter(question: Question, context: CallContext, ask: Ask) -> Answer:
     """Paces the request, and charges it to the budgets."""
-    record, throttle, price = context.channel.call, context.throttle, await _price_of(question)
+    record, throttle = context.channel.call, context.throttle
+    price = None if question.backend.is_harness else await price_of(question.model_name)
     set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.rates else None
     lane = throttle.lane_of(question)
     sending = await lane.pacer.turn()
@@ -98,10 +100,6 @@ async def meter(question: Question, context: CallContext, ask: Ask) -> Answer:
     if set_aside is not None:
         throttle.correct(set_aside, reply.usage.total_tokens)
     return reply
-
-
-async def _price_of(question: Question) -> Price | None:
-    return None if question.backend.is_harness else await price_of(question.model_name)
 
 
 def _attempts_for(error: TransientCallError, *, others_succeed: bool, ever: bool) -> int:

@@ -35,14 +35,14 @@ class Context(NamedTuple):
     """Unset in the outermost run, which finds or makes its cell when it first needs one."""
     row: object = None
     """Marks the scopes of the job's row that is being worked on."""
-    store: JobAnswers | None = None
-    """Set within a job."""
     samples: Samples | None = None
     """In place of the cell's."""
-    throttle: Throttle | None = None
-    """In place of the one that the configuration asks for."""
     conversation: ConversationState | None = None
     """In place of the configured one or the session's."""
+    store: JobAnswers | None = None
+    """Set within a job."""
+    throttle: Throttle | None = None
+    """In place of the one that the configuration asks for."""
     configuration: Configuration | None = None
     """In place of the session's, for a subagent or on a Dask worker."""
     tallies: tuple[Callable[[CallRecord], None], ...] = ()
@@ -58,6 +58,10 @@ class Context(NamedTuple):
             return self
         # `_replace` would add half to the cost of a short call.
         return tuple.__new__(Context, (agent, lender, self.overrides.overlaid(overrides), *self[3:]))
+
+    def for_row(self, samples: Samples, conversation: ConversationState) -> Context:
+        """A row's scopes are marked with its samples."""
+        return tuple.__new__(Context, (*self[:5], samples, samples, conversation, *self[8:]))
 
     def told(self, tally: Callable[[CallRecord], None]) -> Context:
         return self._replace(tallies=(*self.tallies, tally))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.agents.state import UNSET
+from kedi_lang.agents.state import UNSET, Unset
 from kedi_lang.calls.context import CallContext, no_mcp_tools
-from kedi_lang.model.question import Backend, CallKind, Question, Recovery
+from kedi_lang.model.question import USUAL_RECOVERY, Backend, CallKind, Question, Recovery
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.run import Run
@@ -16,6 +17,8 @@ from kedi_lang.runtime.tasks import RunCancelled
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
+
+_IN_A_JOB = Recovery(waits_out_outages=True)
 
 
 def start_call(
@@ -37,11 +40,7 @@ def start_call(
         state.instructions or None,
         state.settings,
         state.requires,
-        recovery=Recovery(
-            None if state.request_retries is UNSET else state.request_retries,
-            tuple(state.fallback or ()),
-            waits_out_outages=context.row is not None,
-        ),
+        recovery=_recovery(state.request_retries, state.fallback, context.row is not None),
     )
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = host.equip(question) if host else question
@@ -66,3 +65,9 @@ def start_call(
     call.is_awaited = not scheduling.is_parallel or (question.changes_things and not scheduling.is_explicit)
     cell.serve()
     return call
+
+
+def _recovery(retries: int | Unset | None, backups: Iterable[str] | Unset | None, is_in_a_job: bool) -> Recovery:
+    if retries is UNSET and backups is UNSET:
+        return _IN_A_JOB if is_in_a_job else USUAL_RECOVERY
+    return Recovery(None if retries is UNSET else retries, tuple(backups or ()), waits_out_outages=is_in_a_job)

@@ -167,7 +167,7 @@ class Job:
             list[CallRecord](),
         )
         context = run.context.told(calls.append) if self._trial.is_open else run.context
-        run.context = context._replace(row=samples, samples=samples, conversation=ConversationState())
+        run.context = context.for_row(samples, ConversationState())
         try:
             result, error = run.perform(self._work, row), None
         except Exception as raised:

@@ -10,6 +10,7 @@ from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.model.identity import Json
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
+_SIGNS_OF_FAILURE = frozenset({"error", "response", "status", "type"})
 _ENVELOPE = {"id": str, "model": str, "created": int}
 
 
@@ -20,6 +21,21 @@ def parsed(data: bytes) -> Any:
         return json.loads(text)
     except ValueError:
         return text
+
+
+def is_plain(completion: Any) -> bool:
+    """Whether its text and usage can be read as they are. Most can, and this costs less than `check` and `mend`."""
+    try:
+        choice, usage = completion["choices"][0], completion["usage"]
+        return bool(
+            choice["finish_reason"] == "stop"
+            and usage["total_tokens"] == usage["prompt_tokens"] + usage["completion_tokens"]
+            and not choice["message"]["content"].lstrip().startswith(OPENING)
+            and _SIGNS_OF_FAILURE.isdisjoint(completion)
+            and _SIGNS_OF_FAILURE.isdisjoint(choice)
+        )
+    except (LookupError, TypeError, AttributeError):
+        return False
 
 
 def check(reply: Any, model: str) -> None:
