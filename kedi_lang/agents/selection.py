@@ -44,6 +44,8 @@ def settle(defaults: AgentState, directives: AgentState, lender: AgentState | No
     `lender` is the nearest caller that named a model; a procedure that has none at all borrows that one.
     """
     state = defaults.overlaid(directives)
+    if state.backend and directives.model and not state.fallback:
+        return state
     default_backend = defaults.backend or environment_backend()
     backend = state.backend or default_backend
     model = directives.model

@@ -62,6 +62,10 @@ class KediFunction(Mappable, Generic[P, R]):
             self.__signature__ = inspect.signature(function, eval_str=True)
         except (NameError, AttributeError):
             self.__signature__ = inspect.signature(function)
+        parameters = self.__signature__.parameters
+        are_plain = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters.values())
+        self._plain_parameters = tuple(parameters) if are_plain else ()
+        """Their names, if a row can fill them without `Signature.bind`, which is slow."""
         self._copies: WeakSet[KediFunction[P, R]] = WeakSet()
         # It updates only plain functions by itself. A reload makes the new function before it looks at the rules.
         autoreload = sys.modules.get("IPython.extensions.autoreload")
@@ -123,6 +127,8 @@ class KediFunction(Mappable, Generic[P, R]):
         )
 
     def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        if not keywords and self._plain_parameters and len(arguments) == len(self._plain_parameters):
+            return dict(zip(self._plain_parameters, arguments, strict=True))
         try:
             bound = self.__signature__.bind(*arguments, **keywords)
         except TypeError as error:
@@ -146,9 +152,7 @@ class KediFunction(Mappable, Generic[P, R]):
         session, configuration, program = run.session, run.configured(), self._body.program()
         assert isinstance(session, Session)
         run.depth += 1
-        run.context = run.context._replace(
-            agent=self._directives(session), overrides=run.context.overrides.overlaid(self.overrides)
-        )
+        run.context = run.context.called(self._directives(session), self.overrides, lends=False)
         if run.context.row is None:
             conversation = self._layer.replaced.get("conversation", configuration.conversation)
             run.context = run.context._replace(conversation=conversation or ConversationState())
@@ -186,6 +190,8 @@ class KediFunction(Mappable, Generic[P, R]):
         notebook = definitions_named(words, self._globals) if self._globals is session.top.namespace else {}
         below = {**notebook, **configuration.tools, **self._layer.tools}
         above = {**self._globals.get(_TYPES, {}), **configuration.env, **self._layer.env}
+        if not (below or above):
+            return below, above
         return {name: below[name] for name in below if name in words or not name.isidentifier()}, {
             name: above[name] for name in above if name in words
         }

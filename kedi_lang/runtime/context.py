@@ -51,9 +51,9 @@ class Context(NamedTuple):
     horizons: tuple[tuple[TaskGroup, int], ...] = ()
     """For a tool body: each calling run's tasks and the call's number. Captures from that one on are not bound yet."""
 
-    def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES) -> Context:
-        """For the body of a procedure, query or module that has these directives."""
-        lender = self.agent if self.agent.model else self.lender
+    def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES, *, lends: bool = True) -> Context:
+        """For a body that has these directives. Unless `lends` is off, it may borrow the model that is in force."""
+        lender = self.agent if lends and self.agent.model else self.lender
         if agent is self.agent and lender is self.lender and overrides is NO_DIRECTIVES:
             return self
         # `_replace` would add half to the cost of a short call.

@@ -72,7 +72,7 @@ class Session(SessionState):
         self.fragments.append(program)
         before = self.agent
         run = Run.within_current(self)
-        run.context = run.context._replace(agent=self.agent, overrides=run.context.overrides.overlaid(overrides))
+        run.context = run.context.called(self.agent, overrides, lends=False)
         run.leavings = left = Leavings()
         run.count_afresh()
         result = self.run_top_level(body, self.top, run)

@@ -21,7 +21,7 @@ from kedi_lang.store.records import StoredAnswer
 from kedi_lang.store.shelf import Kept, Seat
 from kedi_lang.store.worker import IN_HAND, Batches, StoreWorker
 
-_SECONDS_TO_COMMIT = 0.25
+_SECONDS_TO_COMMIT = 1.0
 _IN_HAND = " This process keeps the answers in hand, so running again in it does not pay for them twice."
 
 
