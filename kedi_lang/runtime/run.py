@@ -59,7 +59,9 @@ class Run:
             context = parent.context if parent.context.cell else parent.context._replace(cell=parent.cell)
             if parent.session is not session and context.row is None:
                 context = context.called(session.agent)._replace(conversation=None)
-            self.context, self.tasks, self.depth = context.called(context.agent), parent.tasks.child(), parent.depth
+            if context.lender is not context.agent:
+                context = context.called(context.agent)
+            self.context, self.tasks, self.depth = context, parent.tasks.child(), parent.depth
         if session.carried_budget and (parent is None or parent.session is not session):
             self.limit_by(session.carried_budget)
 

@@ -40,7 +40,7 @@ class TaskGroup:
         """A group that is cancelled with this one, until it is detached."""
         child = TaskGroup()
         child._parent = self
-        vars(self).setdefault("_children", set()).add(child)
+        (self._children or vars(self).setdefault("_children", set())).add(child)
         if isinstance(self.stopped, RunCancelled):
             child.stopped = self.stopped
         return child

@@ -100,6 +100,13 @@ class JobAnswers:
         if not (found := await self._lookups.find(seat)):
             return ()
         server, pass_number = seat.server.id, self._pass_of(seat)
+        if (
+            len(found) == 1
+            and (one := found[0]).server == server
+            and one.pass_number == pass_number
+            and one.part is None
+        ):
+            return [Kept(one.row, one.sample, one.mark, one.content, "store", _Address(one, [one]))]
         copies: defaultdict[str, list[StoredAnswer]] = defaultdict(list)
         answers = []
         for one in found:

@@ -73,6 +73,16 @@ def questions_of_form(connection: Connection, form: str, most: int) -> list[str]
     return questions if len(questions := json.loads(found)) <= most else None
 
 
+def questions_after(connection: Connection, answer_id: int, count: int) -> tuple[list[str], int | None]:
+    """Those of the next `count` records, and the id of the last of them."""
+    ((found, last),) = connection.execute(
+        """SELECT json_group_array(question), max(id)
+        FROM (SELECT question, id FROM answers WHERE id > ? ORDER BY id LIMIT ?)""",
+        (answer_id, count),
+    )
+    return json.loads(found), last
+
+
 def write(connection: Connection, answers: Sequence[StoredAnswer]) -> list[int]:
     """Gives their ids. One that has an id takes that record's place."""
     known, new = [one for one in answers if one.id is not None], [one for one in answers if one.id is None]

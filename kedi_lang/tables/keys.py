@@ -27,7 +27,8 @@ class RowKeys:
         self._counts: dict[int, int] = {}
         for row in rows:
             is_plain = type(row) is tuple and _PLAIN_CELLS.issuperset(map(type, row))
-            text = _ADDRESS.sub("", repr([row]) if is_plain else _text_of(row))
+            text = f"[{row!r}]" if is_plain else _text_of(row)
+            text = _ADDRESS.sub("", text) if " at 0x" in text else text
             self._digests.append(found := int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8]))
             self._ranks.append(rank := self._counts.get(found, 0))
             self._counts[found] = rank + 1
