@@ -15,6 +15,7 @@ from kedi_lang.adapters.reasoning import without_reasoning
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import (
     InvalidReplyError,
+    MendedRequestError,
     ModelCallError,
     SharedCallError,
     TransientCallError,
@@ -57,9 +58,9 @@ def _sorted(
 
 
 def mended_now(refusal: object, model: str) -> TransientCallError:
-    """The next request goes through the handlers like any retry, so that budgets count it."""
+    """The next request goes through the handlers, so that budgets count it, but uses no retry."""
     message = f"{model} refused a part of the request: {detail_of(refusal)}"
-    return TransientCallError(message, hint="Run it again: this session now sends what the model takes.")
+    return MendedRequestError(message, hint="Run it again: this session now sends what the model takes.")
 
 
 def no_url(model: str) -> SharedCallError:

@@ -18,7 +18,7 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
-from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, arguments_text, reply_from
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
@@ -68,7 +68,10 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         counts: Any = said.usage_metadata or {}
         cached = counts.get("input_token_details", {}).get("cache_read") or 0
         usage = Usage(counts.get("input_tokens", 0), counts.get("output_tokens", 0), cached)
-        calls = [ToolCall(call["id"] or "", call["name"], json.dumps(call["args"])) for call in said.tool_calls]
+        calls = [
+            ToolCall(call["id"] or "", call["name"], arguments_text(call["args"], call["name"], question))
+            for call in said.tool_calls
+        ]
         calls += [
             ToolCall(call["id"] or "", call["name"] or "", call["args"] or "") for call in said.invalid_tool_calls
         ]

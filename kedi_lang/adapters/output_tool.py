@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 
 from kedi_lang.model.question import Answer, Question, ToolCall
 from kedi_lang.model.usage import Usage
@@ -17,3 +18,28 @@ def reply_from(text: str, calls: Iterable[ToolCall], usage: Usage, native: objec
     outputs = [call for call in calls if question.output is not None and call.name == OUTPUT_TOOL]
     wanted = tuple(call for call in calls if call not in outputs)
     return Answer(outputs[0].arguments if outputs and not wanted else text, usage, wanted, None if outputs else native)
+
+
+def arguments_text(arguments: object, tool: str, question: Question) -> str:
+    """For an SDK that has parsed them. Where a `Decimal` may have been rounded on the way, the model is asked again."""
+    schemas = [one.json_schema for one in question.tools if one.name == tool]
+    if not schemas and question.output is not None:
+        schemas = [question.output.json_schema]
+    if any(map(_may_be_rounded, _parts_of(arguments))) and any(map(_is_decimal, _parts_of(schemas))):
+        return "A long number lost digits. Write every number as a string."
+    return json.dumps(arguments)
+
+
+def _parts_of(value: object) -> Iterator[object]:
+    yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _parts_of(inner)
+
+
+def _may_be_rounded(value: object) -> bool:
+    return isinstance(value, float) and (abs(value) >= 1e15 or float(f"{value:.15g}") != value)
+
+
+def _is_decimal(schema: object) -> bool:
+    members = schema.get("anyOf") if isinstance(schema, dict) else None
+    return isinstance(members, list) and {"number", "string"} <= {one.get("type") for one in members}

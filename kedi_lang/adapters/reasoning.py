@@ -8,8 +8,8 @@ import re
 from kedi_lang.model.question import Question
 
 OPENING, CLOSING = "<think>", "</think>"
-# A tag between spaces or quotes is one that the answer speaks of.
-_QUOTED = re.compile(rf"[ `'\"]{CLOSING}[^\n]")
+# A tag between spaces, quotes or brackets is one that the answer speaks of.
+_QUOTED = re.compile(rf"[ `'\"(\[]{CLOSING}(?!\n)")
 
 
 def without_reasoning(text: str, question: Question) -> str:

@@ -32,7 +32,8 @@ _ANY, _CLIENT = range(1000), range(400, 500)
 REFUSALS = (
     Refusal({403}, r"metadata\.(reasons|flagged_input)=", FAIL_ROW, _REWORD),
     Refusal({400}, r"code=content_(filter|policy_violation)$", DECLINED, _REWORD),
-    Refusal(_ANY, rf"(code|type)=(\w*({_NO_MONEY})|quota_exceeded$)|text=.*({_NO_MONEY})", STOP, _CREDIT),
+    Refusal(_ANY, rf"(code|type)=(\w*({_NO_MONEY})|quota_exceeded$)", STOP, _CREDIT),
+    Refusal(_CLIENT, r"text=.*\binsufficient_(quota|credits?|balance|funds)\b", STOP, _CREDIT),
     Refusal({400}, r"(message|text)=.*(credit balance is too low|reached your specified .*usage limit)", STOP, _CREDIT),
     Refusal({402}, "", STOP, _CREDIT),
     Refusal({429}, r"quotaId=.*PerDay", STOP, "The day's quota is spent. Go on tomorrow, or raise the quota."),
@@ -85,7 +86,9 @@ def facts(body: object, name: str = "text") -> Iterator[tuple[str, str]]:
     """Each value under its own key and on one line, so that input which is quoted back is never read as a code."""
     if isinstance(body, dict):
         for key, inner in body.items():
-            yield from facts(inner, f"metadata.{key}" if name == "metadata" else str(key).replace("Message", "message"))
+            # `text` stands for a body that is no JSON.
+            own = "member text" if key == "text" else str(key).replace("Message", "message")
+            yield from facts(inner, f"metadata.{key}" if name == "metadata" else own)
     elif isinstance(body, list):
         for inner in body:
             yield from facts(inner, name)

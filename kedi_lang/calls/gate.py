@@ -9,13 +9,20 @@ import random
 from kedi_lang.calls.budget import RunBudgetExceeded, debit_request, debit_usage
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.calls.pricing import Price, price_of
-from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError, TransientCallError, UnreachableError
+from kedi_lang.model.call_errors import (
+    InvalidReplyError,
+    MendedRequestError,
+    ModelCallError,
+    SharedCallError,
+    TransientCallError,
+    UnreachableError,
+)
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.usage import Usage
 
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_RETRY_AFTER = 0.25, 20.0, 300.0
 _ATTEMPTS_UNREACHABLE, _ATTEMPTS, _ATTEMPTS_WHILE_ALIVE = 3, 5, 10
-_MOST_DOUBLINGS = 20
+_MOST_DOUBLINGS, _MOST_MENDS = 20, 10
 _CHARACTERS_A_TOKEN = 4
 # So that a retry disturbs no notebook's seeded random numbers, and forked workers do not back off in step.
 _jitter = random.SystemRandom()
@@ -50,7 +57,7 @@ async def retry(question: Question, context: CallContext, ask: Ask) -> Answer:
             await health.await_inquiry()
         await lane.sends.take(lane)
         try:
-            return await ask(question, context)
+            return await _until_mended(question, context, ask)
         except TransientCallError as error:
             failure = error
         finally:
@@ -67,6 +74,15 @@ async def retry(question: Question, context: CallContext, ask: Ask) -> Answer:
             raise _given_up(failure, attempt)
         await asyncio.sleep(delay_after(attempt, asked))
     raise AssertionError("unreachable")
+
+
+async def _until_mended(question: Question, context: CallContext, ask: Ask) -> Answer:
+    for _ in range(_MOST_MENDS):
+        try:
+            return await ask(question, context)
+        except MendedRequestError as error:
+            refusal = error
+    raise ModelCallError(refusal.message, hint="Check the settings and types that this model takes.")
 
 
 def delay_after(attempt: int, retry_after: float | None) -> float:

@@ -36,6 +36,12 @@ class TransientCallError(ModelCallError):
         """The provider asked for fewer requests."""
 
 
+class MendedRequestError(TransientCallError):
+    """A part of the request was refused, and the adapter leaves it out from now on. The model itself is well."""
+
+    is_unavailable = False
+
+
 class UnreachableError(TransientCallError):
     """No connection could be made. If that lasts, every call shares it."""
 

@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.loose_json import parsed
 from kedi_lang.model.typed_dicts import adapter_for
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ class OutputSchema:
             try:
                 if "NaN" in text or "Infinity" in text:
                     pydantic_core.from_json(text, allow_inf_nan=False)
-                return self._adapter.validate_json(text, strict=True), text
+                values = self._adapter.validate_json(text, strict=True)
+                if text.count(":") > len(self.fields):
+                    # Of a key that comes twice, pydantic would silently take the later value.
+                    parsed(text)
+                return values, text
             except Exception:
                 # A validator of the user's may raise anything at a slip. If it was none, it does so again below.
                 pass

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
@@ -26,6 +28,7 @@ _DATA = re.compile(rf"(?!sk[-_])[/.~]*{_DATA_PART}(?:[-_/\\.:=#+, ]+{_DATA_PART}
 _SHORTEST_SECRET = 8
 # As in DB_PASSWORD=postgres. Hiding such a word would garble every answer that has it.
 _PLAIN_WORD = re.compile(r"[A-Za-z_-]{,15}")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _MASK = "[redacted]"
 
 _known: tuple[str, ...] = ()
@@ -54,13 +57,25 @@ def redact(text: str) -> str:
     return text
 
 
+def redact_escaped(text: str) -> str:
+    """For text that may be JSON, in whose strings a key can stand with escapes."""
+
+    def hidden(string: re.Match[str]) -> str:
+        with suppress(ValueError):
+            if (harmless := redact(meant := json.loads(string[0], strict=False))) != meant:
+                return json.dumps(harmless)
+        return string[0]
+
+    return redact(_JSON_STRING.sub(hidden, text) if _known and "\\" in text else text)
+
+
 def redact_within(value: Any) -> Any:
     """For what JSON can hold."""
     if isinstance(value, dict):
         return {redact_within(name): redact_within(member) for name, member in value.items()}
     if isinstance(value, list | tuple):
         return [redact_within(member) for member in value]
-    return redact(value) if isinstance(value, str) else value
+    return redact_escaped(value) if isinstance(value, str) else value
 
 
 def redact_abridged(text: str) -> str:

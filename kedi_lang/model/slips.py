@@ -119,7 +119,7 @@ class Reader:
         if kind == "string":
             return _as_it_came(value, fits=isinstance(value, str) and _allows(schema, value))
         if isinstance(value, str):
-            inner = _unquoted(value)
+            inner = value if _MAY_BE_THOUSANDS.fullmatch(value.strip()) else _unquoted(value)
             reading = None if isinstance(inner, str) else self._typed(inner, kind, schema)
             if reading is None or not (reading.fits or isinstance(inner, list | dict)):
                 return _as_it_came(value, fits=False)
@@ -264,11 +264,11 @@ def _choice(value: Any, schema: Schema) -> Reading:
     matches = [index for index, choice in enumerate(choices) if _is_same(choice, value)][:1]
     is_taken = bool(matches)
     if not matches and type(value) in (str, int):
-        label, inner = _folded(str(value)), _unquoted(value)
+        label, inner = str(value), _unquoted(value)
         matches = [
             index
             for index, choice in enumerate(choices)
-            if (_folded(choice) == label if isinstance(choice, str) else _is_same(choice, inner))
+            if (_differ_in_case_alone(choice, label) if isinstance(choice, str) else _is_same(choice, inner))
         ]
     if len(matches) != 1:
         return _as_it_came(value, fits=False)
@@ -280,10 +280,16 @@ def _is_same(choice: object, value: object) -> bool:
     return choice == value and isinstance(choice, bool) == isinstance(value, bool)
 
 
+def _differ_in_case_alone(one: str, other: str) -> bool:
+    # A capital I may stand for Turkish's dotted or its dotless i, but the two small letters differ.
+    is_ambiguous = "I" in one or "I" in other
+    return _folded(one, is_ambiguous) == _folded(other, is_ambiguous)
+
+
 @functools.lru_cache(maxsize=4096)
-def _folded(label: str) -> str:
-    # Through the capitals, in which Turkish's dotted and dotless i can no longer be told apart.
-    return unicodedata.normalize("NFD", label.strip().upper().casefold()).replace("i\u0307", "i")
+def _folded(label: str, through_capitals: bool) -> str:
+    label = label.strip().upper() if through_capitals else label.strip()
+    return unicodedata.normalize("NFD", label.casefold()).replace("i\u0307", "i")
 
 
 def _unquoted(value: Any) -> Any:

@@ -76,7 +76,11 @@ class StartedCall:
         self._previous = conversation.queue(self.outcome) if conversation else None
         self._cell.emit(CallStarted(self.record))
         self._unfinished.append(context.ticket)
-        loop.start(self._errand)
+        # Any other backend may run the user's own code, in a model object or a callback.
+        backend = self._question.backend
+        loop.start(
+            self._errand, needs_own_context=backend.instance is not None or backend.name not in ("direct", "pydantic")
+        )
         self._tasks.add(self)
 
     @cached_property

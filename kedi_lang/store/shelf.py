@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from kedi_lang.model.identity import Json, digest, messages_as_json, messages_from_json
 from kedi_lang.model.question import Answer, Message, Provenance, Question, Server
-from kedi_lang.model.secrets import redact, redact_within
+from kedi_lang.model.secrets import redact_escaped, redact_within
 from kedi_lang.model.usage import Usage
 
 
@@ -51,7 +51,7 @@ class Kept(NamedTuple):
 
     def without_keys(self) -> Kept:
         """Itself, if it holds none."""
-        if "tool_turns" not in self.content and redact(reply := self.content["reply"]) == reply:
+        if "tool_turns" not in self.content and redact_escaped(reply := self.content["reply"]) == reply:
             return self
         if (content := redact_within(self.content)) == self.content:
             return self

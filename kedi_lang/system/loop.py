@@ -39,10 +39,11 @@ class BackgroundLoop:
     def errand(self, coroutine: Coroutine[Any, Any, None], when_over: Callable[[BaseException | None], None]) -> Errand:
         return Errand(self._loop, coroutine, when_over)
 
-    def start(self, errand: Errand) -> None:
+    def start(self, errand: Errand, *, needs_own_context: bool) -> None:
+        """`needs_own_context`: it may set context variables, which a later errand must not see."""
         if threading.get_ident() != self._thread.ident:
             self._loop.call_soon_threadsafe(errand.begin)
-        elif not start_in_fiber(errand):
+        elif needs_own_context or not start_in_fiber(errand):
             errand.begin()
 
     def close(self, release: Callable[[], Awaitable[None]] | None = None) -> None:

@@ -13,7 +13,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from kedi_lang.adapters import http_errors
-from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
+from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, arguments_text, reply_from
 from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.adapters.wire.accepts import nearest_effort
 from kedi_lang.adapters.wire.schemas import shape_of
@@ -90,7 +90,7 @@ def settings(question: Question, model: Model) -> ModelSettings:
 
 def reply(response: parts.ModelResponse, question: Question) -> Answer:
     usage = Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens)
-    calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call)) for call in response.tool_calls)
+    calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call, question)) for call in response.tool_calls)
     made = reply_from(_text(response), calls, usage, response, question)
     refusal = (response.provider_details or {}).get("refusal")
     return http_errors.checked(made, question, response.finish_reason, refusal)
@@ -122,8 +122,8 @@ def _text(response: parts.ModelResponse) -> str:
     )
 
 
-def _json(call: parts.ToolCallPart) -> str:
-    return call.args if isinstance(call.args, str) else call.args_as_json_str()
+def _json(call: parts.ToolCallPart, question: Question) -> str:
+    return call.args if isinstance(call.args, str) else arguments_text(call.args or {}, call.tool_name, question)
 
 
 def _response(message: Message) -> parts.ModelResponse:

@@ -7,14 +7,17 @@ from base64 import b64encode
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 from kedi_lang.model.secrets import is_credential_name, remember_secret
 
 _CREDENTIAL_PARAMETERS = ("sig", "signature", "code", "auth")
 _SHORTEST_KEY = 16
 # Names of models and deployments are long too, but they are made of short words and numbers.
-_KEY_LIKE = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{9}|[A-Za-z]{20}|^sk-|(?i:key|token|secret)[-_]")
+_KEY_LIKE = re.compile(
+    r"(?=[A-Za-z]*\d)[A-Za-z\d]{9}|[A-Za-z]{20}|^sk-|(?i:key|token|secret)[-_]"
+    r"|(?i:(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{4,}[-_]){3}"
+)
 _BEFORE_A_NAME = ("deployments", "models", "projects", "serving-endpoints")
 
 
@@ -42,8 +45,9 @@ class Address(NamedTuple):
             token = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
             login, secrets = f"Basic {token}", [*secrets, token, parts.password or user]
         for secret in secrets:
-            remember_secret(secret)
-            remember_secret(unquote(secret))
+            # A server may echo it decoded, or encoded again.
+            for form in (secret, unquote(secret), unquote_plus(secret), quote(unquote(secret), safe="")):
+                remember_secret(form)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("not an HTTP address")
         return cls(f"{parts.scheme}://{host}{parts.path.rstrip('/')}", parts.query, login)
