@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import settings
@@ -20,6 +21,8 @@ for _name in filter(_FOREIGN.search, list(os.environ)):
     del os.environ[_name]
 # Neither a developer's .env nor a saved hub login reaches a test or the processes that it starts.
 os.environ.update(PYTHON_DOTENV_DISABLED="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1", HF_HUB_DISABLE_TELEMETRY="1")
+# A shell starts a background job with SIGINT ignored, and no test could then interrupt anything.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
