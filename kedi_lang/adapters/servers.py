@@ -11,14 +11,13 @@ from urllib.parse import parse_qsl, urlsplit
 from kedi_lang.adapters.http_errors import variable_prefix
 from kedi_lang.model.identity import digest
 from kedi_lang.model.question import Question, Server
-from kedi_lang.model.secrets import is_credential_name, remember_environment_secrets
+from kedi_lang.model.secrets import is_credential_name, is_credential_parameter, remember_environment_secrets
 
 _ADDRESS_VARIABLE = re.compile(r".*_(URL|BASE|ENDPOINT|HOST)(_BEDROCK_RUNTIME)?")
 _OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "HUGGINGFACE": "HF", "GEMINI": "GOOGLE"}
 _ADDRESS_SETTINGS = ("base_url", "api_base", "openai_api_base", "azure_endpoint", "anthropic_api_url", "endpoint")
 _OTHER_SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "reasoning_effort", "extra_body", "command")
 _USUAL_ADDRESSES = ("https://api.openai.com/v1", "https://api.anthropic.com")
-_CREDENTIAL_PARAMETERS = ("sig", "signature", "code", "auth")
 _MOST_REMEMBERED = 64
 
 
@@ -94,12 +93,8 @@ def _without_credentials(address: object) -> str:
         parts = urlsplit(text)
     except ValueError:
         return text
-    query = [(name, value) for name, value in parse_qsl(parts.query) if not _is_credential(name)]
+    query = [(name, value) for name, value in parse_qsl(parts.query) if not is_credential_parameter(name)]
     keys = {value.strip() for name, value in os.environ.items() if is_credential_name(name) and len(value) >= 8}
     path = "/".join("[redacted]" if part in keys else part for part in parts.path.split("/"))
     place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{path.rstrip('/')}"
     return "" if place in _USUAL_ADDRESSES else f"{place} {sorted(query)}"
-
-
-def _is_credential(parameter: str) -> bool:
-    return is_credential_name(parameter) or parameter.lower() in _CREDENTIAL_PARAMETERS

@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 import atexit
-import os
 import weakref
 from typing import TYPE_CHECKING
+
+from kedi_lang.system.forks import after_fork
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.session import Session
@@ -22,6 +23,7 @@ def _close_sessions() -> None:
         session.close()
 
 
+@after_fork
 def _go_on_in_child() -> None:
     if sessions := list(OPEN_SESSIONS):
         from kedi_lang.runtime.run import CURRENT
@@ -30,7 +32,3 @@ def _go_on_in_child() -> None:
         CURRENT.set(None)
         for session in sessions:
             session.go_on_in_child()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_go_on_in_child)

@@ -48,11 +48,10 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
         try:
             return question.answered((*tool_turns, said), record.usage, model=reply.model)
         except InvalidReplyError as error:
+            fault = _without_keys(error, question, reply.text)
             if not repairs_left:
-                fault = _without_keys(error, question, reply.text)
                 raise InvalidReplyError(f"the reply does not fit: {fault}", hint=_UNFIT_HINT) from None
             repairs_left -= 1
-            fault = _without_keys(error, question, reply.text)
             record.exchange += (Message("user", f"That reply does not fit: {fault}. Answer again, corrected."),)
     raise ModelCallError(
         f"the model still called tools after {_MOST_TURNS} turns", hint="Ask for less at once, or try a larger model."

@@ -113,6 +113,11 @@ def is_credential_name(name: str) -> bool:
     )
 
 
+def is_credential_parameter(name: str) -> bool:
+    """For a name in a URL's query."""
+    return is_credential_name(name) or name.lower() in ("sig", "signature", "code", "auth")
+
+
 def _is_credential(name: str, value: str) -> bool:
     return is_credential_name(name) and bool(_NAME_OF_SECRET.search(name) or not _DATA.fullmatch(value))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kedi_lang.runtime.types.checks import is_missing
 
-_SCALARS = frozenset({str, int, bool, bytes, type(None)})
+ALWAYS_PLAIN = frozenset({str, int, bool, bytes, type(None)})
 _TABLES = {"pandas": ("DataFrame",), "polars": ("DataFrame",), "pyarrow": ("Table", "RecordBatch")}
 _COLUMNS = {"pandas": ("Series", "Index"), "polars": ("Series",), "pyarrow": ("Array", "ChunkedArray")}
 _NUMPY_NAMES = {"float": "float32", "halffloat": "float16"}
@@ -85,7 +85,7 @@ def labels_of(value: Any) -> Any:
 
 def is_gap(value: Any) -> bool:
     """Whether `value` is one of the ways in which a table marks an empty cell."""
-    if type(value) in _SCALARS:
+    if type(value) in ALWAYS_PLAIN:
         return value is None
     if _is_numpy(value, "generic"):
         return value.dtype.kind in "fmM" and bool(value != value)
@@ -102,7 +102,7 @@ def is_arrow_scalar(value: object) -> bool:
 def plain(cell: Any, holders: tuple[int, ...] = ()) -> Any:
     """A cell as a Python value, at any depth. Every kind of missing one is `None`."""
     kind = type(cell)
-    if kind in _SCALARS:
+    if kind in ALWAYS_PLAIN:
         return cell
     if kind is float:
         # In a list or a dict it is a plain value already, and the one that the table shows.

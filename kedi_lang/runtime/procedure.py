@@ -21,7 +21,8 @@ from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.run import CURRENT, Run
 from kedi_lang.runtime.scope import NOTHING, PARAMETER, CallScope, Scope
 from kedi_lang.runtime.types.checks import TypeCheck
-from kedi_lang.runtime.types.outdated import classes_in, refuse_outdated
+from kedi_lang.runtime.types.outdated import refuse_outdated
+from kedi_lang.runtime.types.reruns import classes_in
 from kedi_lang.syntax import nodes
 
 # Python's default limit of 1,000 frames ends well before 200 procedure calls do.
@@ -42,7 +43,7 @@ class Definition:
     def flow(self) -> Flow:
         return flow_of_call(self.node)
 
-    @property
+    @cached_property
     def text(self) -> str:
         span = self.node.span.shifted(self.origin.offset)
         return "\n".join(self.origin.source.lines[span.line - 1 : span.end_line])

@@ -18,9 +18,13 @@ _log = logging.getLogger("kedi")
 _ANSWERS_A_STATEMENT = 2000
 
 
+def journals() -> list[Path]:
+    return sorted((kedi_home() / "journals").glob("*.jsonl"))
+
+
 def take_over_journals(connection: Connection) -> None:
     """A journal goes only after its answers are committed, and doing one twice adds nothing."""
-    for path in sorted((kedi_home() / "journals").glob("*.jsonl")):
+    for path in journals():
         try:
             answers, damage = _read(path)
         except OSError as error:

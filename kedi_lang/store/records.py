@@ -100,8 +100,6 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
 
 def claim(connection: Connection, answer: StoredAnswer) -> bool:
     """Take an answer for one part of a job, unless another part has."""
-    if answer.part is None:
-        return True
     statement = """INSERT INTO claims VALUES (?1, ?2, ?3, ?4)
         ON CONFLICT (attempt, answer) DO UPDATE SET saved_at = ?4 WHERE part = ?3"""
     given = answer.attempt, answer.question + answer.mark, answer.part, int(time.time())

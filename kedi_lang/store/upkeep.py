@@ -11,9 +11,9 @@ from sqlite3 import Connection
 
 from kedi_lang.model.events import Report
 from kedi_lang.store.database import reporting, store_path, transaction
+from kedi_lang.store.journals import journals
 from kedi_lang.store.pending import recover
 from kedi_lang.store.worker import open_store
-from kedi_lang.system.home import kedi_home
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PAID_ANSWERS = "count(DISTINCT question || server || pass || mark)"
@@ -29,16 +29,16 @@ def upkeep(parser: ArgumentParser, given: Namespace) -> Report:
         parser.error("prune and --older-than go together, as in: prune --older-than 30d")
     if (path := store_path()) is None:
         return Report("The answer store is off, because KEDI_STORE says so.")
-    if not path.exists() and not any((kedi_home() / "journals").glob("*.jsonl")):
+    if not path.exists() and not journals():
         return Report(f"The answer store {path} is empty.")
     with reporting(path), closing(open_store(path)) as connection:
         if given.action is None:
             return _contents(connection, path)
         recover(connection, path, seconds_still=0)
         before = _count(connection)
+        newest = None if given.action == "clear" else time.time() - given.older_than
         with transaction(connection):
             for table in ("answers", "failed_rows", "finished_parts", "claims"):
-                newest = None if given.action == "clear" else time.time() - given.older_than
                 connection.execute(f"DELETE FROM {table} WHERE ?1 IS NULL OR saved_at <= ?1", (newest,))
         # Gives the space back, and leaves no deleted text in the file.
         connection.execute("VACUUM")

@@ -5,10 +5,8 @@ from __future__ import annotations
 from datetime import datetime, time
 from typing import Any
 
-from kedi_lang.runtime.columns import is_arrow_scalar, is_gap, plain, with_parts
+from kedi_lang.runtime.columns import ALWAYS_PLAIN, is_arrow_scalar, is_gap, plain, with_parts
 from kedi_lang.runtime.types.checks import TypeCheck
-
-_FINAL = frozenset({str, int, bool, bytes, type(None)})
 
 
 def fitted(value: Any, check: TypeCheck | None) -> Any:
@@ -20,7 +18,7 @@ def fitted(value: Any, check: TypeCheck | None) -> Any:
 
 def fitted_item(item: Any, check: TypeCheck | None, *, is_enforced: bool) -> Any:
     """An item of a list may come from a column, or be an array or a timestamp that the function means to get."""
-    if type(item) in _FINAL:
+    if type(item) in ALWAYS_PLAIN:
         return item
     if is_gap(item) or is_arrow_scalar(item):
         return fitted(plain(item), check)

@@ -14,8 +14,9 @@ from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES
-from kedi_lang.runtime.types.outdated import classes_in, refuse_outdated
+from kedi_lang.runtime.types.outdated import refuse_outdated
 from kedi_lang.runtime.types.recursion import Itself
+from kedi_lang.runtime.types.reruns import classes_in
 
 SCALARS = frozenset({str, int, float, bool, bytes, NoneType, date, datetime, time, timedelta})
 _METADATA = (EllipsisType, Description, Constraints, CheckedString)

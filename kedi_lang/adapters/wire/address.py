@@ -9,9 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
-from kedi_lang.model.secrets import is_credential_name, remember_secret
+from kedi_lang.model.secrets import is_credential_parameter, remember_secret
 
-_CREDENTIAL_PARAMETERS = ("sig", "signature", "code", "auth")
 _SHORTEST_KEY = 16
 # Names of models and deployments are long too, but they are made of short words and numbers.
 _KEY_LIKE = re.compile(
@@ -39,7 +38,7 @@ class Address(NamedTuple):
             if _is_key(segment) and before not in _BEFORE_A_NAME
         ]
         for name, _, value in (pair.partition("=") for pair in parts.query.split("&")):
-            if is_credential_name(name) or name.lower() in _CREDENTIAL_PARAMETERS or _is_key(value or name):
+            if is_credential_parameter(name) or _is_key(value or name):
                 secrets.append(value or name)
         if user:
             token = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kedi_lang.model.errors import KediTypeExecutionError
-from kedi_lang.runtime.types.reruns import classes_in, stands_for
-
-__all__ = ["classes_in", "refuse_outdated"]
+from kedi_lang.runtime.types.reruns import stands_for
 
 
 def refuse_outdated(holder: str, held: Iterable[type], read: list[Any]) -> None:
