@@ -11,16 +11,8 @@ import pytest
 import kedi
 from kedi import agent_adapter, errors
 from kedi.lang import compile_program, parse_program
-from tests.released.programs import (
-    FRAMEWORKS,
-    HARNESSES,
-    RELEASES,
-    counting,
-    expected_of,
-    facts_of,
-    settings_to_pickle,
-    stored,
-)
+from tests.released.pickled import FRAMEWORKS, HARNESSES, facts_of, settings_to_pickle
+from tests.released.programs import RELEASES, counting, expected_of, stored
 
 
 def can_load(path):

@@ -19,7 +19,7 @@ from unittest import mock
 
 import kedi
 import tests.conftest  # noqa: F401 - drops this machine's keys and settings
-from tests.released import programs
+from tests.released import pickled, programs
 from tests.released.programs import REFUSED_WORD, UNLUCKY, counting
 from tests.support.fake_provider import FakeProvider
 
@@ -74,14 +74,14 @@ def write_pickles(folder, provider):
     fresh_home()
     folder.mkdir()
     provider.script = counting("old", refused=REFUSED_WORD)
-    failures, reports = programs.errors_to_pickle(), {}
+    failures, reports = pickled.errors_to_pickle(), {}
     for name, error in failures.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(error))
-    for name, value in programs.values_to_pickle():
+    for name, value in pickled.values_to_pickle():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value))
         if name == "usage":
             reports[name] = {model: [used.calls, used.total_tokens] for model, used in value.by_model.items()}
-    return reports | {"errors": {name: programs.facts_of(error) for name, error in failures.items()}}
+    return reports | {"errors": {name: pickled.facts_of(error) for name, error in failures.items()}}
 
 
 def public_names():
