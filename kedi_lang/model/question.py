@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from kedi_lang.model.backends import BACKENDS, HARNESS, BackendKind
@@ -125,6 +126,15 @@ class Message:
     """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
 
 
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A labelled row, as the question's own template asks it, with the reply that is right for it."""
+
+    parts: tuple[str | Hole, ...]
+    reply: str
+    """Written as `Answer.text` is."""
+
+
 @dataclass(frozen=True)
 class Question:
     """One call, as a value."""
@@ -151,6 +161,12 @@ class Question:
     follow_up: tuple[Message, ...] = ()
     """What came after the prompt within this call: tool turns and corrections."""
     recovery: Recovery = USUAL_RECOVERY
+    substituted: tuple[int, ...] = ()
+    """The positions in `parts` of the values. The author wrote the rest."""
+    examples: tuple[Example, ...] = ()
+    """Shown as earlier turns, the most similar one last."""
+    wants_confidence: bool = False
+    """It changes no reply, so it is no part of the question's identity."""
 
     @lazy
     def model_name(self) -> str:
@@ -195,7 +211,12 @@ class Question:
     @property
     def messages(self) -> tuple[Message, ...]:
         """The whole conversation so far, without the instructions."""
-        return (*(self.history or ()), self.asked, *self.follow_up)
+        return (*self.example_turns, *(self.history or ()), self.asked, *self.follow_up)
+
+    @property
+    def example_turns(self) -> tuple[Message, ...]:
+        pairs = ((Question(self.kind, one.parts).asked, Message("assistant", one.reply)) for one in self.examples)
+        return tuple(chain.from_iterable(pairs)) if self.examples else ()
 
     def answered(
         self, turns: tuple[Message, ...], usage: Usage, provenance: Provenance = "model", model: str | None = None
@@ -224,3 +245,5 @@ class Answer:
     provenance: Provenance = "model"
     model: str | None = None
     """The backup that gave it, or `None` for the question's own model."""
+    confidence: float | None = None
+    """The model's probability for the values. An adapter that can tell gives it if the question wants it."""

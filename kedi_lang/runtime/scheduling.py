@@ -22,7 +22,12 @@ _IN_A_JOB = Recovery(waits_out_outages=True)
 
 
 def start_call(
-    run: Run, place: Place, kind: CallKind, parts: list[PromptPart], output: OutputSchema | None
+    run: Run,
+    place: Place,
+    kind: CallKind,
+    parts: list[PromptPart],
+    output: OutputSchema | None,
+    substituted: tuple[int, ...] = (),
 ) -> StartedCall:
     if run.tasks.stopped is not None:
         raise run.tasks.stopped
@@ -41,6 +46,7 @@ def start_call(
         state.settings,
         state.requires,
         recovery=_recovery(state.request_retries, state.fallback, context.row is not None),
+        substituted=substituted,
     )
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = host.equip(question) if host else question

@@ -62,9 +62,11 @@ def compile_raw_invoke(statement: nodes.RawInvoke, origin: Origin) -> Step:
 
 def compile_claim(claim: nodes.Text, header: Span, origin: Origin) -> Evaluate:
     prompt, place = compile_prompt(claim, origin), origin.place(header, FrameKind.TEMPLATE)
+    substituted = _substituted(claim)
 
     def decide(scope: Scope, run: Run) -> Any:
-        return start_call(run, place, CallKind.CLAIM, prompt(scope, run), _claim_schema()).wait().values[CLAIM_FIELD]
+        call = start_call(run, place, CallKind.CLAIM, prompt(scope, run), _claim_schema(), substituted)
+        return call.wait().values[CLAIM_FIELD]
 
     return decide
 
@@ -73,7 +75,7 @@ def _compile_call(
     statement: nodes.Template | nodes.RawInvoke, captures: Captures, origin: Origin, span: str | None = None
 ) -> Step:
     prompt, place = compile_prompt(statement.text, origin), origin.place(statement.span, FrameKind.TEMPLATE)
-    is_template = isinstance(statement, nodes.Template)
+    is_template, substituted = isinstance(statement, nodes.Template), _substituted(statement.text)
 
     def call_model(scope: Scope, run: Run) -> object:
         checks = captures.checks(scope, run)
@@ -82,9 +84,10 @@ def _compile_call(
         else:
             kind, schema = CallKind.TEMPLATE if is_template else CallKind.QUESTION, captures.schema(checks)
         prefix = span and origin.top.prefixes.get(origin.procedure or "", {}).get(span)
-        call = start_call(
-            run, place, kind, [f"{prefix}\n\n", *prompt(scope, run)] if prefix else prompt(scope, run), schema
-        )
+        parts, values = prompt(scope, run), substituted
+        if prefix:
+            parts, values = [f"{prefix}\n\n", *parts], tuple(position + 1 for position in values)
+        call = start_call(run, place, kind, parts, schema, values)
         pending = [PendingCapture(call, name, check) for name, check in zip(captures.names, checks, strict=True)]
         for capture in pending:
             scope.expect(capture)
@@ -95,6 +98,10 @@ def _compile_call(
         return ONWARD
 
     return call_model
+
+
+def _substituted(text: nodes.Text) -> tuple[int, ...]:
+    return tuple(position for position, part in enumerate(text.parts) if not isinstance(part, str | nodes.Capture))
 
 
 def _schema_of(fields: dict[str, Any]) -> OutputSchema:

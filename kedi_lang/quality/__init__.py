@@ -1,0 +1,1 @@
+"""Knowing whether answers are right, and making them so: comparisons, votes, examples, review and the student."""
