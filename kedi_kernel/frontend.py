@@ -6,7 +6,8 @@ import getpass
 import sys
 from typing import Any
 
-from kedi_kernel.display.text import Bundle, safe
+from kedi_kernel.display.text import Bundle
+from kedi_lang.reports.text import safe
 
 
 class Frontend:

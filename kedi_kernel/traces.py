@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kedi_kernel.display.text import shortened
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.question import Message
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
+from kedi_lang.reports.text import shortened
 
 CELLS_KEPT = 20
 _CALLS_KEPT = 50

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from kedi_kernel.display.text import CODE, QUIET, Bundle, block, escaped, note, safe
+from kedi_kernel.display.text import Bundle, note
 from kedi_lang.model.events import (
     CallFinished,
     CallRecord,
@@ -21,6 +21,7 @@ from kedi_lang.model.events import (
     ToolUsed,
 )
 from kedi_lang.model.secrets import redact
+from kedi_lang.reports.text import CODE, QUIET, block, escaped, safe
 
 _SECONDS_BEFORE_FIRST = 0.2
 _SECONDS_BETWEEN = 0.11

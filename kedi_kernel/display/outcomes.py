@@ -6,8 +6,9 @@ import sys
 from typing import Any
 
 from kedi_kernel.display.tables import table
-from kedi_kernel.display.text import CUT, LIMIT, Bundle, note, plain, size, without_keys
+from kedi_kernel.display.text import Bundle, note, plain, without_keys
 from kedi_kernel.frontend import Frontend
+from kedi_lang.reports.text import CUT, LIMIT, size
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from kedi_kernel.display.text import CUT, QUIET, ROOM, Bundle, block, escaped, head, size
+from kedi_kernel.display.text import Bundle
+from kedi_lang.reports.text import CUT, QUIET, ROOM, block, escaped, head, size
 
 _CELL_STYLE = "text-align:left;vertical-align:top;white-space:pre-wrap"
 _WIDEST_PADDING = 40

@@ -5,9 +5,11 @@ from __future__ import annotations
 import textwrap
 from operator import attrgetter
 
-from kedi_kernel.display.text import CODE, QUIET, ROOM, Bundle, block, counted, escaped, head, shortened, size
+from kedi_kernel.display.text import Bundle
 from kedi_kernel.display.usage import dollars
 from kedi_kernel.traces import CellTrace, TracedCall
+from kedi_lang.reports.figures import counted
+from kedi_lang.reports.text import CODE, QUIET, ROOM, block, escaped, head, shortened, size
 
 _COLUMNS = 30
 _LABEL_WIDTH = 60

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kedi_kernel.display.tables import table
-from kedi_kernel.display.text import Bundle, counted, note, safe
+from kedi_kernel.display.text import Bundle, note
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.ledger import UsageReport
+from kedi_lang.reports.figures import counted
+from kedi_lang.reports.text import safe
 
 USAGE_TYPE = "application/vnd.kedi.usage+json"
 _VERSION = 1

@@ -1,0 +1,116 @@
+"""What a report is made of: lines and tables. Each is a Rich renderable with its HTML form beside it.
+
+Every string is taken as untrusted text: keys are hidden, control characters are spelled out, and no markup is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+
+from kedi_lang.reports.text import AMBER, CODE, CUT, GREEN, QUIET, RED, ROOM, escaped, head, size
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.text import Text
+
+Tone: TypeAlias = Literal["plain", "strong", "quiet", "code", "good", "warning", "bad"]
+
+# In a terminal, and on a page.
+_LOOKS: dict[Tone, tuple[str, str]] = {
+    "plain": ("", ""),
+    "strong": ("bold", "font-weight:bold"),
+    "quiet": ("dim", QUIET),
+    "code": ("", CODE),
+    "good": ("green", f"color:{GREEN}"),
+    "warning": ("yellow", f"color:{AMBER}"),
+    "bad": ("bold red", f"color:{RED};font-weight:bold"),
+}
+WIDEST_PADDING = 40
+
+
+class Part(Protocol):
+    def __rich__(self) -> RenderableType: ...
+
+    def html(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A heading, a sentence or a table's cell. A tone only stresses: the words must do without colour."""
+
+    text: str
+    tone: Tone = "plain"
+
+    def __rich__(self) -> Text:
+        from rich.text import Text
+
+        return Text(self._shown(), _LOOKS[self.tone][0], overflow="fold")
+
+    def html(self) -> str:
+        style = _styles("white-space:pre-wrap;margin:0.3em 0", _LOOKS[self.tone][1])
+        return f'<div style="{style}">{escaped(self._shown())}</div>'
+
+    def _shown(self) -> str:
+        shown, is_whole = head(self.text, ROOM // 2)
+        return shown if is_whole else f"{shown}\n[{CUT}]"
+
+
+class Table:
+    """Reads `rows` only as far as they fit in a display. The columns whose positions are in `numbers` stand right."""
+
+    def __init__(
+        self, header: Sequence[str] | None, rows: Iterable[Sequence[str | Line]], *, numbers: Collection[int] = ()
+    ) -> None:
+        self._numbers = numbers
+        self.header = [Line(name) for name in header or ()]
+        self.rows: list[list[Line]] = []
+        self.is_whole = self._take(rows, ROOM - (size(self._markup(self.header, "th")) if header else 0))
+
+    def __rich__(self) -> RenderableType:
+        from rich import console, table
+
+        drawn = table.Table(box=None, padding=(0, 2, 0, 0), pad_edge=False, show_header=bool(self.header))
+        for position, name in enumerate(self.header or next(iter(self.rows), ())):
+            drawn.add_column(name.__rich__(), justify="right" if position in self._numbers else "left", overflow="fold")
+        for row in self.rows:
+            drawn.add_row(*(cell.__rich__() for cell in row))
+        return drawn if self.is_whole else console.Group(drawn, Line(f"[{CUT}]", "quiet"))
+
+    def html(self) -> str:
+        heading = f"<thead>{self._markup(self.header, 'th')}</thead>" if self.header else ""
+        markup = f"<table>{heading}<tbody>{''.join(self._markup(row, 'td') for row in self.rows)}</tbody></table>"
+        return markup if self.is_whole else f'{markup}<div style="{QUIET}">{CUT}</div>'
+
+    def _take(self, rows: Iterable[Sequence[str | Line]], room: int) -> bool:
+        for row in rows:
+            cells = [Line(cell) if isinstance(cell, str) else cell for cell in row]
+            cells = [Line(head(cell.text, room)[0], cell.tone) for cell in cells]
+            if (needed := self._size_of(cells)) > room:
+                # One long value is worth its start; the stump of a row among many is not.
+                if room > ROOM // 2:
+                    while self._size_of(cells) > room and (longest := max(len(cell.text) for cell in cells)) > 1:
+                        cells = [Line(cell.text[: longest * 4 // 5], cell.tone) for cell in cells]
+                    self.rows.append(cells)
+                return False
+            self.rows.append(cells)
+            room -= needed
+        return True
+
+    def _size_of(self, row: Sequence[Line]) -> int:
+        """In both forms together, with the most padding that the plain one can get."""
+        padding = WIDEST_PADDING * len(row) * (1 + sum(cell.text.count("\n") for cell in row))
+        return size(self._markup(row, "td")) + sum(size(cell.text) for cell in row) + padding
+
+    def _markup(self, row: Sequence[Line], tag: str) -> str:
+        cells = []
+        for position, cell in enumerate(row):
+            side = "right" if position in self._numbers else "left"
+            style = _styles(f"text-align:{side};vertical-align:top;white-space:pre-wrap", _LOOKS[cell.tone][1])
+            cells.append(f'<{tag} style="{style}">{escaped(cell.text)}</{tag}>')
+        return f"<tr>{''.join(cells)}</tr>"
+
+
+def _styles(*styles: str) -> str:
+    return ";".join(filter(None, styles))
