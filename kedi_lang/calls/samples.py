@@ -20,8 +20,12 @@ Sketch: TypeAlias = Sequence[str | Hole | None]
 class Samples:
     """Numbers the identical calls of one cell, run or row in source order, so that thirty samples stay thirty."""
 
-    def __init__(self, row: str = "", allotment: Allotment | None = None, is_afresh: bool = False) -> None:
+    def __init__(
+        self, row: str = "", allotment: Allotment | None = None, is_afresh: bool = False, position: int | None = None
+    ) -> None:
         self.row, self.allotment = row, allotment or Allotment()
+        self.position = position
+        """The row's, in its table."""
         self.is_afresh = is_afresh
         """Stored answers are to be replaced, not used."""
         self._counts: dict[str, int] = {}

@@ -44,6 +44,8 @@ class CallRecord:
     """Of the answer, or of a failure that a cassette holds."""
     shares: dict[str, Share] | None = None
     """`requests` and `usage` by model, for a call that has turned to a backup."""
+    row: int | None = None
+    """The position of the job's row that made the call."""
 
     @property
     def replayed(self) -> bool:

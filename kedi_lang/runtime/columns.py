@@ -58,6 +58,12 @@ def stretch_of(column: Any, start: int, stop: int) -> Any:
     return getattr(column, "iloc", column)[start:stop]
 
 
+def picked_from(column: Any, positions: list[int]) -> Any:
+    if hasattr(column, "iloc"):
+        return column.iloc[positions]
+    return (getattr(column, "gather", None) or column.take)(positions)
+
+
 def cells_of(column: Any) -> list[Any]:
     return [plain(value) for value in values_of(column)]
 

@@ -33,7 +33,7 @@ class Context(NamedTuple):
     """The meters of the active `> budget:` directives, outermost first."""
     cell: Cell | None = None
     """Unset in the outermost run, which finds or makes its cell when it first needs one."""
-    row: object = None
+    row: Samples | None = None
     """Marks the scopes of the job's row that is being worked on."""
     samples: Samples | None = None
     """In place of the cell's."""

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
+from typing import Any
 
 from kedi_lang.model.errors import ConfigurationError
 
 MOST_CONCURRENCY = 1024
+_SWITCHES = ("confidence", "unique", "batch")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,10 @@ class MapOptions:
     rpm: float | None = None
     tpm: float | None = None
     resume: bool = True
+    confidence: bool = False
+    unique: bool = False
+    agreement: float | None = None
+    batch: bool = False
 
     def __post_init__(self) -> None:
         if type(self.concurrency) is not int or not 1 <= self.concurrency <= MOST_CONCURRENCY:
@@ -27,3 +34,14 @@ class MapOptions:
         for name, rate in (("rpm", self.rpm), ("tpm", self.tpm)):
             if rate is not None and not (isinstance(rate, int | float) and 0 < rate < math.inf):
                 raise ConfigurationError(f"{name} cannot be {rate!r}", hint="Give a positive number, or None.")
+        for name in _SWITCHES:
+            if type(switch := getattr(self, name)) is not bool:
+                raise ConfigurationError(f"{name} cannot be {switch!r}", hint="Use True or False.")
+        if self.agreement is not None and not (isinstance(self.agreement, float) and 0 < self.agreement < 1):
+            raise ConfigurationError(f"agreement cannot be {self.agreement!r}", hint="Give a share, such as 0.95.")
+
+
+def take_later_options(keywords: dict[str, Any], parameters: Container[str]) -> dict[str, Any]:
+    """A function's own parameter wins over a keyword that the first release did not have."""
+    names = [name for name in (*_SWITCHES, "agreement") if name in keywords and name not in parameters]
+    return {name: keywords.pop(name) for name in names}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
 from kedi_lang.model.limits import DEFAULT_WORKERS
-from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.map_options import MapOptions, take_later_options
 
 if TYPE_CHECKING:
     from kedi_lang.analysis.dataflow import Flow
@@ -100,8 +100,13 @@ class Mappable:
         resume: bool = True,
         **constants: Any,
     ) -> Any:
-        """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order."""
-        return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume))
+        """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order.
+
+        `confidence=True`, `unique=True`, `agreement=0.95` and `batch=True` are keywords too, unless this function
+        has a parameter of that name. Every other keyword is an argument that all rows get.
+        """
+        later = take_later_options(constants, self.__signature__.parameters)
+        return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))
 
     def estimate(
         self,

@@ -59,7 +59,8 @@ class StartedCall:
     def __init__(
         self, run: Starter, place: Place, question: Question, parts: list[PromptPart], host: Attendant | None
     ) -> None:
-        self.record = CallRecord(place.frame, time.monotonic())
+        row = run.context.row
+        self.record = CallRecord(place.frame, time.monotonic(), row=None if row is None else row.position)
         self.is_awaited = False
         """Whether it must finish before the next statement starts."""
         self._tasks, self._cell, self._place, self._depth = run.tasks, run.cell, place, run.depth

@@ -22,6 +22,7 @@ from kedi_lang.syntax import nodes
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.mapping import key_prefix
+from kedi_lang.tables.progress import JobProgress
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +101,10 @@ class Evaluation:
         keys, scored = RowKeys(rows, key_prefix(run)), Collected(len(rows))
         allotment = run.samples.allotment if run.context.store else Allotment(keys.has)
         work = partial(self._scored, parameters=parameters)
-        job = Job(run, work, rows, keys, scored, label=self._suite.name, allotment=allotment)
-        run.perform(job.perform, workers)
+        progress = JobProgress(run, self._suite.name, len(keys))
+        job = Job(run, work, rows, keys, scored, progress=progress, allotment=allotment)
+        with progress:
+            run.perform(job.perform, workers)
         if job.stopped_by is not None:
             raise job.stopped_by
         for position, error in scored.errors.items():

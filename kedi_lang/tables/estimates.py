@@ -79,11 +79,12 @@ def estimate_rows(
 
 def _estimate(run: Run, rows: Rows, whole: Extent | None, sample: int, options: MapOptions) -> Estimate:
     """`whole` is that of the Dask collection which `rows` were picked from."""
-    taken, calls = [rows[position] for position in spread(len(rows), sample)], list[CallRecord]()
+    calls: list[CallRecord] = []
     run.context = run.context.told(calls.append)
-    mapping = TableJob(run, rows, options, sample=taken)
+    mapping = TableJob(run, rows, options, sample=spread(len(rows), sample))
     mapping.perform()
-    if mapping.job.stopped_by is not None or (taken and mapping.job.failed == len(taken)):
+    taken, failed = list(mapping.rows), len(mapping.collected.errors)
+    if mapping.stopped_by is not None or (taken and failed == len(taken)):
         raise mapping.error(mapping.collected.results)
     is_recorded = run.configured().cassette_choice() is not None
     usages = [_as_recorded(call) if is_recorded or call.replayed else call.usage for call in calls]
@@ -99,7 +100,7 @@ def _estimate(run: Run, rows: Rows, whole: Extent | None, sample: int, options: 
     return Estimate(
         rows=everything.rows,
         sampled=len(taken),
-        failed=mapping.job.failed,
+        failed=failed,
         calls=round(count),
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,

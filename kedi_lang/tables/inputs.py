@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import logging
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -118,6 +119,16 @@ class Rows:
 
     def __getitem__(self, position: int) -> tuple[Any, ...]:
         return next(self.between(position, position + 1))
+
+    def at(self, positions: Sequence[int]) -> Rows:
+        """Those rows alone, to be read."""
+        chosen = copy.copy(self)
+        if self._is_tabular:
+            chosen._columns = [tabular.picked_from(column, list(positions)) for column in self._columns]
+            chosen.source = chosen._columns[0]
+        else:
+            chosen.source = [self.source[position] for position in positions]
+        return chosen
 
     def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
         if not self._is_tabular:

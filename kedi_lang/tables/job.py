@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Protocol
@@ -14,21 +13,19 @@ from kedi_lang.calls.allotment import Allotment
 from kedi_lang.calls.samples import Samples
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.events import CallRecord, Progress
-from kedi_lang.model.ledger import Ledger
-from kedi_lang.model.usage import dollars
+from kedi_lang.model.events import CallRecord
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.store.errors import CassetteMissError
 from kedi_lang.system.fibers import give_way, wait_for
 from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.trial import Trial
 from kedi_lang.tables.workers import work_in_parallel
 
 # How far rows may run ahead of the oldest one that is still under way.
 _WINDOW = 50_000
-_SECONDS_BETWEEN_REPORTS = 0.1
 
 
 class RowSource(Protocol):
@@ -49,15 +46,17 @@ class Collected:
     def __init__(self, count: int) -> None:
         self.results: list[Any] = [None] * count
         self.errors: dict[int, KediExecutionError] = {}
-        self._has_ended = bytearray(count)
+        self.has_ended = bytearray(count)
 
     def put(self, position: int, result: Any, error: KediExecutionError | None) -> None:
-        self.results[position], self._has_ended[position] = result, True
+        self.results[position], self.has_ended[position] = result, True
         if error is not None:
             self.errors[position] = error
+        elif self.errors:
+            self.errors.pop(position, None)
 
     def untried(self) -> list[int]:
-        return [position for position, has_ended in enumerate(self._has_ended) if not has_ended]
+        return [position for position, has_ended in enumerate(self.has_ended) if not has_ended]
 
 
 class Job:
@@ -71,27 +70,30 @@ class Job:
         keys: RowKeys,
         sink: Sink,
         *,
-        label: str,
+        progress: JobProgress,
         allotment: Allotment,
         is_afresh: bool = False,
         excuses: Callable[[str, KediExecutionError], bool] | None = None,
+        positions: Sequence[int] | None = None,
     ) -> None:
-        """With `excuses`, which is given a row's key and error, the job stops if all other rows fail alike."""
-        self.count, self.done, self.failed = len(keys), 0, 0
+        """With `excuses`, which is given a row's key and error, the job stops if all other rows fail alike.
+
+        With `positions`, `source` holds only those rows of the table that `keys` and `sink` are for.
+        """
+        self._positions = range(len(keys)) if positions is None else positions
+        self.count, self.done, self.failed = len(self._positions), 0, 0
         self.stopped_by: KediExecutionError | None = None
         """The failure that ended the job early."""
-        self.ledger = Ledger()
         self._run, self._work, self._source, self._keys, self._sink = run, work, source, keys, sink
-        self._label, self._allotment, self._excuses = label, allotment, excuses
+        self._progress, self._allotment, self._excuses = progress, allotment, excuses
         self._is_afresh = is_afresh or run.samples.is_afresh
         self._trial = Trial(self.count if excuses else 0)
         self._first_failure: tuple[int, KediExecutionError] | None = None
         self._rows, self._read, self._delivered, self._under_way = iter(source), 0, 0, 0
         self._undelivered: dict[int, tuple[Any, KediExecutionError | None]] = {}
         self._row_ended: Future[None] | None = None
-        self._is_over, self._next_report = False, 0.0
+        self._is_over = False
         self._lock = threading.Lock()
-        run.context = run.context.told(self.ledger.add)
 
     def perform(self, concurrency: int, *, in_fibers: bool = False) -> None:
         """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
@@ -99,14 +101,12 @@ class Job:
             return
         tasks = self._run.tasks
         try:
-            self._report()
             work_in_parallel(self._run, self._take_rows, min(concurrency, self.count), in_fibers=in_fibers)
         except BaseException:
             tasks.cancel()
             raise
         finally:
             self._deliver_the_rest()
-            self._report(finished=True)
         if tasks.stopped is not None and self.stopped_by is None:
             raise tasks.stopped
         if self._failed_alike() and self._first_failure is not None:
@@ -161,11 +161,8 @@ class Job:
             row_ended.set_result(None)
 
     def _run_row(self, position: int, row: Any) -> None:
-        run, samples, calls = (
-            Run(self._run.session, self._run),
-            Samples(self._keys[position], self._allotment, self._is_afresh),
-            list[CallRecord](),
-        )
+        run, calls, in_table = Run(self._run.session, self._run), list[CallRecord](), self._positions[position]
+        samples = Samples(self._keys[in_table], self._allotment, self._is_afresh, in_table)
         context = run.context.told(calls.append) if self._trial.is_open else run.context
         run.context = context.for_row(samples, ConversationState())
         try:
@@ -188,8 +185,7 @@ class Job:
     def _note(self, position: int, error: KediExecutionError | None, is_excused: bool) -> bool:
         """Says whether the other rows are to be cancelled."""
         self.done += 1
-        if time.monotonic() >= self._next_report:
-            self._report()
+        self._progress.advance(failed=error is not None)
         if error is not None:
             self.failed += 1
             is_runaway = self._run.context.row is not None and error.is_runaway
@@ -204,7 +200,7 @@ class Job:
     def _deliver(self, position: int, result: Any, error: KediExecutionError | None) -> None:
         self._undelivered[position] = result, error
         while not self._is_over and self._delivered in self._undelivered:
-            self._sink.put(self._delivered, *self._undelivered.pop(self._delivered))
+            self._sink.put(self._positions[self._delivered], *self._undelivered.pop(self._delivered))
             self._delivered += 1
 
     def _deliver_the_rest(self) -> None:
@@ -212,16 +208,4 @@ class Job:
         with self._lock:
             self._is_over = True
             for position in sorted(self._undelivered):
-                self._sink.put(position, *self._undelivered.pop(position))
-
-    def _report(self, *, finished: bool = False) -> None:
-        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-        if self._run.context.row is None:
-            usage = self.ledger.report()
-            details = (
-                self.failed and f"{self.failed:,} failed",
-                usage.replayed and f"{usage.replayed:,} reused",
-                usage.cost and dollars(usage.cost),
-            )
-            detail = ", ".join(filter(None, details))  # type: ignore[arg-type]
-            self._run.cell.emit(Progress(self._label, self.done, self.count, "rows", detail, finished))
+                self._sink.put(self._positions[position], *self._undelivered.pop(position))

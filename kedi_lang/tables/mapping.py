@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
 
 from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
@@ -16,9 +17,10 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.errors import BatchError, RowNotRun, blank_batch_error, is_empty_cell
 from kedi_lang.tables.inputs import Rows
-from kedi_lang.tables.job import Collected, Job, RowSource
+from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.outputs import as_list, as_table, check_room_for_errors
+from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Part, Storing
 from kedi_lang.tables.survey import SCALARS, Survey
 from kedi_lang.tables.trial import ROWS_THAT_MAY_FAIL_ALIKE
@@ -37,22 +39,28 @@ _NOT_AFRESH = (
 )
 
 
-def map_rows(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+Plan: TypeAlias = Callable[["TableJob"], object]
+"""Fills a job's `collected`, in as many rounds of `ask` as it likes."""
+
+
+def map_rows(
+    function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions, plan: Plan | None = None
+) -> Any:
     run = Run.within_current(function.session)
-    return run.perform(map_here, run, Rows(function, source, constants), options)
+    return run.perform(map_here, run, Rows(function, source, constants), options, None, plan)
 
 
-def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None) -> Any:
+def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None, plan: Plan | None = None) -> Any:
     if options.errors == "keep" and rows.library:
         check_room_for_errors(rows.caller.function.__signature__.return_annotation)
     mapping, is_nested = TableJob(run, rows, options, part), run.context.row is not None
     try:
-        mapping.perform()
+        mapping.perform(plan)
     finally:
-        result = _assembled(rows, mapping.collected, options)
+        result = _assembled(rows, mapping.collected, options, mapping.columns)
         if not is_nested and part is None:
             latest.last_map = result
-    stopped_by = mapping.job.stopped_by
+    stopped_by = mapping.stopped_by
     if stopped_by is not None and stopped_by.is_runaway and is_nested:
         # As it is, so that each job that it passes on its way out stops too.
         raise stopped_by
@@ -65,11 +73,11 @@ class TableJob:
     """A job that calls one function for rows that are all at hand, with the answer store."""
 
     def __init__(
-        self, run: Run, rows: Rows, options: MapOptions, part: Part | None = None, sample: list[Any] | None = None
+        self, run: Run, rows: Rows, options: MapOptions, part: Part | None = None, sample: list[int] | None = None
     ) -> None:
-        """With `sample`, only those rows are run, and the job never counts as finished."""
-        self._run, self._options, self._is_sample, caller = run, options, sample is not None, rows.caller
-        self._source: RowSource = rows if sample is None else sample
+        """With `sample`, the rows at those positions are the table, and the job never counts as finished."""
+        self.run, self.options, self._is_sample, caller = run, options, sample is not None, rows.caller
+        self.rows = rows if sample is None else rows.at(sample)
         outer, name = None if run.context.row is None else run.context.throttle, caller.function.__name__
         throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=name)
         run.context = run.context._replace(throttle=throttle)
@@ -80,46 +88,58 @@ class TableJob:
         self.storing = Storing(
             run, caller, self.keys, self._survey.digest, resume=options.resume, part=part, may_repeat=sample is None
         )
-        self._keys_run = self.keys if sample is None else RowKeys(sample, prefix)
+        self._keys_run = self.keys if sample is None else RowKeys(self.rows, prefix)
         # A sorted or joined table often starts with gaps, which cost nothing and foretell nothing.
-        self._has_whole_row = any(all(cell is not None for cell in row) for row in self._source)
-        self.collected = Collected(len(self._keys_run))
+        self._has_whole_row = any(all(cell is not None for cell in row) for row in self.rows)
+        self.collected = Collected(len(self.rows))
+        self.columns: dict[str, list[Any]] = {}
+        """What a table of results gets beside them."""
+        self.stopped_by: KediExecutionError | None = None
+        self.progress = JobProgress(run, name, len(self.rows))
         if not options.resume:
             run.context = run.context.told(self._warn_if_replayed)
-        self.job = Job(
-            run,
-            caller,
-            self._source,
-            self._keys_run,
-            self.collected,
-            label=caller.function.__name__,
-            allotment=self.storing.allotment,
-            is_afresh=self.storing.is_afresh,
-            excuses=self._excuses,
-        )
 
-    def perform(self) -> None:
-        job, is_interrupted = self.job, True
+    def perform(self, plan: Plan | None = None) -> None:
+        is_interrupted = True
         try:
-            job.perform(self._options.concurrency, in_fibers=self._waits_for_models_alone())
+            with self.progress:
+                (plan or TableJob.ask)(self)
             failed = self.collected.errors.items()
             own = {
                 self._keys_run[at]: error.cause_name for at, error in failed if not isinstance(error, SharedCallError)
             }
-            unwritten = self.storing.end(own, is_stopped=job.stopped_by is not None or self._is_sample)
-            job.stopped_by, is_interrupted = job.stopped_by or unwritten, False
+            unwritten = self.storing.end(own, is_stopped=self.stopped_by is not None or self._is_sample)
+            self.stopped_by, is_interrupted = self.stopped_by or unwritten, False
         finally:
             self.storing.close(is_interrupted=is_interrupted)
 
+    def ask(self, positions: Sequence[int] | None = None) -> bool:
+        """One round, over all the rows or over those. Says whether the job may go on."""
+        job = Job(
+            self.run,
+            self.rows.caller,
+            self.rows if positions is None else self.rows.at(positions),
+            self._keys_run,
+            self.collected,
+            progress=self.progress,
+            allotment=self.storing.allotment,
+            is_afresh=self.storing.is_afresh,
+            excuses=self._excuses,
+            positions=positions,
+        )
+        job.perform(self.options.concurrency, in_fibers=self._waits_for_models_alone)
+        self.stopped_by = self.stopped_by or job.stopped_by
+        return self.stopped_by is None
+
     def error(self, partial: Any) -> BatchError:
-        job, errors = self.job, self.collected.errors
-        position, cause = (None, job.stopped_by) if job.stopped_by else next(iter(errors.items()))
-        advice = _STARTS_OVER if not self.storing.is_kept else _RESUMES if self._options.resume else _HALF_AFRESH
+        errors, count, stopped_by = self.collected.errors, len(self.rows), self.stopped_by
+        position, cause = (None, stopped_by) if stopped_by else (first := min(errors), errors[first])
+        advice = _STARTS_OVER if not self.storing.is_kept else _RESUMES if self.options.resume else _HALF_AFRESH
         is_shared = isinstance(cause, SharedCallError)
-        if job.stopped_by is None:
-            summary = f"{len(errors):,} of {job.count:,} rows failed. The first, at position {position}"
+        if stopped_by is None:
+            summary = f"{len(errors):,} of {count:,} rows failed. The first, at position {position}"
         elif is_shared:
-            summary = f"stopped with {job.done - job.failed:,} of {job.count:,} rows done"
+            summary = f"stopped with {sum(self.collected.has_ended) - len(errors):,} of {count:,} rows done"
         else:
             summary = f"stopped, because the first {ROWS_THAT_MAY_FAIL_ALIKE} rows failed alike"
             advice += f" {_GOES_FURTHER}" * (self.storing.answers is not None)
@@ -133,20 +153,21 @@ class TableJob:
         error.partial, error.errors, error.untried = partial, errors, self.collected.untried()
         return error
 
+    @cached_property
     def _waits_for_models_alone(self) -> bool:
         """Such rows need no threads. The check is worth its time for a table, but not for each of its rows."""
-        survey, session = self._survey, self._run.session
-        if self._run.context.row is not None or not (survey.is_plain and survey.asks_a_model):
+        survey, session = self._survey, self.run.session
+        if self.run.context.row is not None or not (survey.is_plain and survey.asks_a_model):
             return False
-        return all(SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain for row in self._source)
+        return all(SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain for row in self.rows)
 
     def _excuses(self, key: str, error: KediExecutionError) -> bool:
         return self._has_whole_row if is_empty_cell(error) else self.storing.has_failed_before(key, error)
 
     def _warn_if_replayed(self, call: CallRecord) -> None:
-        choice = self._run.configured().cassette_choice()
+        choice = self.run.configured().cassette_choice()
         if call.provenance == "cassette" and choice is not None and choice.mode != "refresh":
-            self._run.cell.emit(Caution(_NOT_AFRESH))
+            self.run.cell.emit(Caution(_NOT_AFRESH))
 
 
 def key_prefix(run: Run) -> str:
@@ -154,7 +175,7 @@ def key_prefix(run: Run) -> str:
     return f"{run.samples.row}/" if run.samples.row else ""
 
 
-def _assembled(rows: Rows, collected: Collected, options: MapOptions) -> Any:
+def _assembled(rows: Rows, collected: Collected, options: MapOptions, columns: Mapping[str, list[Any]]) -> Any:
     function, errors = rows.caller.function, None
     if options.errors == "keep":
         not_run = RowNotRun("the job stopped before this row", hint="Run the job again.")
@@ -162,4 +183,4 @@ def _assembled(rows: Rows, collected: Collected, options: MapOptions) -> Any:
     if rows.library is None:
         return as_list(collected.results, errors)
     returns = function.__signature__.return_annotation
-    return as_table(rows.library, rows.source, function.__name__, returns, collected.results, errors)
+    return as_table(rows.library, rows.source, function.__name__, returns, collected.results, errors, columns)

@@ -14,10 +14,12 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.errors import KediExecutionError, KediValueExecutionError
+from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.tables.records import as_data, field_of, fields_of, holds_record, is_instance
 
 ERROR_COLUMN = "error"
+ADDED_COLUMNS = {"confidence": float, "source": str}
 
 _PANDAS_DTYPES = {str: "string", int: "Int64", float: "Float64", bool: "boolean"}
 _POLARS_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", date: "Date"}
@@ -39,6 +41,15 @@ def check_room_for_errors(returns: Any) -> None:
         )
 
 
+def check_room_for(column: str, keyword: str, function: Mappable, source: Any) -> None:
+    """For the column that `keyword` adds to a table of results."""
+    fields = fields_of(_core(function.__signature__.return_annotation)) or (function.__name__,)
+    for holder, names in (("result", fields), ("table", getattr(source, "columns", ()))):
+        if column in names:
+            message = f"{keyword} adds a column named {column}, and the {holder} has one already"
+            raise KediValueExecutionError(message, hint=f"Rename the {holder}'s {column}.")
+
+
 def as_list(results: list[Any], errors: Mapping[int, KediExecutionError] | None) -> list[Any]:
     return [errors.get(position, result) for position, result in enumerate(results)] if errors else list(results)
 
@@ -50,8 +61,9 @@ def as_table(
     returns: Any,
     results: Sequence[Any],
     errors: Mapping[int, KediExecutionError] | None,
+    added: Mapping[str, list[Any]] | None = None,
 ) -> Any:
-    """A Series, or a frame for records or with `errors`. It has the index of `like`."""
+    """A Series, or a frame for records, with `errors` or with `added` columns. It has the index of `like`."""
     declared = _core(returns)
     if declared is Any:
         kinds = {type(result) for result in results} - {NoneType}
@@ -62,6 +74,10 @@ def as_table(
         columns = {field: _column([field_of(one, field) for one in results], kind) for field, kind in fields.items()}
     else:
         columns = {name: _column(list(results), declared)}
+    for column, values in (added or {}).items():
+        # Only a result that no annotation announced can clash this late.
+        columns |= {f"{column}_": columns.pop(column)} if column in columns else {}
+        columns[column] = _column(values, ADDED_COLUMNS[column])
     if errors is not None:
         texts = {position: f"{error.cause_name}: {error.message}" for position, error in errors.items()}
         if ERROR_COLUMN in columns:
@@ -69,7 +85,7 @@ def as_table(
             columns[f"{ERROR_COLUMN}_"] = columns.pop(ERROR_COLUMN)
         columns[ERROR_COLUMN] = _column([texts.get(position) for position in range(len(results))], str)
     frame = _pandas_frame(columns, like.index) if library == "pandas" else _polars_frame(columns)
-    return frame if is_record or errors is not None else frame[name]
+    return frame if is_record or added or errors is not None else frame[name]
 
 
 def _core(annotation: Any) -> Any:

@@ -32,7 +32,7 @@ def kept_answers(run: Run, mapping: TableJob, calls: Sequence[CallRecord], *, is
         by_row |= Counter(_recorded_rows(CassetteFile(choice.path), calls))
     own = {row: count for row, count in by_row.items() if not is_whole or mapping.keys.has(row)}
     # Other rows' answers serve this table as far as they served its sample.
-    borrowed = len(mapping.keys) * (answers.borrowed if answers else 0) // max(mapping.job.count, 1)
+    borrowed = len(mapping.keys) * (answers.borrowed if answers else 0) // max(len(mapping.rows), 1)
     count = sum(own.values())
     return Stock(max(count, min(borrowed, by_row.total() - count)), own.keys())
 
