@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.completer import Completion
 
 from kedi_kernel.commands import COMMANDS
+from kedi_kernel.keys import KEY_VARIABLES
 from kedi_kernel.notebook import Notebook
 from kedi_kernel.translation import CellMagic
 from kedi_lang.analysis.assistant import Assistant
@@ -126,6 +127,8 @@ def _magic_choices(mark: str, words: list[str]) -> Iterable[str] | None:
     """`None` leaves the word to IPython, which completes paths."""
     if mark == "%%":
         return _FLAG_VALUES.get(words[-1], _CELL_FLAGS) if words else _CELL_FLAGS
+    if words == ["key"]:
+        return KEY_VARIABLES
     return None if words else filter(None, COMMANDS)
 
 

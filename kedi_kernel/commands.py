@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from kedi_kernel import keys
 from kedi_kernel.display.status import status_bundle
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import note
@@ -24,6 +25,7 @@ from kedi_lang.model.secrets import remember_secret
 from kedi_lang.model.suggest import did_you_mean
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_KEY_LIKE_A_NAME = re.compile(r"(?=.*[a-z])(?=.*[A-Z]).*[A-Za-z0-9]{24}")
 
 
 def show_status(notebook: Notebook, parser: MagicParser, line: str) -> None:
@@ -53,15 +55,17 @@ def show_trace(notebook: Notebook, parser: MagicParser, line: str) -> None:
 def ask_for_key(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Ask for a key with hidden input, unless it is set or nobody can answer."""
     # Not through the parser, whose errors repeat the line: it may hold the key itself.
-    if not _VARIABLE_NAME.fullmatch(name := line.partition(" #")[0].strip()):
+    name = line.partition(" #")[0].strip()
+    if not _VARIABLE_NAME.fullmatch(name) or _KEY_LIKE_A_NAME.match(name):
         for word in re.split(r"[\s=\"']+", line):
             if not re.fullmatch(r"[A-Z_]+", word):
                 remember_secret(word)
         parser.error("%kedi key takes only the name of a variable, such as OPENAI_API_KEY, and then asks for the key")
     if not os.environ.get(name) and notebook.frontend.can_ask:
-        if key := notebook.frontend.ask(f"{name}:", is_secret=True):
+        print(keys.explanation(name))
+        if key := notebook.frontend.ask(keys.question(name), is_secret=True):
             os.environ[name] = key
-        # JupyterLab keeps the question as an output, which a headless run would not give again.
+        # JupyterLab keeps both as outputs, which a headless run would not give again.
         notebook.shell.display_pub.clear_output()
     remember_secret(os.environ.get(name, ""))
 
