@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.labels import Choices, Meanings, choices_in, with_note
 from kedi_lang.model.loose_json import parsed
 from kedi_lang.model.typed_dicts import adapter_for
 
@@ -54,6 +55,10 @@ class OutputSchema:
         from kedi_lang.model.careful_reading import CarefulReader
 
         return CarefulReader(self._adapter)
+
+    def choices(self, field: str) -> Choices | None:
+        """The options of a field that is a choice, with their descriptions. `choices_in` reads deeper parts."""
+        return choices_in(self.json_schema.get("properties", {}).get(field), self.json_schema)
 
     def decode(self, text: str) -> dict[str, Any]:
         """The validated fields. A slip is read if it has exactly one reading; anything else is a fault."""
@@ -150,7 +155,10 @@ def _described(annotation: Any) -> Any:
     """`annotation` with each text in an `Annotated`, which pydantic ignores, as a description."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        metadata = (Field(description=item) if isinstance(item, str) else item for item in arguments[1:])
+        meanings = next((item.text for item in arguments if isinstance(item, Meanings)), "")
+        metadata = (
+            Field(description=with_note(item, meanings)) if isinstance(item, str) else item for item in arguments[1:]
+        )
         return Annotated[_described(arguments[0]), *metadata]
     if origin is None or origin is Literal or "Annotated" not in repr(annotation):
         return annotation

@@ -9,6 +9,7 @@ from types import EllipsisType, NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from kedi_lang.model.identity import digest
+from kedi_lang.model.labels import Meanings
 from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session_state import SessionState
@@ -19,7 +20,7 @@ from kedi_lang.runtime.types.recursion import Itself
 from kedi_lang.runtime.types.reruns import classes_in
 
 SCALARS = frozenset({str, int, float, bool, bytes, NoneType, date, datetime, time, timedelta})
-_METADATA = (EllipsisType, Description, Constraints, CheckedString)
+_METADATA = (EllipsisType, Description, Meanings, Constraints, CheckedString)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _GENERICS = (*_COLLECTIONS, dict, abc.Sequence, abc.Mapping, Literal, Annotated, Union, UnionType)
 _FUNCTIONS = (abs, all, any, enumerate, format, isinstance, len, max, min, repr, round, sorted, sum, zip, Constraints)

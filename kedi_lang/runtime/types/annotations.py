@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from kedi_lang.model.errors import KediNameError, KediTypeExecutionError
+from kedi_lang.model.errors import KediNameError
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.columns import labels_of
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
-from kedi_lang.runtime.types.checks import TypeCheck, describe, is_missing
+from kedi_lang.runtime.types.checks import TypeCheck, describe
+from kedi_lang.runtime.types.literals import literal_of, not_a_type, with_dicts_as_labels
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES, is_type
 from kedi_lang.syntax import nodes
@@ -36,10 +37,8 @@ def compile_annotation(annotation: nodes.Annotation, origin: Origin) -> ResolveT
         nonlocal latest
         try:
             values = [leaf(scope, run) for leaf in leaves]
-            known = latest
-            if known is None or known[0] != values:
-                # A list of labels may be changed in place later, so the key is a copy.
-                key = [list(value) if isinstance(value, list) else value for value in values]
+            known, key = latest, list(map(_snapshot, values))
+            if known is None or known[0] != key:
                 known = latest = key, TypeCheck(_as_type(annotation, iter(values)))
             return known[1]
         except Exception as error:
@@ -85,15 +84,22 @@ def _plain(value: Any) -> Any:
     return value if is_type(value) else labels_of(value)
 
 
+def _snapshot(value: Any) -> Any:
+    """Labels may be changed in place later, and their order counts."""
+    if isinstance(value, Mapping):
+        return dict, list(value.items())
+    return list(value) if isinstance(value, list) else value
+
+
 def _as_type(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
     value = _build(annotation, values)
     if any(value is ANNOTATION_NAMES[name] for name in _NEEDS_ARGUMENTS):
-        raise _not_a_type(f"{value.__name__} needs arguments", f"Write {value.__name__}[...].")
+        raise not_a_type(f"{value.__name__} needs arguments", f"Write {value.__name__}[...].")
     if value is None or is_type(value):
-        return value
+        return with_dicts_as_labels(value)
     if isinstance(value, str):
-        raise _not_a_type(f"{describe(value)} is not a type", 'For a choice of texts, write Literal["a", "b"].')
-    raise _not_a_type(f"{describe(value)} is not a type", "Name a built-in type, a ~Type or a Python class.")
+        raise not_a_type(f"{describe(value)} is not a type", 'For a choice of texts, write Literal["a", "b"].')
+    raise not_a_type(f"{describe(value)} is not a type", "Name a built-in type, a ~Type or a Python class.")
 
 
 def _build(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
@@ -104,7 +110,8 @@ def _build(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
             members = [_as_type(member, values) for member in annotation.members]
             return functools.reduce(operator.or_, [type(None) if member is None else member for member in members])
         case nodes.TypeSubscript():
-            base = next(values)
+            if (base := next(values)) is Literal:
+                return literal_of([_build(argument, values) for argument in annotation.arguments])
             arguments = _arguments(base, annotation.arguments, values)
             return base[arguments[0] if len(arguments) == 1 else tuple(arguments)]
         case _:
@@ -112,14 +119,6 @@ def _build(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
 
 
 def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Iterator[Any]) -> list[Any]:
-    if base is Literal:
-        given = [_build(argument, values) for argument in arguments]
-        choices = [choice for item in given for choice in (item if isinstance(item, list | tuple) else [item])]
-        if not choices:
-            raise _not_a_type("this Literal has no choices", "Give it at least one value.")
-        if any(map(is_missing, choices)):
-            raise _not_a_type("a choice of this Literal is a missing value", "Take the choices from column.dropna().")
-        return choices
     if base is Annotated:
         annotated = _as_type(arguments[0], values)
         metadata = [_build(argument, values) for argument in arguments[1:]]
@@ -127,13 +126,9 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
     expected = {list: 1, set: 1, dict: 2}.get(base, len(arguments))
     if expected != len(arguments):
         message = f"{base.__name__} takes {expected} type argument{'s' * (expected > 1)}, not {len(arguments)}"
-        raise _not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
+        raise not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
     return [... if _is_ellipsis(argument) else _as_type(argument, values) for argument in arguments]
 
 
 def _is_ellipsis(annotation: nodes.Annotation) -> bool:
     return isinstance(annotation, nodes.TypeConstant) and annotation.value is ...
-
-
-def _not_a_type(message: str, hint: str) -> KediTypeExecutionError:
-    return KediTypeExecutionError(message, hint=hint, original=TypeError(message))

@@ -16,7 +16,7 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.errors import KediTypeExecutionError
-from kedi_lang.runtime.types.metadata import Description
+from kedi_lang.runtime.types.metadata import UNENFORCED
 from kedi_lang.runtime.types.names import type_text
 from kedi_lang.runtime.types.reruns import as_held_by, classes_in, stands_for
 
@@ -80,7 +80,8 @@ class TypeCheck:
             return "Parse the text first, with date.fromisoformat() or, for a column, pd.to_datetime()."
         if self.exact is str:
             return "Without an annotation, a parameter or result is str. Annotate it, or convert the value with str()."
-        if fault.reason or get_origin(self.annotation) is Literal:
+        bare = get_args(self.annotation)[0] if get_origin(self.annotation) is Annotated else self.annotation
+        if fault.reason or get_origin(bare) is Literal:
             return "Give a value that the type allows, or widen the type."
         if isinstance(fault.value, str) and not fault.path:
             return "Plain text and <name> are a str, which is never converted. For a value, write `4` or `name`."
@@ -123,7 +124,7 @@ def _inspector(annotation: Any) -> _Inspect:
         return _any_of([_inspector(member) for member in arguments])
     if origin is Annotated:
         shape = _inspector(arguments[0])
-        if all(isinstance(item, str | Description) for item in arguments[1:]):
+        if all(isinstance(item, UNENFORCED) for item in arguments[1:]):
             return shape
         bounds = _by_pydantic(annotation)
         return lambda value: shape(value) or bounds(value)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
+from kedi_lang.model.labels import Meanings, with_note
+
 _URL_PATTERNS = {"HttpUrl": r"^https?://\S+$", "FileUrl": r"^file://\S+$"}
 
 
@@ -45,7 +47,8 @@ class Description:
     text: str
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {**handler(schema), "description": self.text}
+        inner = handler(schema)
+        return {**inner, "description": with_note(self.text, inner.get("description", ""))}
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ class CheckedString:
             raise ValueError(f"not a valid {self.name}: {error}") from None
         return text
 
+
+UNENFORCED = str | Description | Meanings
+"""Metadata that only the model reads."""
 
 Email = Annotated[str, CheckedString("Email")]
 HttpUrl = Annotated[str, CheckedString("HttpUrl")]

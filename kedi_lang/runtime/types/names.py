@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Optional, Union, get_args, get_origin
 
-from kedi_lang.runtime.types.metadata import CheckedString, Description, Email, FileUrl, HttpUrl, Regex
+from kedi_lang.runtime.types.metadata import UNENFORCED, CheckedString, Email, FileUrl, HttpUrl, Regex
 
 TYPE_NAMES: dict[str, object] = {
     "Any": Any,
@@ -53,7 +53,7 @@ def type_text(annotation: object) -> str:
     if origin is Annotated:
         base, *metadata = arguments
         named = next((item.name for item in metadata if isinstance(item, CheckedString)), type_text(base))
-        enforced = [repr(item) for item in metadata if not isinstance(item, str | Description | CheckedString)]
+        enforced = [repr(item) for item in metadata if not isinstance(item, UNENFORCED | CheckedString)]
         return f"Annotated[{', '.join([named, *enforced])}]" if enforced else named
     if origin is Literal:
         return f"Literal[{', '.join(map(repr, arguments))}]"
