@@ -57,34 +57,29 @@ class Checkpoint:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.config = self._read("config.json")
+        self.config = read_settings(self.folder, "config.json")
         self.rope: dict[str, Any] = self.config.get("rope_parameters") or self.config.get("rope_scaling") or {}
         self.rope_type: str = self.rope.get("rope_type", self.rope.get("type", "default"))
         self._check_architecture()
-        self.tokenizer = self._read("tokenizer.json")
+        self.tokenizer = read_settings(self.folder, "tokenizer.json")
         self.splitter = self._find_splitter()
-        if not (self._read("tokenizer_config.json").get("chat_template") or (folder / "chat_template.jinja").is_file()):
+        if not (
+            read_settings(self.folder, "tokenizer_config.json").get("chat_template")
+            or (folder / "chat_template.jinja").is_file()
+        ):
             raise Unconvertible("it has no chat template, so it is not a model that follows instructions")
 
     @property
     def shards(self) -> list[str]:
         if not (self.folder / SHARD_INDEX).is_file():
             return [SINGLE_SHARD]
-        names = sorted(set(self._read(SHARD_INDEX)["weight_map"].values()))
+        names = sorted(set(read_settings(self.folder, SHARD_INDEX)["weight_map"].values()))
         if any(Path(name).name != name for name in names):
             raise Unconvertible(f"{SHARD_INDEX} names a file outside its folder")
         return names
 
     def tensors(self) -> dict[str, StoredTensor]:
-        return {name: tensor for shard in self.shards for name, tensor in _read_header(self.folder / shard).items()}
-
-    def _read(self, name: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.folder / name).read_bytes()))
-        except FileNotFoundError:
-            raise Unconvertible(f"it has no {name}") from None
-        except (ValueError, TypeError):
-            raise Unconvertible(f"its {name} is not a JSON object") from None
+        return {name: tensor for shard in self.shards for name, tensor in read_header(self.folder / shard).items()}
 
     def _check_architecture(self) -> None:
         config = self.config
@@ -116,7 +111,16 @@ class Checkpoint:
         raise Unconvertible("its tokenizer splits words unlike those of GPT-2, SmolLM and Llama 3")
 
 
-def _read_header(file: Path) -> dict[str, StoredTensor]:
+def read_settings(folder: Path, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except FileNotFoundError:
+        raise Unconvertible(f"it has no {name}") from None
+    except (ValueError, TypeError):
+        raise Unconvertible(f"its {name} is not a JSON object") from None
+
+
+def read_header(file: Path) -> dict[str, StoredTensor]:
     if not file.is_file():
         raise Unconvertible(f"it has no {file.name}")
     size = file.stat().st_size
@@ -125,7 +129,8 @@ def _read_header(file: Path) -> dict[str, StoredTensor]:
         if data_start > size:
             raise Unconvertible(f"{file.name} is not a safetensors file")
         header = json.loads(stream.read(data_start - 8))
-    header.pop("__metadata__", None)
+    # Older encoders store the numbers of their positions beside their weights.
+    header = {name: entry for name, entry in header.items() if not name.endswith(("__metadata__", "position_ids"))}
     tensors = {}
     for name, entry in header.items():
         start, end = entry["data_offsets"]

@@ -1,4 +1,4 @@
-"""Turns the `X` of `local:X` into a GGUF file on disk, downloading and converting it once."""
+"""Turns a model's name into files on disk, downloading and converting them once."""
 
 from __future__ import annotations
 
@@ -24,18 +24,22 @@ if TYPE_CHECKING:
 
 # The number rises when the converter's output changes, so that older files are not mistaken for newer ones.
 _CONVERTED = "q8_0.v1.gguf"
+_ENCODER = "encoder.v1"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.+-]*)+")
 _FORMS = "Name a .gguf file, a folder of safetensors, owner/repo or owner/repo/file.gguf after local:."
+_OTHER_MODELS = (
+    " To use another model, put a line such as `> model: openai:MODEL` or `> model: local:owner/repo` before the call."
+)
 _Q8_SHARE_OF_16_BITS = 0.54
 
 
 @dataclass(frozen=True, slots=True)
 class ModelSource:
-    kind: Literal["file", "folder", "hub file", "repository"]
+    kind: Literal["file", "folder", "hub file", "repository", "encoder"]
     name: str
     """An absolute path, or a name on the hub."""
     gguf: Path
-    """Where the loadable file is or will be. It appears there whole or not at all."""
+    """Where the loadable file, or an encoder's folder, is or will be. It appears there whole or not at all."""
 
 
 def locate(model_id: str) -> ModelSource:
@@ -54,6 +58,16 @@ def locate(model_id: str) -> ModelSource:
     raise SharedCallError(f"there is no model at {name!r}", hint=_FORMS)
 
 
+def locate_encoder(model_id: str) -> ModelSource:
+    name = model_id.removeprefix("local:").strip()
+    path = Path(os.path.abspath(os.path.expanduser(name)))
+    if name and os.path.isdir(path):
+        return ModelSource("encoder", str(path), path)
+    if _HUB_NAME.fullmatch(name) and name.count("/") == 1:
+        return ModelSource("encoder", name, kedi_home() / "models" / "hub" / name / _ENCODER)
+    raise SharedCallError(f"there is no encoder at {name!r}", hint="Name a folder, or owner/repo on the model hub.")
+
+
 def stamp_of(model_id: str) -> str:
     """Changes when the weights do. Empty while there is no file."""
     try:
@@ -65,7 +79,7 @@ def stamp_of(model_id: str) -> str:
 
 
 def fetch(source: ModelSource, waiter: Waiter) -> Path:
-    """The GGUF file, made first if need be. Blocks."""
+    """The loadable file or folder, made first if need be. Blocks."""
     if source.gguf.exists():
         return source.gguf
     from kedi_lang.adapters.local.checkpoint import Unconvertible
@@ -74,8 +88,9 @@ def fetch(source: ModelSource, waiter: Waiter) -> Path:
         with _quiet_libraries(), _workspace(source, waiter) as folder:
             if not source.gguf.exists():
                 made = _build(source, folder, waiter)
-                with made.open("rb+") as stream:
-                    os.fsync(stream.fileno())
+                for file in filter(Path.is_file, [made, *made.rglob("*")]):
+                    with file.open("rb+") as stream:
+                        os.fsync(stream.fileno())
                 made.replace(source.gguf)
             shutil.rmtree(folder)
     except Unconvertible as fault:
@@ -92,6 +107,8 @@ def _build(source: ModelSource, folder: Path, waiter: Waiter) -> Path:
     from kedi_lang.adapters.local.checkpoint import OPTIONAL_FILES, REQUIRED_FILES, Checkpoint, Unconvertible
     from kedi_lang.adapters.local.hub import Repository
 
+    if source.kind == "encoder":
+        return _download_encoder(source, Repository(source.name), folder / _ENCODER, waiter)
     if source.kind == "hub file":
         owner, name, file = source.name.split("/", 2)
         if re.search(r"-\d{5}-of-\d{5}\.gguf$", file):
@@ -114,24 +131,39 @@ def _build(source: ModelSource, folder: Path, waiter: Waiter) -> Path:
         raise Unconvertible(f"its files are incomplete or damaged ({type(error).__name__}: {error})") from None
 
 
+def _download_encoder(source: ModelSource, repository: Repository, folder: Path, waiter: Waiter) -> Path:
+    from kedi_lang.adapters.local.checkpoint import SINGLE_SHARD
+    from kedi_lang.adapters.local.transformer import SMALL_FILES, Layout, explained
+
+    folder.mkdir(exist_ok=True)
+    for file in repository.find(SMALL_FILES):
+        (place := (folder / file.name).parent).mkdir(exist_ok=True)
+        repository.download(file, place, lambda _: waiter.check())
+    with explained(source.name):
+        Layout(folder)
+    _download_weights(source, repository, [SINGLE_SHARD], folder, waiter)
+    return folder
+
+
 def _download_weights(
     source: ModelSource, repository: Repository, names: list[str], folder: Path, waiter: Waiter
 ) -> list[Path]:
     files = repository.find(names)
     if absent := set(names) - {file.name for file in files}:
-        raise SharedCallError(f"the repository {repository.name} has no file {min(absent)}", hint=_FORMS)
+        hint = None if source.kind == "encoder" else _FORMS
+        raise SharedCallError(f"the repository {repository.name} has no file {min(absent)}", hint=hint)
     total = sum(file.size for file in files)
-    kept = total if source.kind == "hub file" else int(total * _Q8_SHARE_OF_16_BITS)
-    _require_space(source, files, folder, extra=0 if source.kind == "hub file" else kept)
+    is_converted = source.kind == "repository"
+    kept = int(total * _Q8_SHARE_OF_16_BITS) if is_converted else total
+    _require_space(source, files, folder, extra=kept if is_converted else 0)
     waiter.emit(
         Notice(
             f"Downloading the model {source.name} ({_size(total)}) to run on this computer. This happens once, and "
-            f"keeps {_size(kept)} in {source.gguf.parent}. To use another model, put a line such as "
-            "`> model: openai:MODEL` or `> model: local:owner/repo` before the call."
+            f"keeps {_size(kept)} in {source.gguf.parent}.{'' if source.kind == 'encoder' else _OTHER_MODELS}"
         )
     )
     paths, before = [], 0
-    with _progress(f"Downloading {source.name}", "bytes", waiter) as report:
+    with progress(f"Downloading {source.name}", "bytes", waiter) as report:
         report(0, total)
         for file in files:
             paths.append(repository.download(file, folder, lambda done: report(before + done, total)))  # noqa: B023
@@ -143,7 +175,7 @@ def _convert(source: ModelSource, checkpoint: Checkpoint, target: Path, waiter: 
     from kedi_lang.adapters.local.convert import convert
 
     try:
-        with _progress(f"Converting {source.name}", "tensors", waiter) as report:
+        with progress(f"Converting {source.name}", "tensors", waiter) as report:
             convert(checkpoint, target, report)
     except BaseException:
         target.unlink(missing_ok=True)
@@ -190,7 +222,7 @@ def _workspace(source: ModelSource, waiter: Waiter) -> Iterator[Path]:
 
 
 @contextmanager
-def _progress(label: str, unit: str, waiter: Waiter) -> Iterator[Callable[[int, int], None]]:
+def progress(label: str, unit: str, waiter: Waiter) -> Iterator[Callable[[int, int], None]]:
     reached, whole = 0, 0
 
     def report(done: int, total: int) -> None:
