@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable
 from functools import partial, reduce
 
 from kedi_lang.calls.admission import admit
@@ -23,6 +24,16 @@ async def observe(question: Question, context: CallContext, ask: Ask) -> Answer:
     return answer
 
 
+def admit_to_batch(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
+    if context.batch is not None:
+        context.batch.admit(question)
+    return ask(question, context)
+
+
+def divert(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
+    return (context.diversion or ask)(question, context)
+
+
 async def send(question: Question, context: CallContext) -> Answer:
     adapter = await context.adapter_for(question)
     return await adapter.generate(question, context.channel)
@@ -32,6 +43,18 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
     return partial(handler, ask=ask)
 
 
-HANDLERS: tuple[Handler, ...] = (observe, admit, recall, converse, fallback, hold_slot, outlast_outage, retry, meter)
+HANDLERS: tuple[Handler, ...] = (
+    observe,
+    admit,
+    admit_to_batch,
+    recall,
+    converse,
+    fallback,
+    divert,
+    hold_slot,
+    outlast_outage,
+    retry,
+    meter,
+)
 _last: Ask = send
 ask_model = reduce(_linked, reversed(HANDLERS), _last)

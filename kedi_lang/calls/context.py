@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kedi_lang.calls.throttle import Throttle
     from kedi_lang.store.cassette import Cassette
     from kedi_lang.store.job_answers import JobAnswers
+    from kedi_lang.store.shelf import Seat
 
 
 async def no_mcp_tools(question: Question) -> Sequence[ToolSpec]:
@@ -36,10 +37,26 @@ class CallContext(NamedTuple):
     """Set if either of those is."""
     keep_turns: Callable[[Sequence[Message]], Awaitable[None]] | None = None
     """Is given the tool turns so far whenever a tool has succeeded."""
+    batch: RowInBatches | None = None
+    """Set within a job that uses a provider's batch API."""
+    diversion: Ask | None = None
+    """Takes each request in place of the gate and the adapter."""
 
 
 Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]
 """The rest of the chain."""
+
+
+class RowInBatches(Protocol):
+    """A row that runs once in each round, until the batches have answered all its calls."""
+
+    def admit(self, question: Question) -> None:
+        """Raises unless a batch can take it."""
+
+    def answer(
+        self, seat: Seat, context: CallContext, settle: Callable[[CallContext], Awaitable[Answer]]
+    ) -> Awaitable[Answer]:
+        """What the seat got in an earlier round, or else what `settle` recalls or asks for. May raise `Parked`."""
 
 
 class Handler(Protocol):

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Sequence
 from typing import Protocol
 
+from kedi_lang.model.parked import Parked
+
 _log = logging.getLogger("kedi")
 _FAILURES_LOGGED = 5
 
@@ -69,7 +71,8 @@ class TaskGroup:
 
     def unwind(self, mark: int, error: BaseException) -> BaseException:
         """The error to raise once the calls started since `mark` are over; one of them may have failed earlier."""
-        if not isinstance(error, Exception | SystemExit):
+        # The other calls of a parked row go on to be parked too, and so share its batch.
+        if not isinstance(error, Exception | SystemExit | Parked):
             self._abandon(mark)
             return error
         if isinstance(error, Exception):
