@@ -54,7 +54,8 @@ class CustomAdapter(Adapter):
             extras: dict[str, Any] = {"instructions": question.instructions}
             if question.history is not None:
                 extras["history"] = question.history
-            prompt = "\n\n".join(message.text for message in question.messages[len(question.history or ()) :])
+            turns = *question.example_turns, question.asked, *question.follow_up
+            prompt = "\n\n".join(message.text for message in turns)
             if question.output is None:
                 return Answer(*self._checked(self._call("invoke", prompt=prompt, **extras), str))
             given = self._call("produce", template=prompt, output_schema=dict(question.output.fields), **extras)

@@ -12,7 +12,7 @@ from typing import Any
 
 import aiohttp
 
-from kedi_lang.adapters import http_errors
+from kedi_lang.adapters import http_errors, logprobs
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
@@ -149,6 +149,8 @@ def _body(question: Question, name: str) -> dict[str, Any]:
     if question.output is not None:
         schema = {"name": "captures", "schema": question.output.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if question.wants_confidence:
+        body |= {"logprobs": True, "top_logprobs": logprobs.RIVALS_ASKED_FOR}
     return body | copy.deepcopy(dict(settings["extra_body"])) if settings.get("extra_body") else body
 
 
@@ -195,4 +197,6 @@ def _reply(completion: Any, question: Question, *, is_plain: bool = False) -> An
         raise http_errors.malformed(question.model or "", completion) from None
     if not isinstance(text, str):
         raise http_errors.malformed(question.model or "", text)
-    return http_errors.checked(Answer(text, usage), question, choice.get("finish_reason"), refusal)
+    answer = http_errors.checked(Answer(text, usage), question, choice.get("finish_reason"), refusal)
+    tokens = choice.get("logprobs")
+    return logprobs.rated(answer, question, tokens.get("content")) if isinstance(tokens, dict) else answer

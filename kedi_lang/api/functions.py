@@ -163,7 +163,7 @@ class KediFunction(Mappable, Generic[P, R]):
             for name in sorted(given.keys() & {*configuration.tools, *self._layer.tools}):
                 message = f"{name} is both a parameter of {self.__name__} and a tool"
                 raise KediExecutionError(message, hint="Rename one of them.")
-            if not self._cache:
+            if not self._cache or run.context.wishes is not None:
                 return produce()
             state = run.settled_agent()
             shared = self._layer.replaced.get("conversation", configuration.conversation)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -44,6 +45,11 @@ class _Services:
         from kedi_lang.tables.estimates import estimate_rows
 
         return estimate_rows(function, rows, constants, options, sample)
+
+    def variant(self, kind: str, function: Mappable, *arguments: Any) -> Mappable:
+        module, name = kind.split(".")
+        made: Mappable = getattr(import_module(f"kedi_lang.quality.{module}"), name)(function, *arguments)
+        return made
 
     def pickled(self, value: object) -> bytes:
         from kedi_lang.runtime.pickling import dumps

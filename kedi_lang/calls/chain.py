@@ -11,6 +11,7 @@ from kedi_lang.calls.conversation import converse
 from kedi_lang.calls.fallback import fallback
 from kedi_lang.calls.gate import hold_slot, meter, retry
 from kedi_lang.calls.outage import outlast_outage
+from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
 from kedi_lang.model.question import Answer, Question
 
@@ -48,6 +49,7 @@ HANDLERS: tuple[Handler, ...] = (
     admit,
     admit_to_batch,
     recall,
+    rate,
     converse,
     fallback,
     divert,

@@ -46,7 +46,7 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
             tool_turns += (said,)
             continue
         try:
-            return question.answered((*tool_turns, said), record.usage, model=reply.model)
+            return question.answered((*tool_turns, said), record.usage, "model", reply.model, reply.confidence)
         except InvalidReplyError as error:
             fault = _without_keys(error, question, reply.text)
             if not repairs_left:

@@ -62,7 +62,7 @@ def _put_to(model: str, question: Question, *, is_last: bool) -> Question:
     return replace(
         question,
         model=backup or question.model,
-        settings=_settings_for(backup, question) if backup else question.settings,
+        settings=settings_for(backup, question) if backup else question.settings,
         history=question.history and carried(question.history),
         follow_up=carried(question.follow_up),
         # There is no point in a pause while another model could answer.
@@ -76,7 +76,7 @@ def _native_for(backup: str | None, native: object) -> object:
     return None if backup else native
 
 
-def _settings_for(backup: str, question: Question) -> Mapping[str, Any]:
+def settings_for(backup: str, question: Question) -> Mapping[str, Any]:
     settings = dict(question.settings)
     if isinstance(body := settings.get("extra_body"), Mapping):
         settings["extra_body"] = {name: value for name, value in body.items() if name not in _NOT_CARRIED}

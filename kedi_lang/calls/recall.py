@@ -14,11 +14,13 @@ from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, Share
 from kedi_lang.model.events import Caution
 from kedi_lang.model.identity import question_id
 from kedi_lang.model.question import Answer, Message, Question, Server
-from kedi_lang.store.errors import CassetteError
+from kedi_lang.store.errors import CassetteError, CassetteMissError
+from kedi_lang.store.job_answers import JobAnswers
 from kedi_lang.store.shelf import Kept, Seat, Shelf
 
 _ANY_SERVER = Server("", True)
 _LOST_A_KEY = "An answer holds a key. It is kept without it, so a later run gets [redacted] in its place."
+_WAS_UNRATED = "Answers that were kept without a confidence are asked again."
 
 
 async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
@@ -33,14 +35,16 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
     if context.cassette is None and context.store is None:
         ticket.release()
         return await ask(question, context)
-    asked, server = question_id(question), _ANY_SERVER if context.store is None else context.store.server_of(question)
+    asked, server = question_id(question), _ANY_SERVER if context.store is None else _server(question, context.store)
     # A cassette counts each backend's calls apart.
     counted = asked if context.cassette is None else f"{asked} {question.backend.name}"
     sample = await ticket.samples.number(ticket, question.text, counted)
     if question.tools or question.mcp_servers:
         await outlast_abandoned_tools(question, context)
-    call = _SeatedCall(Seat(question, asked, ticket.samples.row, sample, server), context, ticket)
-    return await call.recalled() or await call.paid_for(ask)
+    seat = Seat(question, asked, ticket.samples.row, sample, server)
+    if context.batch is not None:
+        return await context.batch.answer(seat, context, lambda given: _SeatedCall(seat, given, ticket).answer(ask))
+    return await _SeatedCall(seat, context, ticket).answer(ask)
 
 
 class _SeatedCall:
@@ -60,6 +64,9 @@ class _SeatedCall:
         """The user has asked for another answer than `_replaced`, so a failure must not bring that one back."""
         if self._store is not None:
             self._store.note(seat)
+
+    async def answer(self, ask: Ask) -> Answer:
+        return await self.recalled() or await self.paid_for(ask)
 
     async def recalled(self) -> Answer | None:
         seat, cassette, store = self._seat, self._cassette, self._store
@@ -89,9 +96,11 @@ class _SeatedCall:
                     store.note_skipped_tools(seat, kept)
                     # Or the tools' next calls would be given the answers of those that are skipped.
                     self._samples.for_tools().count_on_from(kept.content.get("tool_samples", {}))
-            if (answer := self._validated(kept)) is not None and cassette is not None:
-                await cassette.keep(seat, kept, None)
-            return answer
+            try:
+                return self._validated(kept)
+            finally:
+                if cassette is not None and self._replaced is not kept:
+                    await cassette.keep(seat, kept, None)
         return None
 
     async def paid_for(self, ask: Ask) -> Answer:
@@ -116,22 +125,37 @@ class _SeatedCall:
             if recorded_failure is not None and _is_out_of_reach(error):
                 record.provenance = "cassette"
                 raise recorded_failure from None
+            if (reply := _invalid_reply(question, error, record.exchange)) is not None:
+                await self._keep(self._kept((), reply))
+                raise
             if cassette is not None:
                 await cassette.keep_failure(seat, error, record.usage)
             if store is not None and self._is_superseded and not isinstance(error, SharedCallError):
                 store.forget(self._replaced)
             raise
         kept = self._kept(answer.turns[:-1], answer.text, answer.model)
+        if answer.confidence is not None:
+            kept.content["confidence"] = answer.confidence
+            if self._replaced is not None and not self._is_superseded and self._is_unrated(self._replaced):
+                context.channel.emit(Caution(_WAS_UNRATED))
+        await self._keep(kept)
+        await _in_step()
+        return answer
+
+    async def _keep(self, kept: Kept) -> None:
+        seat, cassette, store = self._seat, self._cassette, self._store
         try:
             if cassette is not None:
                 await cassette.keep(seat, kept, self._replaced)
         finally:
             if store is not None:
                 # The embedded model's weights may have been downloaded by this very call.
-                seat = seat._replace(server=store.server_of(question))
+                seat = seat._replace(server=_server(seat.question, store))
                 await store.keep(seat, kept, self._replaced)
-        await _in_step()
-        return answer
+
+    def _is_unrated(self, kept: Kept) -> bool:
+        """A backup may have no confidence to give."""
+        return self._seat.question.purpose.needs_confidence and kept.content.keys().isdisjoint(("confidence", "backup"))
 
     def _validated(self, kept: Kept) -> Answer | None:
         cassette = self._cassette
@@ -141,10 +165,15 @@ class _SeatedCall:
         )
         if "reply" in kept.content and not is_unwanted:
             try:
-                return kept.answer_to(self._seat.question)
-            except InvalidReplyError as error:
+                answer = kept.answer_to(self._seat.question)
+                if not self._is_unrated(kept):
+                    return answer
                 if cassette is not None and cassette.mode == "replay":
-                    self._context.channel.call.provenance = "cassette"
+                    message = f"{cassette.file.title} has this answer without a confidence"
+                    raise CassetteMissError(message, hint="Run in auto mode to ask again.")
+            except InvalidReplyError as error:
+                if self._seat.question.purpose.may_be_invalid or (cassette is not None and cassette.mode == "replay"):
+                    self._context.channel.call.provenance = kept.provenance
                     message = f"the recorded reply does not fit: {error.message}"
                     raise InvalidReplyError(message, hint="Run in auto mode to ask again.") from None
         self._replaced = kept
@@ -165,6 +194,18 @@ class _SeatedCall:
         if (harmless := kept.without_keys()) is not kept:
             self._context.channel.emit(Caution(_LOST_A_KEY))
         return harmless
+
+
+def _server(question: Question, store: JobAnswers) -> Server:
+    if question.purpose.is_vote:
+        question = replace(question, settings={**question.settings, "temperature": 0})
+    return store.server_of(question)
+
+
+def _invalid_reply(question: Question, error: ModelCallError, exchange: Sequence[Message]) -> str | None:
+    """One that is worth keeping, so that a finished job does not pay for the same failure at each run."""
+    is_useful = question.purpose.may_be_invalid and isinstance(error, InvalidReplyError) and not question.tools
+    return exchange[-1].text if is_useful and exchange and exchange[-1].role == "assistant" else None
 
 
 def _in_step() -> Awaitable[None]:

@@ -42,6 +42,8 @@ def described(question: Question) -> Json:
         "effort": question.effort,
         "settings": settings and {name: value for name, value in settings.items() if name not in _NOT_IDENTIFYING},
         "instructions": question.instructions,
+        "lesson": question.lesson and question.lesson.digest,
+        "examples": question.examples and messages_as_json(question.example_turns),
         "history": history and messages_as_json(history, with_ids=False),
         "tools": tools and [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in tools],
         "kind": str(question.kind),
@@ -65,7 +67,7 @@ def call_id(description: Json, row: str, sample: int) -> str:
 
 def question_id(question: Question) -> str:
     """`id_of_described(described(question))`, which for the rows of a table mostly need not be worked out."""
-    if question.history or question.tools or question.settings:
+    if question.history or question.tools or question.settings or question.examples or question.lesson:
         return id_of_described(described(question))
     members = question.backend.name, question.model_name, question.effort, question.instructions
     known = _known_form(*members, question.kind, question.output)
@@ -83,12 +85,13 @@ def id_of_described(description: Json) -> str:
     # Through JSON, which sorts the keys 2 and 10 otherwise once they are text.
     form = json.loads(_canonical(description))
     history, prompt, backend = form.pop("history", []), form.pop("prompt", ""), str(form.get("backend"))
+    history = form.pop("examples", []) + history if "examples" in form else history
     form["backend"] = _SENDS_THE_SAME_AS.get(backend, backend)
     return digest(_canonical(form)) + digest(f"{_canonical(history)}{prompt}", 24)
 
 
 def form_of(question_id: str) -> str:
-    """Stands for all of a question but its prompt and history."""
+    """Stands for all of a question but its prompt, examples and history."""
     return question_id[:16]
 
 

@@ -81,6 +81,19 @@ class Recovery(NamedTuple):
 USUAL_RECOVERY = Recovery()
 
 
+class Purpose(NamedTuple):
+    """What an answer is for. That decides which kept answers will do, and is no part of a call's identity."""
+
+    needs_confidence: bool = False
+    is_vote: bool = False
+    """Its answer is kept for good, whatever the temperature."""
+    may_be_invalid: bool = False
+    """The caller goes on after an invalid reply, which is therefore kept like an answer."""
+
+
+_NO_PURPOSE = Purpose()
+
+
 class ChatEndpoint(Protocol):
     """An OpenAI-compatible Chat Completions server."""
 
@@ -135,6 +148,15 @@ class Example:
     """Written as `Answer.text` is."""
 
 
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """All the labelled rows of a `with_examples`, for a model that can learn from more than it can be shown."""
+
+    examples: tuple[Example, ...]
+    """In the user's order. The row that is being asked about may be among them."""
+    digest: str
+
+
 @dataclass(frozen=True)
 class Question:
     """One call, as a value."""
@@ -165,8 +187,11 @@ class Question:
     """The positions in `parts` of the values. The author wrote the rest."""
     examples: tuple[Example, ...] = ()
     """Shown as earlier turns, the most similar one last."""
+    lesson: Lesson | None = None
+    """Only for the embedded model."""
     wants_confidence: bool = False
     """It changes no reply, so it is no part of the question's identity."""
+    purpose: Purpose = _NO_PURPOSE
 
     @lazy
     def model_name(self) -> str:
@@ -219,11 +244,17 @@ class Question:
         return tuple(chain.from_iterable(pairs)) if self.examples else ()
 
     def answered(
-        self, turns: tuple[Message, ...], usage: Usage, provenance: Provenance = "model", model: str | None = None
+        self,
+        turns: tuple[Message, ...],
+        usage: Usage,
+        provenance: Provenance = "model",
+        model: str | None = None,
+        confidence: float | None = None,
     ) -> Answer:
         """Validates the last of `turns`, which are any tool turns and then the reply."""
         text = turns[-1].text
-        return Answer(text, usage, (), None, self.output.decode(text) if self.output else {}, turns, provenance, model)
+        values = self.output.decode(text) if self.output else {}
+        return Answer(text, usage, (), None, values, turns, provenance, model, confidence)
 
 
 @dataclass(frozen=True, slots=True)

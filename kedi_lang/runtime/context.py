@@ -11,12 +11,14 @@ from kedi_lang.agents.subagents import Ancestry
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
     from kedi_lang.calls.budget import Budget
+    from kedi_lang.calls.context import RowInBatches
     from kedi_lang.calls.samples import Samples
     from kedi_lang.calls.throttle import Throttle
     from kedi_lang.model.events import CallRecord
     from kedi_lang.runtime.cell import Cell
     from kedi_lang.runtime.configuration import Configuration
     from kedi_lang.runtime.tasks import TaskGroup
+    from kedi_lang.runtime.wishes import Wishes
     from kedi_lang.store.job_answers import JobAnswers
 
 
@@ -50,6 +52,9 @@ class Context(NamedTuple):
     ancestry: Ancestry = Ancestry()
     horizons: tuple[tuple[TaskGroup, int], ...] = ()
     """For a tool body: each calling run's tasks and the call's number. Captures from that one on are not bound yet."""
+    wishes: Wishes | None = None
+    batch: RowInBatches | None = None
+    """Set within a row of `.map(batch=True)`."""
 
     def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES, *, lends: bool = True) -> Context:
         """For a body that has these directives. Unless `lends` is off, it may borrow the model that is in force."""

@@ -31,7 +31,9 @@ class CallHost:
         # The caller moves on while the call is out, so tools start from a copy of what is in force now.
         self._base = Run(run.session, run)
         horizons = (*run.context.horizons, (run.tasks, run.tasks.calls_reached))
-        self._base.context = self._base.context._replace(horizons=horizons, samples=run.samples.for_tools())
+        self._base.context = self._base.context._replace(
+            horizons=horizons, samples=run.samples.for_tools(), wishes=None
+        )
         self._approver = Approver(run.context.ancestry.policies_for(state), run.ask, run.granted)
         self._delegator = Delegator(self._base, place, state, start_call, run.team.by_id) if state.children else None
 

@@ -26,6 +26,8 @@ class Jobs(Protocol):
         self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions, sample: int
     ) -> Any: ...
 
+    def variant(self, kind: str, function: Mappable, *arguments: Any) -> Mappable: ...
+
     def pickled(self, value: object) -> bytes: ...
 
 
@@ -50,7 +52,7 @@ class Mappable:
 
     def call_blocking(self, /, *arguments: Any, **keywords: Any) -> Any:
         """One call, as a row makes it. An `async def` query overrides this."""
-        return self(*arguments, **keywords)  # type: ignore[operator]
+        return self(*arguments, **keywords)
 
     def workings(self) -> Workings:
         # Not an abstract class, for which `isinstance` is several times slower.
@@ -79,6 +81,21 @@ class Mappable:
             )
         )
         return twin
+
+    def with_votes(self, n: int) -> Mappable:
+        """A procedure that takes up to `n` samples and gives the commonest result. Its confidence is their share."""
+        return self.jobs.variant("votes.Voted", self, n)
+
+    def with_escalation(self, model: str, below: float = 0.8) -> Mappable:
+        """A procedure that asks `model` instead where the confidence is under `below`, or the reply is invalid."""
+        return self.jobs.variant("escalation.Escalating", self, model, below)
+
+    def with_examples(self, rows: Any, expected: Any, k: int = 8) -> Mappable:
+        """A procedure that first shows the model the `k` most similar of `rows`, each with its `expected` result."""
+        return self.jobs.variant("examples.Taught", self, rows, expected, k)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        raise NotImplementedError
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -12,7 +12,7 @@ from kedi_lang.model.question import USUAL_RECOVERY, Backend, CallKind, Question
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.started_call import PendingCapture, PromptPart, StartedCall
+from kedi_lang.runtime.started_call import PendingCapture, PromptPart, RehearsedCall, StartedCall
 from kedi_lang.runtime.tasks import RunCancelled
 
 if TYPE_CHECKING:
@@ -48,14 +48,19 @@ def start_call(
         recovery=_recovery(state.request_retries, state.fallback, context.row is not None),
         substituted=substituted,
     )
+    if (wishes := context.wishes) is not None and wishes.stand_in is not None:
+        return RehearsedCall(wishes.stand_in, question, parts)
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = host.equip(question) if host else question
+    question = question if wishes is None else wishes.applied_to(question)
     conversation = context.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
     call, engine = StartedCall(run, place, question, parts, host), run.session.engine
+    if wishes is not None and wishes.rating is not None:
+        wishes.rating.calls.append(call.record)
     for_handlers = CallContext(
-        Channel(call.record, cell.emit, cell.observer.streaming and context.row is None),
+        Channel(call.record, cell.emit, cell.observer.streaming and context.row is None and wishes is None),
         engine.adapters.adapter_for,
         run.throttle_for(scheduling.workers),
         host.mcp_tools if host else no_mcp_tools,
@@ -63,6 +68,7 @@ def start_call(
         choice and engine.cassette(choice),
         context.store,
         run.samples.reserve(sketch) if choice or context.store else None,
+        batch=context.batch,
     )
     call.begin(engine.loop, for_handlers, conversation if keeps_history else None)
     if isinstance(run.tasks.stopped, RunCancelled):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
@@ -176,6 +176,26 @@ class StartedCall:
             self._cell.emit(CallFinished(self.record))
         finally:
             self._errand.release()
+
+
+class RehearsedCall(StartedCall):
+    """One that a stand-in has answered on the spot. Nothing is sent, counted or shown."""
+
+    def __init__(self, stand_in: Callable[[Question], Answer], question: Question, parts: list[PromptPart]) -> None:
+        for part in parts:
+            if isinstance(part, PendingCapture):
+                part.call.wait()
+        texts = tuple(part.text() if isinstance(part, PendingCapture) else part for part in parts)
+        self.answer, self.is_awaited = stand_in(replace(question, parts=texts)), False
+
+    def failure(self) -> None:
+        return None
+
+    def lies_beyond(self, horizons: Sequence[tuple[TaskGroup, int]]) -> bool:
+        return False
+
+    def has_succeeded(self) -> bool:
+        return True
 
 
 class PendingCapture(KediPromise):

@@ -150,6 +150,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "tool_turns": (lambda turns: isinstance(turns, list) and all(map(_is_turn, turns)), "a list of calls and results"),
     "reply": (_is_text, "text"),
     "backup": (_is_text, "text"),
+    "confidence": (lambda share: _is_number(share) and 0 <= share <= 1, "a number from 0 to 1"),
     "failure": (lambda failure: _has_texts(failure, "message"), "an object with a message"),
     "usage": (_is_usage, "an object with numbers for input_tokens and output_tokens"),
 }

@@ -10,6 +10,8 @@ from kedi_lang.model.question import Answer, Message, Provenance, Question, Serv
 from kedi_lang.model.secrets import redact_escaped, redact_within
 from kedi_lang.model.usage import Usage
 
+_CONTENT = ("tool_turns", "reply", "backup", "confidence", "usage")
+
 
 class Seat(NamedTuple):
     """Who asks. Equal questions have answers of their own, and this tells them apart."""
@@ -32,7 +34,7 @@ class Kept(NamedTuple):
     mark: str
     """The same in every copy of one paid answer."""
     content: Json
-    """As in a cassette's line: `tool_turns`, `reply`, `backup` and `usage`. A stopped tool loop has no reply."""
+    """As in a cassette's line: those of `_CONTENT` that it has. A stopped tool loop has no reply."""
     provenance: Provenance = "model"
     address: object = None
     """Where its shelf has it, in that shelf's own terms."""
@@ -65,13 +67,17 @@ class Kept(NamedTuple):
     def usage(self) -> Usage:
         return Usage(**self.content.get("usage", {}))
 
+    @property
+    def confidence(self) -> float | None:
+        return self.content.get("confidence")
+
     def belongs_to(self, seat: Seat) -> bool:
         return self.row == seat.row and self.sample == seat.sample
 
     def answer_to(self, question: Question) -> Answer:
         """Validated again, since a validator may have changed."""
         turns = (*self.tool_turns, Message("assistant", self.content["reply"]))
-        return question.answered(turns, self.usage, self.provenance, self.content.get("backup"))
+        return question.answered(turns, self.usage, self.provenance, self.content.get("backup"), self.confidence)
 
 
 def mark_of(row: str, sample: int, reply: str | None) -> str:
@@ -80,7 +86,7 @@ def mark_of(row: str, sample: int, reply: str | None) -> str:
 
 
 def content_of(line: Json) -> Json:
-    return {name: line[name] for name in ("tool_turns", "reply", "backup", "usage") if name in line}
+    return {name: line[name] for name in _CONTENT if name in line}
 
 
 class Shelf(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 from kedi_lang.calls.throttle import Throttle
@@ -15,11 +15,14 @@ from kedi_lang.runtime import latest
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
+from kedi_lang.tables.collapse import CollapseWatch
+from kedi_lang.tables.confidence import rated_row
+from kedi_lang.tables.equal_rows import first_equals
 from kedi_lang.tables.errors import BatchError, RowNotRun, blank_batch_error, is_empty_cell
 from kedi_lang.tables.inputs import Rows
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
-from kedi_lang.tables.outputs import as_list, as_table, check_room_for_errors
+from kedi_lang.tables.outputs import as_list, as_table, check_room_for, check_room_for_errors
 from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Part, Storing
 from kedi_lang.tables.survey import SCALARS, Survey
@@ -53,7 +56,11 @@ def map_rows(
 def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None, plan: Plan | None = None) -> Any:
     if options.errors == "keep" and rows.library:
         check_room_for_errors(rows.caller.function.__signature__.return_annotation)
-    mapping, is_nested = TableJob(run, rows, options, part), run.context.row is not None
+    if options.confidence and rows.library:
+        check_room_for("confidence", "confidence=True", rows.caller.function, rows.source)
+    watch, is_nested = CollapseWatch(), run.context.row is not None
+    run.context = run.context.told(watch.note)
+    mapping = TableJob(run, rows, options, part)
     try:
         mapping.perform(plan)
     finally:
@@ -61,6 +68,8 @@ def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None
         if not is_nested and part is None:
             latest.last_map = result
     stopped_by = mapping.stopped_by
+    if stopped_by is None and not is_nested and part is None:
+        _warn_if_collapsed(mapping, watch)
     if stopped_by is not None and stopped_by.is_runaway and is_nested:
         # As it is, so that each job that it passes on its way out stops too.
         raise stopped_by
@@ -114,10 +123,25 @@ class TableJob:
             self.storing.close(is_interrupted=is_interrupted)
 
     def ask(self, positions: Sequence[int] | None = None) -> bool:
-        """One round, over all the rows or over those. Says whether the job may go on."""
+        """Gets the results of all the rows, or of those. Says whether the job may go on."""
+        if not self.options.unique:
+            return self.run_round(positions)
+        firsts, collected = self._first_equals, self.collected
+        positions = range(len(self.rows)) if positions is None else positions
+        try:
+            return self.run_round(
+                [one for one in dict.fromkeys(firsts[at] for at in positions) if not collected.has_ended[one]]
+            )
+        finally:
+            for position in positions:
+                if collected.has_ended[first := firsts[position]] and not collected.has_ended[position]:
+                    collected.put(position, collected.results[first], error := collected.errors.get(first))
+                    self.progress.advance(failed=error is not None)
+
+    def run_round(self, positions: Sequence[int] | None) -> bool:
         job = Job(
             self.run,
-            self.rows.caller,
+            partial(rated_row, self.rows.caller) if self.options.confidence else self.rows.caller,
             self.rows if positions is None else self.rows.at(positions),
             self._keys_run,
             self.collected,
@@ -131,7 +155,7 @@ class TableJob:
         self.stopped_by = self.stopped_by or job.stopped_by
         return self.stopped_by is None
 
-    def error(self, partial: Any) -> BatchError:
+    def error(self, so_far: Any) -> BatchError:
         errors, count, stopped_by = self.collected.errors, len(self.rows), self.stopped_by
         position, cause = (None, stopped_by) if stopped_by else (first := min(errors), errors[first])
         advice = _STARTS_OVER if not self.storing.is_kept else _RESUMES if self.options.resume else _HALF_AFRESH
@@ -150,8 +174,12 @@ class TableJob:
         # The failure of a `.map` inside a row has the advice already.
         error.hint = f"{(cause.hint or '').partition(_DONE_ROWS)[0].rstrip()} {advice}".lstrip()
         error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
-        error.partial, error.errors, error.untried = partial, errors, self.collected.untried()
+        error.partial, error.errors, error.untried = so_far, dict(sorted(errors.items())), self.collected.untried()
         return error
+
+    @cached_property
+    def _first_equals(self) -> Sequence[int]:
+        return first_equals(self.rows)
 
     @cached_property
     def _waits_for_models_alone(self) -> bool:
@@ -175,6 +203,13 @@ def key_prefix(run: Run) -> str:
     return f"{run.samples.row}/" if run.samples.row else ""
 
 
+def _warn_if_collapsed(mapping: TableJob, watch: CollapseWatch) -> None:
+    is_rated, results = mapping.options.confidence, mapping.collected.results
+    values = [result.value if is_rated else result for result in results if result is not None]
+    if (warning := watch.warning(mapping.rows.caller.function.__name__, values)) is not None:
+        mapping.run.cell.emit(Caution(warning))
+
+
 def _assembled(rows: Rows, collected: Collected, options: MapOptions, columns: Mapping[str, list[Any]]) -> Any:
     function, errors = rows.caller.function, None
     if options.errors == "keep":
@@ -183,4 +218,8 @@ def _assembled(rows: Rows, collected: Collected, options: MapOptions, columns: M
     if rows.library is None:
         return as_list(collected.results, errors)
     returns = function.__signature__.return_annotation
-    return as_table(rows.library, rows.source, function.__name__, returns, collected.results, errors, columns)
+    results = collected.results
+    if options.confidence:
+        columns = {"confidence": [rated and rated.confidence for rated in results], **columns}
+        results = [rated and rated.value for rated in results]
+    return as_table(rows.library, rows.source, function.__name__, returns, results, errors, columns)

@@ -11,6 +11,7 @@ from typing import Any
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES
 from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.map_options import MapOptions
@@ -18,7 +19,7 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.inputs import Caller, Rows, length_of, spread
 from kedi_lang.tables.mapping import map_here
-from kedi_lang.tables.outputs import as_table, check_room_for_errors
+from kedi_lang.tables.outputs import as_table, check_room_for, check_room_for_errors
 from kedi_lang.tables.storing import Part, new_attempt
 
 
@@ -70,6 +71,10 @@ def caller_for(function: Mappable, source: Any, constants: Mapping[str, Any]) ->
 
 def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
     caller_for(function, source, constants)
+    for keyword in ("unique", "agreement", "batch"):
+        if getattr(options, keyword):
+            message = f"{keyword}= needs all the rows in one place, so it does not work on Dask"
+            raise ConfigurationError(message, hint="Call .compute() first, or leave the keyword out.")
     run = Run.within_current(function.session)
     task = run.perform(_task, run, function, constants, options, source.npartitions)
     if _is_bag(source):
@@ -79,7 +84,10 @@ def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], op
     returns, keeps_errors = function.__signature__.return_annotation, options.errors == "keep"
     if keeps_errors:
         check_room_for_errors(returns)
-    meta = as_table("pandas", source._meta, function.__name__, returns, [], {} if keeps_errors else None)
+    if options.confidence:
+        check_room_for("confidence", "confidence=True", function, source)
+    added: dict[str, list[Any]] = {"confidence": []} if options.confidence else {}
+    meta = as_table("pandas", source._meta, function.__name__, returns, [], {} if keeps_errors else None, added)
     return source.map_partitions(_map_partition, task, meta=meta)
 
 

@@ -12,15 +12,13 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from kedi_lang.adapters import http_errors
+from kedi_lang.adapters import http_errors, logprobs
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, arguments_text, reply_from
 from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.adapters.wire.accepts import nearest_effort
 from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
-
-_OPENAI_STYLE = ("OpenAIChatModel", "OpenAIResponsesModel")
 
 
 def conversation(question: Question) -> list[parts.ModelMessage]:
@@ -50,7 +48,9 @@ def parameters(question: Question, model: Model, settings: ModelSettings) -> Mod
     if question.output is None:
         return ModelRequestParameters(function_tools=tools)
     schema = question.output.json_schema
-    is_native = asks_natively(question, model)
+    # The arguments of a tool call have no log-probabilities.
+    is_rated = question.wants_confidence and _is_gemini(model) and not question.tools
+    is_native = is_rated or asks_natively(question, model)
     output_tool = ToolDefinition(
         name=OUTPUT_TOOL, description=OUTPUT_DESCRIPTION, parameters_json_schema=schema, kind="output"
     )
@@ -83,8 +83,11 @@ def settings(question: Question, model: Model) -> ModelSettings:
         effort = nearest_effort(question.effort, efforts) if efforts else question.effort.replace("max", "xhigh")
         # `thinking` is dropped for a model name that Pydantic AI does not know, as behind most compatible servers.
         chosen["openai_reasoning_effort" if _is_openai_style(model) else "thinking"] = effort
-    if _is_openai_style(model, ("OpenAIResponsesModel",)) and "openai_store" not in (model.settings or {}):
+    if _is_one_of(model, "OpenAIResponsesModel") and "openai_store" not in (model.settings or {}):
         chosen["openai_store"] = False
+    if question.wants_confidence:
+        maker = "google" if _is_gemini(model) else "openai"
+        chosen |= {f"{maker}_logprobs": True, f"{maker}_top_logprobs": logprobs.RIVALS_ASKED_FOR}
     return cast(ModelSettings, chosen)
 
 
@@ -93,7 +96,8 @@ def reply(response: parts.ModelResponse, question: Question) -> Answer:
     calls = (ToolCall(call.tool_call_id, call.tool_name, _json(call, question)) for call in response.tool_calls)
     made = reply_from(_text(response), calls, usage, response, question)
     refusal = (response.provider_details or {}).get("refusal")
-    return http_errors.checked(made, question, response.finish_reason, refusal)
+    answer = http_errors.checked(made, question, response.finish_reason, refusal)
+    return logprobs.rated(answer, question, _tokens(response)) if question.wants_confidence else answer
 
 
 def streamed_text(event: object) -> str:
@@ -107,8 +111,23 @@ def streamed_text(event: object) -> str:
     return ""
 
 
-def _is_openai_style(model: Model, names: tuple[str, ...] = _OPENAI_STYLE) -> bool:
+def _is_openai_style(model: Model) -> bool:
+    return _is_one_of(model, "OpenAIChatModel", "OpenAIResponsesModel")
+
+
+def _is_one_of(model: Model, *names: str) -> bool:
     return any(kind.__name__ in names for kind in type(model).__mro__)
+
+
+def _is_gemini(model: Model) -> bool:
+    return _is_one_of(model, "GoogleModel")
+
+
+def _tokens(response: parts.ModelResponse) -> list[Any]:
+    """Chat Completions and Gemini have them on the response, and Responses on each text."""
+    holders = response, *(part for part in response.parts if isinstance(part, parts.TextPart))
+    found = [(holder.provider_details or {}).get("logprobs") or () for holder in holders]
+    return [token for one in found for token in (logprobs.from_gemini(one) if isinstance(one, dict) else one)]
 
 
 def _text(response: parts.ModelResponse) -> str:

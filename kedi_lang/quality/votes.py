@@ -1,0 +1,59 @@
+"""`with_votes`: the commonest result of several samples."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.quality.variants import Attempt, Variant
+from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.wishes import Wishes
+
+MOST_VOTES = 100
+
+
+class Voted(Variant):
+    def __init__(self, inner: Mappable, votes: int) -> None:
+        if type(votes) is not int or not 1 <= votes <= MOST_VOTES:
+            hint = f"Give a whole number from 1 to {MOST_VOTES}, such as 5."
+            raise ConfigurationError(f"the number of votes cannot be {votes!r}", hint=hint)
+        super().__init__(inner)
+        self.votes = votes
+
+    @property
+    def method(self) -> str:
+        return f"with_votes({self.votes})"
+
+    def answer(self, run: Run, wishes: Wishes, attempt: Attempt, given: inspect.BoundArguments) -> Any:
+        """An invalid reply is a vote for nothing, and a tie goes to the result that came first."""
+        results: list[Any] = []
+        counts: list[int] = []
+        faults: list[InvalidReplyError] = []
+        for left in reversed(range(self.votes)):
+            try:
+                result = attempt(self.inner, wishes._replace(rating=None, is_vote=True, may_be_invalid=True))
+            except InvalidReplyError as fault:
+                faults.append(fault)
+            else:
+                if result not in results:
+                    results.append(result)
+                    counts.append(0)
+                counts[results.index(result)] += 1
+            if wishes.rating is None and _is_decided(counts, left):
+                break
+        if not results:
+            raise faults[0]
+        if wishes.rating is not None:
+            wishes.rating.verdicts.append(max(counts) / self.votes)
+        return results[counts.index(max(counts))]
+
+
+def _is_decided(counts: list[int], left: int) -> bool:
+    """Whether no result can overtake the leader, nor draw level with it from an earlier place."""
+    if not counts:
+        return False
+    leader = counts.index(most := max(counts))
+    return all(count + left + (at < leader) <= most for at, count in enumerate([*counts, 0]) if at != leader)
