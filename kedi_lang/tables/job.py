@@ -14,6 +14,7 @@ from kedi_lang.calls.samples import Samples
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallRecord
+from kedi_lang.model.parked import Parked
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
@@ -84,13 +85,15 @@ class Job:
         self.count, self.done, self.failed = len(self._positions), 0, 0
         self.stopped_by: KediExecutionError | None = None
         """The failure that ended the job early."""
+        self.parked: list[int] = []
+        """The positions of the rows that wait for a batch. The sink has not heard of them."""
         self._run, self._work, self._source, self._keys, self._sink = run, work, source, keys, sink
         self._progress, self._allotment, self._excuses = progress, allotment, excuses
         self._is_afresh = is_afresh or run.samples.is_afresh
         self._trial = Trial(self.count if excuses else 0)
         self._first_failure: tuple[int, KediExecutionError] | None = None
         self._rows, self._read, self._delivered, self._under_way = iter(source), 0, 0, 0
-        self._undelivered: dict[int, tuple[Any, KediExecutionError | None]] = {}
+        self._undelivered: dict[int, tuple[Any, KediExecutionError | None] | None] = {}
         self._row_ended: Future[None] | None = None
         self._is_over = False
         self._lock = threading.Lock()
@@ -111,7 +114,9 @@ class Job:
             raise tasks.stopped
         if self._failed_alike() and self._first_failure is not None:
             self.stopped_by = self._first_failure[1]
-        if self.done < self.count and self.stopped_by is None:
+        if self.parked and self.stopped_by is None and self._run.context.row is not None:
+            raise Parked
+        if self.done + len(self.parked) < self.count and self.stopped_by is None:
             message = f"the session was closed with {self.done:,} of {self.count:,} rows done"
             raise KediExecutionError(message, hint="Run the job again in an open one; it pays only for the others.")
 
@@ -167,6 +172,12 @@ class Job:
         run.context = context.for_row(samples, ConversationState())
         try:
             result, error = run.perform(self._work, row), None
+        except Parked:
+            with self._lock:
+                self.parked.append(in_table)
+                self._trial.note(position, None, is_excused=False)
+                self._deliver(position, None)
+            return
         except Exception as raised:
             result, error = None, as_execution_error(raised).with_traceback(None)
         # What a cassette replays costs nothing, and must go as far as its recording went.
@@ -176,7 +187,7 @@ class Job:
         )
         with self._lock:
             cancels = self._note(position, error, is_excused)
-            self._deliver(position, result, error)
+            self._deliver(position, (result, error))
         if cancels:
             self._run.tasks.cancel()
         if not run.tasks.calls_reached:
@@ -197,10 +208,10 @@ class Job:
         self._trial.note(position, error, is_excused=is_excused)
         return False
 
-    def _deliver(self, position: int, result: Any, error: KediExecutionError | None) -> None:
-        self._undelivered[position] = result, error
+    def _deliver(self, position: int, outcome: tuple[Any, KediExecutionError | None] | None) -> None:
+        self._undelivered[position] = outcome
         while not self._is_over and self._delivered in self._undelivered:
-            self._sink.put(self._positions[self._delivered], *self._undelivered.pop(self._delivered))
+            self._put(self._delivered)
             self._delivered += 1
 
     def _deliver_the_rest(self) -> None:
@@ -208,4 +219,8 @@ class Job:
         with self._lock:
             self._is_over = True
             for position in sorted(self._undelivered):
-                self._sink.put(self._positions[position], *self._undelivered.pop(position))
+                self._put(position)
+
+    def _put(self, position: int) -> None:
+        if (outcome := self._undelivered.pop(position)) is not None:
+            self._sink.put(self._positions[position], *outcome)
