@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from kedi_kernel.display.text import Bundle
+from kedi_kernel.input_box import InputBox
 from kedi_lang.reports.text import safe
 
 
@@ -14,6 +15,7 @@ class Frontend:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self._kernel = getattr(shell, "kernel", None)
+        self._box = None if self._kernel is None else InputBox(self._kernel)
 
     @property
     def is_live(self) -> bool:
@@ -43,6 +45,8 @@ class Frontend:
 
     def ask(self, question: str, *, is_secret: bool = False) -> str | None:
         try:
-            return (getpass.getpass if is_secret else input)(f"{safe(question)} ").strip() or None
+            if self._box is not None:
+                return self._box.ask(safe(question), is_secret=is_secret)
+            return (getpass.getpass if is_secret else input)(f"{safe(question)} ").strip()
         except EOFError:
             return None

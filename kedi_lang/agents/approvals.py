@@ -9,16 +9,23 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
 from kedi_lang.model.question import Risk
-from kedi_lang.model.secrets import redact
+from kedi_lang.model.secrets import redact_escaped
 
 RISKS: tuple[Risk, ...] = ("read_only", "mutating", "sensitive")
 _SECRET_FILE = re.compile(r"(^|[\s/\\=:\"'])\.env(\.[\w.-]+)?($|[\s/\\\"';&|])", re.IGNORECASE)
+# Python calls these fillers and variation selectors printable, but they leave no mark.
+_BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_ATTEMPTS = 5
+"""A front end that always gives the same reply is not asked for ever."""
+
+Ask: TypeAlias = Callable[[str], str | None]
 
 
 class ToolApprovalDenied(ToolFailure):
@@ -95,9 +102,12 @@ class Approver:
 
     policies: Sequence[ApprovalPolicy | None]
     """The call's own, then those of the agents above it. Each must agree; `None` asks the user."""
-    ask: Callable[[str], str | None]
+    converse: Callable[[Callable[[Ask], ApprovalDecision | None]], ApprovalDecision | None]
+    """Holds a dialogue with the user, when its turn comes."""
     granted: set[tuple[str, Risk]]
     """What the user has allowed for the whole run."""
+    row: Sequence[int] = ()
+    """The position of the table's row that made the call, after those of the rows that it is inside."""
 
     def decide(self, request: ApprovalRequest) -> ApprovalDecision:
         decision = ApprovalDecision.allow()
@@ -112,18 +122,34 @@ class Approver:
     def _asked(self, request: ApprovalRequest) -> ApprovalDecision:
         if (request.tool_name, request.risk) in self.granted:
             return ApprovalDecision.allow()
-        # Whole and escaped, so that nothing the user approves can hide behind a cut or a control character.
-        shown = redact(json.dumps({request.tool_name: dict(request.arguments)}, default=str)[1:-1])
-        answer = self.ask(f"Allow the {request.risk} tool {shown}? [y]es, [n]o, [a]lways in this run:")
-        if answer is None:
-            return ApprovalDecision.deny("no approval policy is set, and nobody answered")
-        if (word := answer.strip().lower()) in ("a", "always"):
-            self.granted.add((request.tool_name, request.risk))
-        return (
-            ApprovalDecision.allow()
-            if word in ("y", "yes", "a", "always")
-            else ApprovalDecision.deny("the user said no")
-        )
+        decision = self.converse(partial(self._dialogue, request))
+        return decision or ApprovalDecision.deny("no approval policy is set, and nobody answered")
+
+    def _dialogue(self, request: ApprovalRequest, ask: Ask) -> ApprovalDecision | None:
+        # Another row may have been told "always" while this one waited for its turn.
+        if (request.tool_name, request.risk) in self.granted:
+            return ApprovalDecision.allow()
+        row = f" for row {', inner row '.join(map(str, self.row))}" if self.row else ""
+        question = f"Allow the {request.risk} tool {_shown(request)}{row}? [y]es, [n]o, [a]lways in this run:"
+        for attempt in range(_ATTEMPTS):
+            # The answer is not repeated, since it may be a key that was meant for another box.
+            if (answer := ask(f"Please answer y, n or a. {question}" if attempt else question)) is None:
+                return None
+            match answer.strip().lower():
+                case "a" | "always":
+                    self.granted.add((request.tool_name, request.risk))
+                    return ApprovalDecision.allow()
+                case "y" | "yes":
+                    return ApprovalDecision.allow()
+                case "n" | "no":
+                    return ApprovalDecision.deny("the user said no")
+        return ApprovalDecision.deny("the user gave no clear answer")
+
+
+def _shown(request: ApprovalRequest) -> str:
+    """Whole, and with an escape for what cannot be seen, so that nothing the user approves can hide."""
+    text = redact_escaped(json.dumps({request.tool_name: dict(request.arguments)}, default=str, ensure_ascii=False))
+    return "".join(one if one.isprintable() and not _BLANK.match(one) else json.dumps(one)[1:-1] for one in text[1:-1])
 
 
 def names_secret_file(value: object) -> bool:

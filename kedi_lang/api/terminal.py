@@ -9,6 +9,7 @@ from kedi_lang.model.events import Event, Notice, Progress, Report
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.trace import printable
 from kedi_lang.runtime.cell import Observer
+from kedi_lang.system.keyboard import ask_on_terminal
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -34,8 +35,7 @@ class TerminalObserver(Observer):
             self._advance(event)
 
     def ask(self, question: str) -> str | None:
-        print(printable(question), end=" ", file=sys.stderr, flush=True)
-        return sys.stdin.readline().strip() or None
+        return ask_on_terminal(printable(question))
 
     def _advance(self, progress: Progress) -> None:
         from tqdm import tqdm

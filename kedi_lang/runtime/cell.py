@@ -8,9 +8,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Self
+from typing import Self, TypeVar
 
 from kedi_lang.calls.samples import Samples
 from kedi_lang.model.errors import KediExecutionError
@@ -19,6 +19,8 @@ from kedi_lang.store.passes import Passes
 from kedi_lang.system.errands import Ending
 from kedi_lang.system.fibers import wait_for
 from kedi_lang.system.forks import after_fork
+
+T = TypeVar("T")
 
 _TICK_SECONDS = 0.1
 _entered: list[Cell] = []
@@ -37,7 +39,7 @@ class Observer:
         pass
 
     def ask(self, question: str) -> str | None:
-        """Put a question to the user. Called only when `can_ask`."""
+        """Put a question to the user. Called only when `can_ask`. Gives `None` at the end of the input."""
         return None
 
 
@@ -52,6 +54,7 @@ class Cell:
         self._letters: deque[Event | Callable[[], object]] = deque()
         self._bell: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._next_tick = 0.0
+        self._interrupts = 0
         self._cautions: set[Caution] = set()
         self._others_threads: Collection[threading.Thread] = ()
 
@@ -82,25 +85,34 @@ class Cell:
             if type(event) not in (CallStarted, CallFinished):
                 self._bell.put(None)
 
-    def ask(self, question: str) -> Future[str | None]:
-        """From any thread, while the cell's own thread is in `wait`. Gives `None` if nobody answers."""
-        answer: Future[str | None] = Future()
+    def converse(self, dialogue: Callable[[Callable[[str], str | None]], T]) -> Future[T | None]:
+        """From any thread. The cell's own thread runs `dialogue` while it waits, with a way to ask the user.
 
-        def put_question() -> None:
-            reply = None
+        Dialogues take turns, so each sees what the ones before it settled. Gives `None` if nobody can answer.
+        """
+        outcome: Future[T | None] = Future()
+        interrupts = self._interrupts
+
+        def hold() -> None:
+            result = None
             try:
-                if self.is_open and not answer.cancelled():
-                    reply = self.observer.ask(question)
+                if self.is_open and self._interrupts == interrupts:
+                    result = dialogue(self.observer.ask)
+            except KeyboardInterrupt:
+                # It ends the questions that wait behind this one too.
+                self._interrupts += 1
+                raise
             finally:
-                if answer.set_running_or_notify_cancel():
-                    answer.set_result(reply)
+                with suppress(InvalidStateError):
+                    outcome.set_result(result)
 
-        if self.is_open and self.observer.can_ask:
-            self._letters.append(put_question)
+        if self.observer.can_ask:
+            self._letters.append(hold)
             self._bell.put(None)
-        else:
-            answer.set_result(None)
-        return answer
+        if not (self.is_open and self.observer.can_ask):
+            with suppress(InvalidStateError):
+                outcome.set_result(None)
+        return outcome
 
     def serve(self) -> None:
         """Deliver what has come, if this is the cell's thread."""

@@ -34,7 +34,8 @@ class CallHost:
         self._base.context = self._base.context._replace(
             horizons=horizons, samples=run.samples.for_tools(), wishes=None
         )
-        self._approver = Approver(run.context.ancestry.policies_for(state), run.ask, run.granted)
+        policies = run.context.ancestry.policies_for(state)
+        self._approver = Approver(policies, self._base.converse, run.granted, self._base.row_positions())
         self._delegator = Delegator(self._base, place, state, start_call, run.team.by_id) if state.children else None
 
     def equip(self, question: Question) -> Question:

@@ -89,9 +89,19 @@ class Run:
         allowed: set[tuple[str, Risk]] = vars(self._root()).setdefault("_granted", set())
         return allowed
 
-    def ask(self, question: str) -> str | None:
+    def converse(self, dialogue: Callable[[Callable[[str], str | None]], T]) -> T | None:
         """From a worker thread. A run on a thread of the user's asks nobody: the cell may be waiting for it."""
-        return self.cell.ask(question).result() if self._root().thread == self.cell.thread else None
+        if self._root().thread != self.cell.thread:
+            return None
+        return self.cell.converse(lambda ask: None if self.tasks.stopped else dialogue(ask)).result()
+
+    def row_positions(self) -> tuple[int, ...]:
+        """Of the row that this run works on, after those of the rows whose `.map` it is inside."""
+        outer = self._parent
+        above = () if outer is None else outer.row_positions()
+        row = self.context.row
+        is_own = row is not None and (outer is None or outer.context.row is not row)
+        return (*above, row.position) if is_own and row is not None and row.position is not None else above
 
     def configured(self) -> Configuration:
         return self.context.configuration or self.session.configuration()

@@ -110,7 +110,7 @@ def test_a_denied_tool_never_runs(provider, ran, policy):
 
 def test_the_user_is_asked_when_there_is_no_policy(provider, ran):
     provider.script = calling(*[("note", {"text": text}) for text in "abcde"])
-    with Watcher(replies=["", "Y", "no", "a"]) as watcher:
+    with Watcher(replies=[None, "Y", "no", "a"]) as watcher:
         run("> use: note" + ASK)
     assert ran == ["b", "d", "e"] and '"note": {"text": "a"}' in watcher.questions[0]
 

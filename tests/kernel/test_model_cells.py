@@ -121,7 +121,8 @@ def test_a_question_from_another_thread_goes_to_the_input_box_of_a_live_run_only
         from concurrent.futures import ThreadPoolExecutor
         from kedi_lang.runtime.cell import entered_cell
         with ThreadPoolExecutor() as pool:
-            entered_cell().wait(answer := pool.submit(lambda: entered_cell().ask("Run weigh_anchor?").result()))
+            dialogue = lambda ask: ask("Run weigh_anchor?")
+            entered_cell().wait(answer := pool.submit(lambda: entered_cell().converse(dialogue).result()))
         str(answer.result())
     """
     cell = kernel.python(asking, live=True, answers=["y"])

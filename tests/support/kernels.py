@@ -140,7 +140,10 @@ class Kernel:
         return self.run(f"{'%%python' if self.name == 'kedi' else '# Python'}\n{_dedented(text)}", **options)
 
     def run(self, code, *, live=False, answers=(), watch=lambda cell: None, **request):
-        """`answers` go to the input box in turn, and `watch` sees the cell every few milliseconds while it runs."""
+        """`answers` go to the input box in turn; a function among them gets the request and deals with it itself.
+
+        `watch` sees the cell every few milliseconds while it runs.
+        """
         cell, answers = Executed(code), list(answers)
         sent = self.client.execute(code, allow_stdin=live, stop_on_error=False, **request)
         deadline = time.monotonic() + TIMEOUT
@@ -166,10 +169,16 @@ class Kernel:
 
     def _answer(self, cell, request, answers):
         cell.messages.append(request)
-        answer = answers.pop(0)
+        if callable(answer := answers.pop(0)):
+            answer(request)
+            return
         echo = request["content"]["prompt"] + ("········" if request["content"]["password"] else answer)
         cell.outputs.append(nbformat.v4.new_output("stream", name="stdout", text=f"{echo}\n"))
-        self.client.input(answer)
+        self.reply_to(request, answer)
+
+    def reply_to(self, request, answer):
+        """As JupyterLab does. Other front ends name no request, which is what `None` stands for."""
+        self.client.stdin_channel.send(self.client.session.msg("input_reply", {"value": answer}, parent=request))
 
 
 def interrupt_when(kernel, condition):
