@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Backend
 from kedi_lang.model.suggest import did_you_mean
-from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration
+from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration, EmbedderChoice
 from kedi_lang.runtime.types.checks import describe
 
 _AGENT_KEYWORDS = (
@@ -95,6 +96,7 @@ class RunOptions(AgentOptions, SubagentOptions, total=False):
     budget: RunBudget | None
     cassette: str | os.PathLike[str] | None
     cassette_mode: Literal["auto", "replay", "refresh"]
+    embedder: EmbedderChoice | None
     # These go to the adapter's constructor.
     retries: int
     defer_model_check: bool
@@ -211,6 +213,8 @@ def _replaced(options: Mapping[str, Any]) -> dict[str, Any]:
         # Made absolute now, so that a later change of directory does not start another file.
         replaced["cassette"] = Path(options["cassette"]).expanduser().absolute() if options["cassette"] else False
         replaced.setdefault("cassette_mode", None)
+    if "embedder" in options:
+        replaced["embedder"] = _embedder(options["embedder"])
     if "conversation" in options:
         if not isinstance(options["conversation"], ConversationState | None):
             raise ConfigurationError(
@@ -218,3 +222,13 @@ def _replaced(options: Mapping[str, Any]) -> dict[str, Any]:
             )
         replaced["conversation"] = options["conversation"]
     return replaced
+
+
+def _embedder(given: Any) -> EmbedderChoice | None:
+    given = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if given is None or (isinstance(given, str) and given.strip()):
+        return given and given.strip()
+    if callable(given) and not inspect.iscoroutinefunction(given):
+        return given  # type: ignore[no-any-return]
+    hint = "Give owner/repo on the hub, provider:name, or a plain function from a list of texts to their vectors."
+    raise ConfigurationError(f"embedder cannot be {describe(given)}", hint=hint)

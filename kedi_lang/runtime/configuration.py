@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import SubagentLimits
@@ -17,6 +17,8 @@ from kedi_lang.model.limits import DEFAULT_LOOP_ITERATIONS, DEFAULT_WORKERS
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
     from kedi_lang.calls.budget import Budget
+
+EmbedderChoice: TypeAlias = str | Callable[[list[str]], Any]
 
 CASSETTE_MODES = ("auto", "replay", "refresh")
 _ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
@@ -52,6 +54,8 @@ class Configuration:
     cassette_mode: str | None = None
     conversation: ConversationState | None = None
     subagents: SubagentLimits = field(default_factory=SubagentLimits)
+    embedder: EmbedderChoice | None = None
+    """`None` is the embedded encoder."""
 
     @cached_property
     def provided(self) -> dict[str, Any]:

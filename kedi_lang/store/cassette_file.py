@@ -194,7 +194,8 @@ class CassetteFile:
         # A failure never hides an answer that was paid for.
         if entry is not None and ("reply" in entry or entry["id"] not in self._offsets):
             self._offsets[entry["id"]] = self._end
-            self.models.add(entry["request"]["model"])
+            if "choice" not in entry["request"]:
+                self.models.add(entry["request"]["model"])
         self._lines, self._end, self._tail = self._lines + 1, self._end + len(line), line
 
     @contextmanager

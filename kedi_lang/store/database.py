@@ -49,6 +49,43 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         ) WITHOUT ROWID""",
         "CREATE TABLE pending_logs (name TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID",
     ),
+    (
+        """CREATE TABLE vectors (
+            source TEXT NOT NULL,
+            text TEXT NOT NULL,
+            embedder TEXT NOT NULL,
+            vector BLOB NOT NULL,
+            saved_at INTEGER NOT NULL,
+            PRIMARY KEY (source, text)
+        )""",
+    ),
+    (
+        """CREATE TABLE batches (
+            id TEXT PRIMARY KEY,
+            provider_id TEXT,
+            clue TEXT NOT NULL,
+            backend TEXT NOT NULL,
+            model TEXT NOT NULL,
+            server TEXT NOT NULL,
+            size INTEGER NOT NULL,
+            is_afresh INTEGER NOT NULL,
+            last_answer INTEGER,
+            saved_at INTEGER NOT NULL
+        )""",
+        """CREATE TABLE batch_items (
+            batch TEXT NOT NULL,
+            number INTEGER NOT NULL,
+            request TEXT NOT NULL,
+            question TEXT NOT NULL,
+            row TEXT NOT NULL,
+            sample INTEGER NOT NULL,
+            body TEXT NOT NULL,
+            reply TEXT,
+            saved_at INTEGER NOT NULL,
+            PRIMARY KEY (batch, number)
+        )""",
+        "CREATE INDEX batch_items_by_request ON batch_items (request)",
+    ),
 )
 """The statements that lead to version 1, 2 and so on. A released one never changes."""
 

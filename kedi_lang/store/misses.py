@@ -27,7 +27,8 @@ def miss(cassette: CassetteFile, wanted: Json, sample: int) -> CassetteMissError
         matcher.set_seq1(str(recorded.get("prompt", ""))[:_COMPARED_CHARACTERS].split())
         return matcher.quick_ratio(), -len(_differing(recorded, wanted))
 
-    nearest = max((entry["request"] for entry in cassette.entries()), key=closeness, default=None)
+    calls = (entry["request"] for entry in cassette.entries() if "choice" not in entry["request"])
+    nearest = max(calls, key=closeness, default=None)
     if nearest is None:
         state = "is empty" if cassette.path.exists() else "does not exist"
         return CassetteMissError(f"{cassette.title} {state}, so nothing can be replayed", hint=_RECORD_HINT)

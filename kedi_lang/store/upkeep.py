@@ -16,6 +16,7 @@ from kedi_lang.store.pending import recover
 from kedi_lang.store.worker import open_store
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_TABLES_WITH_AGES = ("answers", "failed_rows", "finished_parts", "claims", "vectors", "batches", "batch_items")
 _PAID_ANSWERS = "count(DISTINCT question || server || pass || mark)"
 
 
@@ -35,14 +36,17 @@ def upkeep(parser: ArgumentParser, given: Namespace) -> Report:
         if given.action is None:
             return _contents(connection, path)
         recover(connection, path, seconds_still=0)
-        before = _count(connection)
+        answers, vectors = _counts(connection)
         newest = None if given.action == "clear" else time.time() - given.older_than
         with transaction(connection):
-            for table in ("answers", "failed_rows", "finished_parts", "claims"):
+            for table in _TABLES_WITH_AGES:
                 connection.execute(f"DELETE FROM {table} WHERE ?1 IS NULL OR saved_at <= ?1", (newest,))
         # Gives the space back, and leaves no deleted text in the file.
         connection.execute("VACUUM")
-        return Report(f"Deleted {_answers(before - _count(connection))}. {_summary(connection, path)}")
+        answers_left, vectors_left = _counts(connection)
+        return Report(
+            f"Deleted {_amount(answers - answers_left, vectors - vectors_left)}. {_summary(connection, path)}"
+        )
 
 
 def _contents(connection: Connection, path: Path) -> Report:
@@ -51,21 +55,28 @@ def _contents(connection: Connection, path: Path) -> Report:
         date(max(saved_at), 'unixepoch', 'localtime')
         FROM answers GROUP BY procedure, model ORDER BY 3 DESC, 1, 2"""
     )
-    rows = [(procedure, model, f"{count:,}", _size(size), day) for procedure, model, count, size, day in groups]
+    vectors = connection.execute(
+        """SELECT '(vectors)', embedder, count(*), sum(length(vector)), date(max(saved_at), 'unixepoch', 'localtime')
+        FROM vectors GROUP BY embedder ORDER BY 3 DESC, 2"""
+    )
+    rows = [(name, model, f"{count:,}", _size(size), day) for name, model, count, size, day in (*groups, *vectors)]
     return Report(_summary(connection, path), ("procedure", "model", "answers", "text", "newest"), rows)
 
 
 def _summary(connection: Connection, path: Path) -> str:
-    return f"The answer store {path} holds {_answers(_count(connection))} in {_size(path.stat().st_size)}."
+    return f"The answer store {path} holds {_amount(*_counts(connection))} in {_size(path.stat().st_size)}."
 
 
-def _count(connection: Connection) -> int:
-    count: int = connection.execute(f"SELECT {_PAID_ANSWERS} FROM answers").fetchone()[0]
-    return count
+def _counts(connection: Connection) -> tuple[int, int]:
+    query = f"SELECT {_PAID_ANSWERS}, (SELECT count(*) FROM vectors) FROM answers"
+    answers, vectors = connection.execute(query).fetchone()
+    return answers, vectors
 
 
-def _answers(count: int) -> str:
-    return f"{count:,} answer{'s' * (count != 1)}"
+def _amount(answers: int, vectors: int) -> str:
+    return f"{answers:,} answer{'s' * (answers != 1)}" + f" and {vectors:,} vector{'s' * (vectors != 1)}" * bool(
+        vectors
+    )
 
 
 def _size(count: int) -> str:
