@@ -53,7 +53,7 @@ def from_gemini(result: Mapping[str, Any]) -> list[dict[str, Any]]:
     def entry(candidate: Mapping[str, Any]) -> dict[str, Any]:
         return {"token": candidate["token"], "logprob": candidate["log_probability"] or 0.0}
 
-    tops = iter(result.get("top_candidates") or ())
+    tops: Iterator[Mapping[str, Any]] = iter(result.get("top_candidates") or ())
     return [
         entry(chosen) | {"top_logprobs": list(map(entry, next(tops, {}).get("candidates") or ()))}
         for chosen in result.get("chosen_candidates") or ()

@@ -40,7 +40,7 @@ class Wishes(NamedTuple):
 
     rating: Rating | None = None
     examples: tuple[Example, ...] = ()
-    lesson: Callable[[], Lesson] | None = None
+    lesson: Lesson | None = None
     model: str | None = None
     is_vote: bool = False
     may_be_invalid: bool = False
@@ -53,7 +53,7 @@ class Wishes(NamedTuple):
         return replace(
             _sampling(question) if self.is_vote else question,
             examples=self.examples,
-            lesson=self.lesson() if self.lesson and question.model_name.startswith("local:") else None,
+            lesson=self.lesson if question.model_name.startswith("local:") else None,
             wants_confidence=self.rating is not None,
             purpose=Purpose(self.rating is not None and self.rating.is_needed, self.is_vote, self.may_be_invalid),
         )

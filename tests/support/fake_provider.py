@@ -10,6 +10,7 @@ import asyncio
 import hashlib
 import inspect
 import json
+import math
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -46,6 +47,28 @@ class Said:
     pieces: list[str] | None = None
     pause: float = 0.0
     tool_calls: list = field(default_factory=list)
+    tokens: list | None = None
+    """Their log-probabilities are sent to a request that asks for them."""
+
+
+def in_tokens(*tokens):
+    """A reply of these tokens. Each is text or bytes that were certain, or `{token: chance}` with the chosen first."""
+    chances = [token if isinstance(token, dict) else {token: 1.0} for token in tokens]
+    entries = [[_logprob(*pair) for pair in token.items()] for token in chances]
+    text = b"".join(bytes(rivals[0]["bytes"]) for rivals in entries).decode()
+    return Said(text, tokens=[{**rivals[0], "top_logprobs": rivals} for rivals in entries])
+
+
+def sure(chance, **captures):
+    """A reply with one capture, whose value had that chance."""
+    ((name, value),) = captures.items()
+    return in_tokens(f'{{"{name}":', {json.dumps(value): chance}, "}")
+
+
+def _logprob(token, chance):
+    raw = token if isinstance(token, bytes) else token.encode()
+    logprob = math.log(chance) if chance else -9999.0
+    return {"token": raw.decode(errors="backslashreplace"), "logprob": logprob, "bytes": list(raw)}
 
 
 class Received:
@@ -195,12 +218,13 @@ def _completion(said, request):
             for index, (call_id, name, arguments) in enumerate(said.tool_calls)
         ]
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    logprobs = {"content": said.tokens, "refusal": None} if said.tokens and request.body.get("logprobs") else None
     return {
         "id": "completion",
         "object": "chat.completion",
         "created": 1,
         "model": request.body["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": said.finish}],
+        "choices": [{"index": 0, "message": message, "finish_reason": said.finish, "logprobs": logprobs}],
         "usage": {**usage, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS},
     }
 
@@ -221,6 +245,8 @@ def _response(said, request):
     ]
     if not output:
         text = {"type": "output_text", "text": "".join(_pieces(said)), "annotations": []}
+        if said.tokens and "message.output_text.logprobs" in (request.body.get("include") or ()):
+            text["logprobs"] = said.tokens
         content = {"type": "refusal", "refusal": said.refusal} if said.refusal else text
         output = [{"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [content]}]
     is_cut = said.finish == "length"

@@ -125,8 +125,8 @@ def _is_gemini(model: Model) -> bool:
 
 def _tokens(response: parts.ModelResponse) -> list[Any]:
     """Chat Completions and Gemini have them on the response, and Responses on each text."""
-    holders = response, *(part for part in response.parts if isinstance(part, parts.TextPart))
-    found = [(holder.provider_details or {}).get("logprobs") or () for holder in holders]
+    of_texts = (part.provider_details for part in response.parts if isinstance(part, parts.TextPart))
+    found = [(details or {}).get("logprobs") or () for details in (response.provider_details, *of_texts)]
     return [token for one in found for token in (logprobs.from_gemini(one) if isinstance(one, dict) else one)]
 
 
