@@ -72,6 +72,7 @@ async def retry(question: Question, context: CallContext, ask: Ask) -> Answer:
             retries = _attempts_for(failure, others_succeed=health.successes > successes, ever=successes > 0) - 1
         if attempt > retries:
             raise _given_up(failure, attempt)
+        context.channel.call.held_by = "rate limit" if failure.overloaded else "failure"
         await asyncio.sleep(delay_after(attempt, asked))
     raise AssertionError("unreachable")
 
@@ -94,9 +95,11 @@ async def meter(question: Question, context: CallContext, ask: Ask) -> Answer:
     """Paces the request, and charges it to the budgets."""
     record, throttle = context.channel.call, context.throttle
     price = None if question.backend.is_harness else await price_of(question.model_name)
+    record.held_by = "rate limit"
     set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.rates else None
     lane = throttle.lane_of(question)
     sending = await lane.pacer.turn()
+    record.held_by = None
     if context.budgets:
         debit_request(context.budgets)
     record.count_request()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from kedi_lang.model.question import Answer, Message, Provenance, Question
 from kedi_lang.model.trace import KediTraceFrame
@@ -46,6 +46,10 @@ class CallRecord:
     """`requests` and `usage` by model, for a call that has turned to a backup."""
     row: int | None = None
     """The position of the job's row that made the call."""
+    held_by: Literal["rate limit", "failure"] | None = None
+    """What keeps its next request from being sent just now."""
+    is_cancelled: bool = False
+    """It was stopped from outside, by an interrupt or by another call's failure, which is then its `error`."""
 
     @property
     def replayed(self) -> bool:
@@ -122,6 +126,8 @@ class Progress:
     """`bytes`, or a plural noun such as `rows`."""
     detail: str = ""
     finished: bool = False
+    now: Callable[[], Progress] | None = field(default=None, compare=False, repr=False)
+    """Gives the present state, for a job that does not report each of its steps."""
 
 
 @dataclass(frozen=True, slots=True)

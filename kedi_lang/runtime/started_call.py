@@ -166,6 +166,7 @@ class StartedCall:
         except IndexError:
             return
         self.record.finished_at, self.record.error = time.monotonic(), error
+        self.record.is_cancelled = error is not None and (error is self._reason or not isinstance(error, Exception))
         try:
             if ticket is not None:
                 ticket.release()

@@ -6,7 +6,7 @@ import time
 
 from kedi_lang.model.events import Progress
 from kedi_lang.model.ledger import Ledger
-from kedi_lang.model.usage import dollars
+from kedi_lang.reports.figures import dollars, joined
 from kedi_lang.runtime.run import Run
 
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -19,27 +19,39 @@ class JobProgress:
         self.total, self.done, self.failed = total, 0, 0
         self.ledger = Ledger()
         self._run, self._label, self._unit, self._next_report = run, label, unit, 0.0
+        self._awaited: str | None = None
+        self._is_finished = False
         run.context = run.context.told(self.ledger.add)
 
     def __enter__(self) -> None:
+        self._is_finished = False
         self._report()
 
     def __exit__(self, *_: object) -> None:
-        self._report(finished=True)
+        self._is_finished = True
+        self._report()
 
     def advance(self, done: int = 1, failed: int = 0) -> None:
         self.done, self.failed = self.done + done, self.failed + failed
         if time.monotonic() >= self._next_report:
             self._report()
 
-    def _report(self, *, finished: bool = False) -> None:
+    def wait_for(self, what: str | None) -> None:
+        """The bar says "waiting for `what`" until this is called again. Nothing, or no text, takes that away."""
+        self._awaited = what
+        self._report()
+
+    def _report(self) -> None:
         self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
         if self._run.context.row is None and self.total != 0:
-            usage = self.ledger.report()
-            details = (
-                self.failed and f"{self.failed:,} failed",
-                usage.replayed and f"{usage.replayed:,} reused",
-                usage.cost and dollars(usage.cost),
-            )
-            detail = ", ".join(filter(None, details))  # type: ignore[arg-type]
-            self._run.cell.emit(Progress(self._label, self.done, self.total, self._unit, detail, finished))
+            self._run.cell.emit(self._now())
+
+    def _now(self) -> Progress:
+        usage = self.ledger.report()
+        detail = joined(
+            self.failed and f"{self.failed:,} failed",
+            usage.replayed and f"{usage.replayed:,} reused",
+            usage.cost and dollars(usage.cost),
+            self._awaited and f"waiting for {self._awaited}",
+        )
+        return Progress(self._label, self.done, self.total, self._unit, detail, self._is_finished, self._now)
