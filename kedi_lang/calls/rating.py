@@ -23,6 +23,7 @@ _REFUSAL = re.compile("log.?prob", re.IGNORECASE)
 @dataclass(slots=True)
 class _Finding:
     gives_confidence: bool | None = None
+    may_be_asked: bool = True
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -43,7 +44,7 @@ def unrated(question: Question) -> str:
 async def _ask_rated(question: Question, context: CallContext, ask: Ask) -> Answer:
     finding = _findings.setdefault(context.throttle.lane_of(question), _Finding())
     if question.backend.name not in _ADAPTERS_THAT_RATE or _NEVER_RATES.match(question.model_name):
-        finding.gives_confidence = False
+        finding.gives_confidence = finding.may_be_asked = False
     if finding.gives_confidence is None:
         async with finding.turn:
             if finding.gives_confidence is None and (answer := await _try(question, context, ask, finding)):
@@ -52,7 +53,7 @@ async def _ask_rated(question: Question, context: CallContext, ask: Ask) -> Answ
         return await ask(question, context)
     if question.purpose.needs_confidence:
         raise SharedCallError(unrated(question), hint=USE_VOTES)
-    return await ask(replace(question, wants_confidence=False), context)
+    return await ask(replace(question, wants_confidence=finding.may_be_asked), context)
 
 
 async def _try(question: Question, context: CallContext, ask: Ask, finding: _Finding) -> Answer | None:
@@ -61,7 +62,7 @@ async def _try(question: Question, context: CallContext, ask: Ask, finding: _Fin
     except ModelCallError as error:
         if not _REFUSAL.search(error.message) or context.channel.call.exchange:
             raise
-        finding.gives_confidence = False
+        finding.gives_confidence = finding.may_be_asked = False
         return None
     finding.gives_confidence = answer.confidence is not None or answer.model is not None
     return answer

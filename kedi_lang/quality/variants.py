@@ -93,8 +93,13 @@ class Variant(Mappable):
 _OF_THE_INNER = ("__name__", "__qualname__", "__doc__", "__signature__", "__annotations__", "session", "jobs")
 
 
+def layers_of(function: Mappable) -> list[Mappable]:
+    """From itself to the procedure that it was made of."""
+    return [function, *layers_of(function.inner)] if isinstance(function, Variant) else [function]
+
+
 def innermost(function: Mappable) -> Mappable:
-    return innermost(function.inner) if isinstance(function, Variant) else function
+    return layers_of(function)[-1]
 
 
 def call_with(run: Run, function: Mappable, given: inspect.BoundArguments, wishes: Wishes) -> Any:
