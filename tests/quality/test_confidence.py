@@ -103,7 +103,7 @@ def test_every_kind_of_capture_counts_but_an_explanation(session, provider, capt
 def test_a_row_has_its_lowest_call_and_one_without_calls_is_sure(session, provider):
     provider.script = lambda request: sure(0.9 if "first" in request.prompt else 0.6, a=True)
     both = session.execute(
-        "@both(n: int) -> int:\n  > if: `n`:\n    >> first [a: bool]\n    >> second [a: bool]\n  = `n`\n= `both`"
+        "@both(n: int) -> int:\n  > if: `n > 0`:\n    >> first [a: bool]\n    >> second [a: bool]\n  = `n`\n= `both`"
     )
     assert both.map([1, 0], confidence=True) == [(1, pytest.approx(0.6)), (0, 1)]
 
