@@ -61,7 +61,7 @@ class Taught(Variant):
 
     def answer(self, run: Run, wishes: Wishes, attempt: Attempt, given: inspect.BoundArguments) -> Any:
         course = self._course_for(run)
-        whole = inspect.BoundArguments(given.signature, dict(given.arguments))  # type: ignore[arg-type]
+        whole = inspect.BoundArguments(given.signature, dict(given.arguments))
         whole.apply_defaults()
         text = _text_of(whole.arguments[name] for name in self._names)
         facts = course.digest_of_texts, self.k, text
