@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -38,6 +38,13 @@ class _Services:
 
         map_rows = partitions.map_lazily if partitions.is_lazy(rows) else mapping.map_rows
         return map_rows(function, rows, constants, options)
+
+    def stream(
+        self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions
+    ) -> Generator[Any, None, None]:
+        from kedi_lang.tables.streaming import stream_rows
+
+        return stream_rows(function, rows, constants, options)
 
     def estimate(
         self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions, sample: int

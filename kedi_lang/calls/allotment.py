@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kedi_lang.store.shelf import Kept, Seat, Shelf
 
 # A question with fewer answers is looked up again if it comes again, which saves a table memory for each row.
-_ANSWERS_WORTH_REMEMBERING = 5
+ANSWERS_WORTH_REMEMBERING = 5
 
 
 class _Shares(NamedTuple):
@@ -30,7 +30,7 @@ class Allotment:
 
     async def answer_for(self, seat: Seat, shelves: Sequence[Shelf], *, may_borrow: bool = True) -> Kept | None:
         """The one that the seat had before, or else one that no seat here has a claim to."""
-        key = _key(seat, shelves)
+        key = pool_key(seat, shelves)
         if (shares := self._shares.get(key)) is None:
             answers: list[Kept] = []
             for shelf in shelves:
@@ -41,7 +41,7 @@ class Allotment:
                 return answers[0]
             # Another seat may have got here during the wait.
             shares = self._shares.get(key) or self._share_out(seat, answers)
-            if len(answers) >= _ANSWERS_WORTH_REMEMBERING:
+            if len(answers) >= ANSWERS_WORTH_REMEMBERING:
                 self._shares[key] = shares
         if (own := shares.by_seat.get((seat.row, seat.sample))) is not None or not may_borrow:
             return own
@@ -54,7 +54,7 @@ class Allotment:
     def lose(self, seat: Seat, shelves: Sequence[Shelf], kept: Kept) -> None:
         """Somebody else has taken `kept`, and may have taken more."""
         self._taken.add((seat.question_id, kept.mark))
-        self._shares.pop(_key(seat, shelves), None)
+        self._shares.pop(pool_key(seat, shelves), None)
 
     def _share_out(self, seat: Seat, answers: Iterable[Kept]) -> _Shares:
         """The oldest claim wins, so what is kept later never changes what an earlier job gets."""
@@ -71,5 +71,5 @@ class Allotment:
         return _Shares(by_seat, [kept for mark, kept in others.items() if mark not in given])
 
 
-def _key(seat: Seat, shelves: Sequence[Shelf]) -> Hashable:
+def pool_key(seat: Seat, shelves: Sequence[Shelf]) -> Hashable:
     return seat.question_id, seat.question.backend.name, seat.server.id, *shelves

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 from kedi_lang.agents.options import agent_layer
@@ -21,6 +21,10 @@ class Jobs(Protocol):
     """What the packages above the runtime do with a procedure."""
 
     def map(self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions) -> Any: ...
+
+    def stream(
+        self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions
+    ) -> Generator[Any, None, None]: ...
 
     def estimate(
         self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions, sample: int
@@ -124,6 +128,25 @@ class Mappable:
         """
         later = take_later_options(constants, self.__signature__.parameters)
         return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))
+
+    def stream(
+        self,
+        rows: Any,
+        /,
+        *,
+        concurrency: int = DEFAULT_WORKERS,
+        errors: Literal["raise", "keep"] = "raise",
+        rpm: float | None = None,
+        tpm: float | None = None,
+        resume: bool = True,
+        **constants: Any,
+    ) -> Generator[Any, None, None]:
+        """Like `map`, but yield each result in its turn, and read only a few rows ahead. The rows may be endless.
+
+        It takes `confidence=True` too. Closing it cancels the rows under way, and keeps what was paid for.
+        """
+        later = take_later_options(constants, self.__signature__.parameters)
+        return self.jobs.stream(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))
 
     def estimate(
         self,

@@ -46,10 +46,10 @@ class StoredAnswer(NamedTuple):
 
 
 _COLUMNS = [name.removesuffix("_number") for name in StoredAnswer._fields]
-_USABLE = "(state != 'spent' OR job = :job OR attempt = :attempt)"
-_FIND = f"""
-    SELECT json_group_array(json_array({", ".join(_COLUMNS).replace("content", "json(content)")}))
-    FROM answers WHERE question IN (SELECT value FROM json_each(:questions)) AND {_USABLE}"""
+USABLE = "(state != 'spent' OR job = :job OR attempt = :attempt)"
+_READ = f"""
+    SELECT json_group_array(json_array({", ".join(_COLUMNS).replace("content", "json(content)")})) FROM answers"""
+_FIND = f"{_READ} WHERE question IN (SELECT value FROM json_each(:questions)) AND {USABLE}"
 _WRITE = f"""
     INSERT OR REPLACE INTO answers ({", ".join(_COLUMNS)}, saved_at)
     SELECT {", ".join(f"json_extract(value, '$[{at}]')" for at in range(len(_COLUMNS)))}, ? FROM json_each(?)"""
@@ -61,6 +61,11 @@ def find(connection: Connection, questions: Iterable[str], job: str, attempt: st
     given = {"questions": as_json(list(questions)), "job": job, "attempt": attempt}
     ((found,),) = connection.execute(_FIND, given)
     return list(map(StoredAnswer._make, sorted(json.loads(found))))
+
+
+def with_ids(connection: Connection, ids: Sequence[int]) -> list[StoredAnswer]:
+    ((found,),) = connection.execute(f"{_READ} WHERE id IN (SELECT value FROM json_each(?))", (as_json(ids),))
+    return list(map(StoredAnswer._make, json.loads(found)))
 
 
 def questions_of_form(connection: Connection, form: str, most: int) -> list[str] | None:
@@ -132,7 +137,7 @@ def answers_by_row(connection: Connection, recipes: Collection[str], job: str) -
     """How many first-pass answers that were made by one of `recipes` each row has."""
     found = connection.execute(
         f"""SELECT DISTINCT row, question, sample FROM answers
-        WHERE recipe IN (SELECT value FROM json_each(:recipes)) AND pass = 0 AND {_USABLE}
+        WHERE recipe IN (SELECT value FROM json_each(:recipes)) AND pass = 0 AND {USABLE}
         AND json_type(content, '$.reply') IS NOT NULL""",
         {"recipes": as_json(list(recipes)), "job": job, "attempt": None},
     )

@@ -25,6 +25,7 @@ from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.errors import empty_cell
 from kedi_lang.tables.fitting import fitted, fitted_item
+from kedi_lang.tables.outputs import NO_LIBRARY
 
 _log = logging.getLogger("kedi")
 _ROWS_A_CHUNK = 2048
@@ -94,18 +95,28 @@ class Caller:
         return self.function.call_blocking(*row[: self.positional], **keywords, **self.constants)
 
 
+class Arguments(list[tuple[Any, ...]]):
+    """A table that belongs to no library: what `caller` takes, for each row. Mapping it gives `outputs.Unassembled`."""
+
+    def __init__(self, caller: Caller, rows: Iterable[tuple[Any, ...]]) -> None:
+        super().__init__(rows)
+        self.caller = caller
+
+
 class Rows:
     def __init__(self, function: Mappable, source: Any, constants: Mapping[str, Any]) -> None:
-        self.library = library_of(source)
+        self._is_ready = isinstance(source, Arguments)
+        self.library = NO_LIBRARY if self._is_ready else library_of(source)
         frame = tabular.columns_of(source) if tabular.is_frame(source) else None
         self._is_tabular = frame is not None or tabular.is_column(source)
-        self.source: Any = source if self._is_tabular else _listed(source)
-        self.caller = Caller.of(function, None if frame is None else [name for name, _ in frame], constants)
+        self.source: Any = source if self._is_tabular or self._is_ready else _listed(source)
+        names = None if frame is None else [name for name, _ in frame]
+        self.caller: Caller = source.caller if self._is_ready else Caller.of(function, names, constants)
         if frame is not None:
             self._columns = [source[name] for name in self.caller.names]
         elif self._is_tabular:
             self._columns = [source]
-        else:
+        elif not self._is_ready:
             if isinstance(source, Mapping):
                 _caution(function, _OVER_KEYS.format(function.__name__))
             self.source = self._fitted_items(is_array=type(source).__module__.startswith("numpy"))
@@ -132,7 +143,7 @@ class Rows:
 
     def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
         if not self._is_tabular:
-            return zip(self.source[start:stop])
+            return iter(self.source[start:stop]) if self._is_ready else zip(self.source[start:stop])
         cells = (
             [fitted(cell, check) for cell in tabular.cells_of(tabular.stretch_of(column, start, stop))]
             for column, check in zip(self._columns, self.caller.checks, strict=True)
@@ -144,6 +155,17 @@ class Rows:
         if is_array:
             return [fitted(tabular.plain(item), check) for item in self.source]
         return [fitted_item(item, check, is_enforced=is_enforced) for item in self.source]
+
+
+def lazy_rows(
+    function: Mappable, source: Any, constants: Mapping[str, Any]
+) -> tuple[Caller, Iterable[tuple[Any, ...]]]:
+    """The same arguments as `Rows` gives, without reading an iterable to its end."""
+    is_held = tabular.is_frame(source) or tabular.is_column(source) or type(source).__module__.startswith("numpy")
+    if is_held or isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
+        return (rows := Rows(function, source, constants)).caller, rows
+    caller, is_enforced = Caller.of(function, None, constants), isinstance(function, Procedure)
+    return caller, ((fitted_item(item, caller.checks[0], is_enforced=is_enforced),) for item in source)
 
 
 def spread(count: int, sample: int) -> list[int]:

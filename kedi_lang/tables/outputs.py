@@ -18,13 +18,22 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.tables.records import as_data, field_of, fields_of, holds_record, is_instance
 
+NO_LIBRARY = "none"
 ERROR_COLUMN = "error"
 ADDED_COLUMNS = {"confidence": float, "source": str}
 
 _PANDAS_DTYPES = {str: "string", int: "Int64", float: "Float64", bool: "boolean"}
 _POLARS_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", date: "Date"}
-_INT64 = range(-(2**63), 2**63)
+INT64 = range(-(2**63), 2**63)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Unassembled(NamedTuple):
+    """What a table of results is made from."""
+
+    results: Sequence[Any]
+    errors: Mapping[int, KediExecutionError]
+    added: Mapping[str, list[Any]]
 
 
 class _Column(NamedTuple):
@@ -34,7 +43,7 @@ class _Column(NamedTuple):
 
 
 def check_room_for_errors(returns: Any) -> None:
-    if ERROR_COLUMN in (fields_of(_core(returns)) or ()):
+    if ERROR_COLUMN in (fields_of(core_of(returns)) or ()):
         raise KediValueExecutionError(
             f'errors="keep" adds a column named {ERROR_COLUMN}, and the result has such a field',
             hint="Rename the field.",
@@ -43,7 +52,7 @@ def check_room_for_errors(returns: Any) -> None:
 
 def check_room_for(column: str, keyword: str, function: Mappable, source: Any) -> None:
     """For the column that `keyword` adds to a table of results."""
-    fields = fields_of(_core(function.__signature__.return_annotation)) or (function.__name__,)
+    fields = fields_of(core_of(function.__signature__.return_annotation)) or (function.__name__,)
     for holder, names in (("result", fields), ("table", getattr(source, "columns", ()))):
         if column in names:
             message = f"{keyword} adds a column named {column}, and the {holder} has one already"
@@ -64,7 +73,9 @@ def as_table(
     added: Mapping[str, list[Any]] | None = None,
 ) -> Any:
     """A Series, or a frame for records, with `errors` or with `added` columns. It has the index of `like`."""
-    declared = _core(returns)
+    if library == NO_LIBRARY:
+        return Unassembled(results, errors or {}, added or {})
+    declared = core_of(returns)
     if declared is Any:
         kinds = {type(result) for result in results} - {NoneType}
         declared = kinds.pop() if len(kinds) == 1 else Any
@@ -88,19 +99,19 @@ def as_table(
     return frame if is_record or added or errors is not None else frame[name]
 
 
-def _core(annotation: Any) -> Any:
+def core_of(annotation: Any) -> Any:
     """The type without its metadata and its `| None`; for a `Literal`, the type of its choices."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _core(arguments[0])
+        return core_of(arguments[0])
     if origin is Literal or origin in (typing.Union, UnionType):
-        kinds = {type(one) if origin is Literal else _core(one) for one in arguments} - {NoneType}
+        kinds = {type(one) if origin is Literal else core_of(one) for one in arguments} - {NoneType}
         return kinds.pop() if len(kinds) == 1 else object
     return Any if annotation is inspect.Signature.empty or isinstance(annotation, str) else annotation
 
 
 def _column(values: list[Any], annotation: Any) -> _Column:
-    scalar = _core(annotation)
+    scalar = core_of(annotation)
     if scalar not in (*_POLARS_DTYPES, datetime):
         return _Column(values, None)
     # A query's annotation is not enforced, and no cast may change a value that was paid for.
@@ -110,7 +121,7 @@ def _column(values: list[Any], annotation: Any) -> _Column:
 
 
 def _is_beyond_arrow(value: object) -> bool:
-    return value not in _INT64 if type(value) is int else isinstance(value, str) and bool(_SURROGATE.search(value))
+    return value not in INT64 if type(value) is int else isinstance(value, str) and bool(_SURROGATE.search(value))
 
 
 def _pandas_frame(columns: Mapping[str, _Column], index: Any) -> Any:

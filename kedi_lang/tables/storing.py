@@ -20,6 +20,7 @@ from kedi_lang.store import records
 from kedi_lang.store.database import store_path
 from kedi_lang.store.errors import StoreError
 from kedi_lang.store.job_answers import JobAnswers, JobFacts
+from kedi_lang.store.rolling_answers import RollingAnswers
 from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.survey import Survey
@@ -48,7 +49,9 @@ class Storing:
         resume: bool,
         part: Part | None,
         may_repeat: bool,
+        is_rolling: bool = False,
     ) -> None:
+        """`is_rolling` is for a job whose memory must not grow with its rows."""
         function, choice = caller.function, run.configured().cassette_choice()
         constants = Survey(caller.constants.items(), run.session).digest
         self._run, self._keys, self._part, self._resume = run, keys, part, resume
@@ -77,7 +80,11 @@ class Storing:
             earlier = (
                 run.cell.passes.earlier(self._same_job, is_afresh=not resume) if self._counts_passes else Counter()
             )
-            self.answers = JobAnswers(run.session.engine.store_worker(path), facts, earlier, Servers().of)
+            worker = run.session.engine.store_worker(path)
+            if is_rolling:
+                self.answers = RollingAnswers(worker, facts, Servers().of, keys.has)
+            else:
+                self.answers = JobAnswers(worker, facts, earlier, Servers().of)
             run.context = run.context._replace(store=self.answers)
 
     def has_failed_before(self, key: str, error: KediExecutionError) -> bool:
