@@ -19,6 +19,7 @@ _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi install [MANIFEST]
        kedi skills add --path FOLDER
        kedi store [prune --older-than AGE | clear]
+       kedi lsp
        kedi a2a serve FILE --entry PROFILE"""
 _UPSTREAM_FLAGS = ("--state-dir", "--record", "--load", "--forms")
 _UPSTREAM_COMMANDS = ("add", "explain", "notebook")
