@@ -18,6 +18,7 @@ from kedi_lang.analysis.vocabulary import MODELS
 from kedi_lang.model.backends import FRAMEWORK, backend_names
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.trace import printable
+from kedi_lang.runtime.help import help_on, source_of
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import is_definition
 from kedi_lang.runtime.surroundings import assistant_for
@@ -103,8 +104,10 @@ class CellAssistance:
         if is_live and not is_definition(value) and found.symbol.kind is not SymbolKind.KEYWORD:
             return python(found.symbol.name, len(found.symbol.name))
         text = "\n\n".join(filter(None, (found.symbol.signature, found.symbol.doc)))
-        if detail_level and isinstance(value, Procedure):
-            text = _source_of(value)
+        if isinstance(value, Procedure):
+            text = source_of(value) if detail_level else text
+        elif detail_level:
+            text = help_on(value) or text
         return {"status": "ok", "found": True, "data": {"text/plain": printable(redact(text))}, "metadata": {}}
 
     def _assistant(self) -> Assistant:
@@ -135,9 +138,3 @@ def _magic_choices(mark: str, words: list[str]) -> Iterable[str] | None:
 def _brief(symbol: Symbol) -> str:
     is_callable = symbol.kind in (SymbolKind.PROCEDURE, SymbolKind.FUNCTION) and "(" in symbol.signature
     return redact(symbol.signature[symbol.signature.index("(") :]) if is_callable else ""
-
-
-def _source_of(procedure: Procedure) -> str:
-    definition = procedure.definition
-    place = definition.origin.place(definition.node.span)
-    return "\n".join(place.source.lines[place.span.line - 1 : place.span.end_line])

@@ -17,6 +17,7 @@ from kedi_kernel.frontend import Frontend
 from kedi_kernel.observer import CellObserver, LoggedWarning
 from kedi_kernel.options import NO_OPTIONS, CellOptions
 from kedi_kernel.pieces import run_cell_text
+from kedi_kernel.python_help import extend_python
 from kedi_kernel.tracebacks import show_error
 from kedi_kernel.traces import Traces
 from kedi_lang.api.configuration import load_dotenv_once
@@ -56,6 +57,7 @@ class Notebook:
         self._running = _Running()
         self._cells_since_sweep = 0
         use_as_default(self.session)
+        extend_python(shell)
         remember_environment_secrets()
         # The model hub's client imports tqdm, which would leave this under the first cell that calls a local model.
         warnings.filterwarnings("ignore", "IProgress not found", module="tqdm")

@@ -24,7 +24,7 @@ from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.surroundings import assistant_for
 from kedi_lang.syntax.highlight import KediLexer
-from kedi_lang.syntax.interactive import completeness
+from kedi_lang.syntax.interactive import completeness, outdented_margin
 from kedi_lang.version import __version__
 
 _COMMANDS = (":show ", ":multiline", ":exit", ":help")
@@ -78,6 +78,7 @@ class _Keys:
         self._is_command = is_command
         self.bindings.add("enter", filter=~is_searching)(self._enter)
         self.bindings.add("tab", filter=Condition(_is_in_margin))(lambda event: event.current_buffer.insert_text("  "))
+        self.bindings.add(":", filter=~is_searching)(_colon)
 
     def _enter(self, event: KeyPressEvent) -> None:
         buffer = event.current_buffer
@@ -92,6 +93,15 @@ class _Keys:
             buffer.insert_text("\n" + (indent if status == "incomplete" else ""))
         else:
             buffer.validate_and_handle()
+
+
+def _colon(event: KeyPressEvent) -> None:
+    """Moves a line such as `> else:` out to where it can stand, as soon as its colon is typed."""
+    buffer = event.current_buffer
+    buffer.insert_text(":")
+    if (margin := outdented_margin(buffer.document.text_before_cursor)) is not None:
+        typed = buffer.delete_before_cursor(buffer.document.cursor_position_col)
+        buffer.insert_text(margin + typed.lstrip())
 
 
 def _is_in_margin() -> bool:

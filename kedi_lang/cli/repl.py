@@ -16,6 +16,7 @@ from kedi_lang.model.errors import KediError
 from kedi_lang.model.secrets import redact, remember_environment_secrets
 from kedi_lang.model.source import Source
 from kedi_lang.model.trace import printable
+from kedi_lang.runtime.help import help_on
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.session import Session
@@ -26,6 +27,7 @@ _HELP = """\
 Type Kedi statements. An empty line ends a block, and Tab completes.
 
 :show EXPR   Print a Python expression, or Kedi text that starts with < or a backtick
+NAME?        Describe a type, procedure or value; ?? adds the source
 :multiline   Edit one fragment, until two Enters or Alt+Enter
 help         List these commands
 :exit        Leave, as Ctrl+C and Ctrl+D do at the prompt"""
@@ -99,8 +101,17 @@ def _answer(text: str, session: Session, name: str) -> None:
         raise KediError(f"there is no command {text.strip()}", hint="help lists the commands.")
     elif not argument and command.isidentifier() and (command in session.top.visible() or hasattr(builtins, command)):
         _show(Outcome(has_result=True, result=session.top[command]))
+    elif not argument and "?" in command and (asked := command.strip("?")) in session.top.visible():
+        found = session.top[asked]
+        print(printable(redact(help_on(found, has_source="??" in command) or _python_help(found))))
     else:
         _show(session.execute(Source(text, name)))
+
+
+def _python_help(value: object) -> str:
+    import inspect
+
+    return f"Type: {type(value).__name__}\n{inspect.getdoc(value) or ''}".rstrip()
 
 
 def _show(outcome: Outcome) -> None:

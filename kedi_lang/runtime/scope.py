@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Final
 
 from kedi_lang.model.errors import KediExecutionError
@@ -168,6 +169,9 @@ class TopScope(Scope):
             return _PYTHON_BUILTINS[name]
         if name in TYPE_NAMES:
             return TYPE_NAMES[name]
+        if name == "kedi":
+            # Hints name things such as kedi.last_map, and must work without an import.
+            return import_module("kedi")
         raise NameError(f"name {name!r} is not defined", name=name)
 
     def declare(self, name: str, value: Any, check: TypeCheck | None = None) -> None:

@@ -118,7 +118,7 @@ def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None,
     native, place = _compile_native(part, origin, kind), origin.place(part.span, kind)
     is_row = isinstance(part, nodes.Inline) and part.whole_row
     name = part.name.text if isinstance(part, nodes.Read) else None
-    is_builtin_name = name is not None and (name in TYPE_NAMES or hasattr(builtins, name))
+    is_builtin_name = name is not None and (name in TYPE_NAMES or name == "kedi" or hasattr(builtins, name))
 
     def rendered(scope: Scope, run: Run) -> str:
         value = native(scope, run)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
 from kedi_lang.model.source import Source
 from kedi_lang.syntax.directives import DIRECTIVES
+from kedi_lang.syntax.embedded import python_tree
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.parser import Mode, parse
 from kedi_lang.syntax.scanner import scan
@@ -15,6 +19,15 @@ Status = Literal["complete", "incomplete", "invalid"]
 
 _STEP = "  "
 _PROMPT_KINDS = (Kind.PROMPT, Kind.ROW)
+_HEAD = re.compile(r"\s+>\s*(\w+)\s*:")
+_EVAL_BLOCKS = ("data", "test_data", "metric")
+_FOLLOWS = {
+    "else": ("if",),
+    "map": ("loop",),
+    "case": ("case",),
+    **dict.fromkeys((*_EVAL_BLOCKS, "at_least"), _EVAL_BLOCKS),
+}
+"""The headers that each directive lines up with."""
 
 
 def ipython_lines(text: str) -> list[int]:
@@ -32,6 +45,39 @@ def ipython_lines(text: str) -> list[int]:
     return numbers
 
 
+def as_fragment(source: Source) -> Source:
+    """Hints name things such as `kedi.last_map`, so a cell that is one such expression gives its value."""
+    if "kedi." not in source.text:
+        return source
+    match list(islice(scan(source.lines), 2)):
+        case [Line(kind=Kind.BARE, text=code) as line] if _is_about_kedi(code) and line.first == line.last:
+            lines = source.lines.copy()
+            lines[line.first - 1] = f"= `{code}`"
+            return replace(source, text="\n".join(lines))
+    return source
+
+
+def _is_about_kedi(code: str) -> bool:
+    return code.startswith("kedi.") and "`" not in code and python_tree(code, "eval") is not None
+
+
+def outdented_margin(text: str) -> str | None:
+    """The margin for the last line of `text`, if that is the head of `> else:`, `> case:` or the like, too far in."""
+    lines = Source(text).lines
+    if not (head := _HEAD.fullmatch(lines[-1])) or head[1] not in _FOLLOWS:
+        return None
+    *above, last = scan(lines)
+    if last.kind is not Kind.DIRECTIVE:
+        return None
+    indent = last.indent + 1
+    for line in reversed(above):
+        if line.indent < indent and line.kind is not Kind.COMMENT:
+            if line.kind is Kind.DIRECTIVE and line.name in _FOLLOWS[head[1]]:
+                return _margin(lines[line.first - 1]) if line.indent < last.indent else None
+            indent = line.indent
+    return None
+
+
 def completeness(text: str) -> tuple[Status, str]:
     """Jupyter's `is_complete` status for the text typed so far, and the indentation of the next line."""
     lines = Source(text).lines.copy()
@@ -42,7 +88,7 @@ def completeness(text: str) -> tuple[Status, str]:
         indent = _next_indent(logical, lines)
         if indent is not None:
             return "incomplete", indent
-    is_valid = not parse(Source("\n".join(lines)), mode=Mode.FRAGMENT).diagnostics
+    is_valid = not parse(as_fragment(Source("\n".join(lines))), mode=Mode.FRAGMENT).diagnostics
     return "complete" if is_valid else "invalid", ""
 
 

@@ -66,7 +66,11 @@ def write_back(names: Globals, before: dict[str, Any], snippet: Snippet, row: ob
 def checked_namespace(top: TopScope, snippet: Snippet) -> Iterator[None]:
     """For code that runs in the namespace itself: lends it the built-in type names, and undoes a wrong rebinding."""
     namespace, provided = top.namespace, {**TYPE_NAMES, **top.session.configuration().provided}
-    lent = {name: provided[name] for name in snippet.mentioned if name in provided and name not in namespace}
+    lent = {
+        name: provided[name] if name in provided else top[name]
+        for name in snippet.mentioned
+        if (name in provided or name == "kedi") and name not in namespace
+    }
     watched: Iterable[str] = top.declared().keys() | snippet.bound if snippet.sees_every_name else snippet.bound
     before = {name: (namespace[name], top.check_of(name)) for name in watched if name in namespace}
     namespace.update(lent)

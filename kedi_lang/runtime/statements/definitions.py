@@ -55,6 +55,7 @@ def compile_auto(statement: nodes.Auto, origin: Origin) -> Step:
 
 def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
     name, parameters = statement.name.text, _compile_parameters(statement.fields, origin)
+    place = origin.place(statement.span)
 
     def define(scope: Scope, run: Run) -> object:
         # Imported here because it brings pydantic, which a program without ~Types should not wait for.
@@ -65,7 +66,9 @@ def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
             RecordField(field, check, (defaults[field],) if field in defaults else ())
             for field, check in checks.items()
         )
-        scope.home().declare(name, define_record(name, tuple(fields)))
+        record = define_record(name, tuple(fields))
+        record.__kedi_place__ = place
+        scope.home().declare(name, record)
         return ONWARD
 
     return define
