@@ -82,7 +82,15 @@ class TableJob:
     """A job that calls one function for rows that are all at hand, with the answer store."""
 
     def __init__(
-        self, run: Run, rows: Rows, options: MapOptions, part: Part | None = None, sample: list[int] | None = None
+        self,
+        run: Run,
+        rows: Rows,
+        options: MapOptions,
+        part: Part | None = None,
+        sample: list[int] | None = None,
+        *,
+        may_repeat: bool = True,
+        label: str | None = None,
     ) -> None:
         """With `sample`, the rows at those positions are the table, and the job never counts as finished."""
         self.run, self.options, self._is_sample, caller = run, options, sample is not None, rows.caller
@@ -95,7 +103,13 @@ class TableJob:
         prefix = key_prefix(run) + (f"{part.number}." if part and part.number else "")
         self.keys = RowKeys(rows, prefix)
         self.storing = Storing(
-            run, caller, self.keys, self._survey.digest, resume=options.resume, part=part, may_repeat=sample is None
+            run,
+            caller,
+            self.keys,
+            self._survey.digest,
+            resume=options.resume,
+            part=part,
+            may_repeat=may_repeat and sample is None,
         )
         self._keys_run = self.keys if sample is None else RowKeys(self.rows, prefix)
         # A sorted or joined table often starts with gaps, which cost nothing and foretell nothing.
@@ -104,7 +118,7 @@ class TableJob:
         self.columns: dict[str, list[Any]] = {}
         """What a table of results gets beside them."""
         self.stopped_by: KediExecutionError | None = None
-        self.progress = JobProgress(run, name, len(self.rows))
+        self.progress = JobProgress(run, label or name, len(self.rows))
         if not options.resume:
             run.context = run.context.told(self._warn_if_replayed)
 
