@@ -9,6 +9,7 @@ from kedi_lang.agents.state import Profile
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import is_definition
+from kedi_lang.runtime.statements.definitions import TYPE_PLACES
 
 _PROCEDURE_METHODS = "Call it, or use .map() for a table, .estimate() for the cost and .using() for another model."
 
@@ -40,7 +41,7 @@ def _type_help(record: Any) -> str:
         for name, check, defaults in record.__kedi_fields__
     ]
     text = "\n".join([f"Fields of {record.__name__}:", *fields])
-    if (place := record.__kedi_place__) is None:
+    if (place := TYPE_PLACES.get(record)) is None:
         return text
     return f"{text}\n\nSource ({place.source.title}, line {place.span.line}):\n{_lines_at(place)}"
 

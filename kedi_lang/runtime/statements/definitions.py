@@ -6,9 +6,11 @@ import functools
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from kedi_lang.agents.tools import ToolOptions, mark_as_tool
 from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.procedure import Definition, Procedure
 from kedi_lang.runtime.python.execution import compile_expression
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
     from kedi_lang.runtime.run import Run
 
 _Parameters = tuple[dict[str, TypeCheck], dict[str, Any]]
+
+TYPE_PLACES: WeakKeyDictionary[type, Place] = WeakKeyDictionary()
+"""Where each `~Type` was written. Not on the class, whose pickle would take the whole source along."""
 
 
 def compile_definition(statement: nodes.ProcedureDefinition, origin: Origin) -> Definition:
@@ -67,7 +72,7 @@ def compile_type(statement: nodes.TypeDefinition, origin: Origin) -> Step:
             for field, check in checks.items()
         )
         record = define_record(name, tuple(fields))
-        record.__kedi_place__ = place
+        TYPE_PLACES[record] = place
         scope.home().declare(name, record)
         return ONWARD
 

@@ -34,8 +34,6 @@ class RecordType(ModelMetaclass):
     __kedi_shape__: object = None
     __kedi_definition__: tuple[RecordField, ...] = ()
     """The fields with `Itself` where they name their own type, so that whoever follows them comes to an end."""
-    __kedi_place__: object = None
-    """Where its `~` line stands. A pickle leaves that behind."""
 
     # Not an __init__, which pydantic would also call with the raw JSON of a model's reply.
     def __call__(cls, /, *values: Any, **named: Any) -> Any:
