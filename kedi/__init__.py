@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
     from kedi_lang.api.sessions import InteractiveSession, interactive, usage
+    from kedi_lang.quality.comparing import compare
+    from kedi_lang.quality.reviewing import review
 
 __all__ = [
     "ApprovalDecision",
@@ -49,6 +51,7 @@ __all__ = [
     "bind",
     "cache_info",
     "clear_cache",
+    "compare",
     "configure",
     "context",
     "errors",
@@ -57,6 +60,7 @@ __all__ = [
     "parallel",
     "query",
     "reset_config",
+    "review",
     "session",
     "tool",
     "type",
@@ -65,9 +69,11 @@ __all__ = [
 
 # These bring the parser and the interpreter, so they are imported at their first use.
 _HOMES = {
-    **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "caches"),
-    **dict.fromkeys(("bind", "query", "type"), "functions"),
-    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "sessions"),
+    **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "api.caches"),
+    **dict.fromkeys(("bind", "query", "type"), "api.functions"),
+    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
+    "compare": "quality.comparing",
+    "review": "quality.reviewing",
 }
 _UPSTREAM_ONLY = (
     "on",
@@ -83,7 +89,7 @@ _UPSTREAM_ONLY = (
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(f"kedi_lang.api.{_HOMES[name]}"), "kedi_type" if name == "type" else name)
+        return getattr(import_module(f"kedi_lang.{_HOMES[name]}"), "kedi_type" if name == "type" else name)
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
     if name in ("agent_adapter", "agent_profile", "lang"):

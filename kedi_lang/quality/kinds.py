@@ -45,6 +45,9 @@ class Kind:
         self.core, self.is_rendered = _core(self.annotation), is_rendered
         self._check = TypeCheck(self.annotation)
 
+    def __str__(self) -> str:
+        return repr(self._check)
+
     @cached_property
     def fields(self) -> dict[str, Kind]:
         """Empty unless it is a record."""
@@ -73,6 +76,7 @@ class Kind:
     def read(self, given: Any) -> Any:
         """The result that `given` stands for."""
         value = self.value_of(given)
+        value = float(value) if self.core is float and type(value) is int else value
         return render(value) if self.is_rendered else value
 
     def value_of(self, given: Any) -> Any:
@@ -138,7 +142,7 @@ class Kind:
         return Misfit(self._wrong(given), "Correct it, or drop the row.")
 
     def _wrong(self, given: Any) -> str:
-        return f"must be {self._check!r}, but is {describe(given)}"
+        return f"must be {self}, but is {describe(given)}"
 
 
 def _core(annotation: Any) -> Any:

@@ -17,7 +17,7 @@ from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.quality.kinds import Kind
 from kedi_lang.system.atomic import replace_text
 from kedi_lang.tables.records import as_data
-from kedi_lang.tables.spreadsheets import kept_as_text, restored
+from kedi_lang.tables.spreadsheets import inert, kept_as_text, restored
 
 KEY, EXPECTED = "kedi_review", "expected"
 """A cell of `KEY` is the format's version and the row's key, which outlasts whatever happens to the row's text."""
@@ -44,6 +44,9 @@ def read_sheet(path: Path) -> Sheet:
         raise KediValueExecutionError(f"{path} is not a CSV file", hint='Save it as "CSV UTF-8".')
     csv.field_size_limit(_LONGEST_CELL)
     header = text.lstrip().partition("\n")[0]
+    if text.count("\n") == text.count("\r\n"):
+        # Whatever changed the ends of the lines did so within the cells too.
+        text = text.replace("\r\n", "\n")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=header.count), strict=True)
     try:
         names, *lines = [cells for cells in reader if any(map(str.strip, cells))] or [[]]
@@ -68,7 +71,7 @@ def write_sheet(path: Path, names: Sequence[str], lines: Iterable[Mapping[str, s
     # A spreadsheet may split at semicolons and tabs as well, and would find a formula after one.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerow(map(kept_as_text, names))
-    writer.writerows([line.get(name, "") for name in names] for line in lines)
+    writer.writerows([inert(line.get(name, "")) for name in names] for line in lines)
     replace_text(path, _BYTE_ORDER_MARK + text.getvalue().encode(errors="replace").decode())
 
 
@@ -100,5 +103,5 @@ def value_in(cell: Any, kind: Kind) -> Any:
         return cell.replace(",", ".")
     if kind.annotation is Any:
         with suppress(ValueError, RecursionError):
-            return json.loads(cell.lower() if cell.isalpha() else cell)
+            return cell if cell.startswith('"') else json.loads(cell.lower() if cell.isalpha() else cell)
     return cell
