@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
     from kedi_lang.api.sessions import InteractiveSession, interactive, usage
+    from kedi_lang.api.whole_tables import dedupe, join, reduce, top
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
@@ -54,15 +55,19 @@ __all__ = [
     "compare",
     "configure",
     "context",
+    "dedupe",
     "errors",
     "force",
     "interactive",
+    "join",
     "parallel",
     "query",
+    "reduce",
     "reset_config",
     "review",
     "session",
     "tool",
+    "top",
     "type",
     "usage",
 ]
@@ -74,6 +79,10 @@ _HOMES = {
     **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
+    **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "caches"),
+    **dict.fromkeys(("bind", "query", "type"), "functions"),
+    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "sessions"),
+    **dict.fromkeys(("dedupe", "join", "reduce", "top"), "whole_tables"),
 }
 _UPSTREAM_ONLY = (
     "on",

@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 
 from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.model.events import Emit, Progress
+from kedi_lang.runtime.columns import is_gap
+from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
 from kedi_lang.store import vectors as stored
 from kedi_lang.store.database import store_path
 from kedi_lang.store.worker import StoreWorker
 from kedi_lang.tables.embedders import Embedder, embedder_of
+from kedi_lang.tables.records import as_data
 
 T = TypeVar("T")
 Vectors: TypeAlias = NDArray[np.float32]
@@ -25,6 +28,26 @@ Vectors: TypeAlias = NDArray[np.float32]
 # Fresh vectors pass through the stored form too, so that a second run gets the very numbers of the first.
 _STORED = np.dtype("<f2")
 _TEXTS_A_LOOKUP, _TEXTS_CHECKED, _SAME_VECTOR = 4096, 3, 0.999
+
+
+def text_of(value: Any) -> str:
+    """What a row is compared by: its values, one a line, without the names of its fields."""
+    return "\n".join(texts_in(value))
+
+
+def texts_in(value: Any) -> list[str]:
+    """Numbers count only in a row that has nothing else, since ids and prices are alike by chance."""
+    cells = [value] if type(value) is str else list(_cells_in(as_data(value)))
+    words = [cell for cell in cells if not isinstance(cell, int | float)]
+    return [text for cell in words or cells if (text := render(cell)).strip()]
+
+
+def _cells_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _cells_in(part)
+    elif not is_gap(value):
+        yield value
 
 
 def vectors(run: Run, texts: Sequence[str]) -> Vectors:

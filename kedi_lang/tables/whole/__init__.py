@@ -1,0 +1,1 @@
+"""Jobs across rows: `kedi.join`, `kedi.dedupe`, `kedi.top` and `kedi.reduce`."""

@@ -1,0 +1,133 @@
+"""A job whose calls are known only round by round. It has one store, one pace and one progress bar for them all."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from kedi_lang.calls.throttle import Throttle
+from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.types.checks import describe
+from kedi_lang.tables.errors import BatchError, blank_batch_error
+from kedi_lang.tables.inputs import Caller
+from kedi_lang.tables.job import Job
+from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.mapping import key_prefix
+from kedi_lang.tables.progress import JobProgress
+from kedi_lang.tables.storing import Storing
+from kedi_lang.tables.survey import SCALARS, Survey
+
+T = TypeVar("T")
+Place = tuple[int, int]
+"""The positions of the two rows that a call is about, or of the first and last of its rows."""
+
+
+class _GrowingKeys(RowKeys):
+    def extend(self, rows: Iterable[Any]) -> range:
+        start = len(self)
+        for found in RowKeys(rows)._digests:
+            self._digests.append(found)
+            self._ranks.append(rank := self._counts.get(found, 0))
+            self._counts[found] = rank + 1
+        return range(start, len(self))
+
+
+class Rounds:
+    def __init__(
+        self, run: Run, caller: Caller, options: MapOptions, items: Iterable[Any], unit: str, *, is_judge: bool
+    ) -> None:
+        """`items` are all the rows, by which the store knows this job again. Their keys come first."""
+        function, items = caller.function, list(items)
+        self._run, self._caller, self._options, self._unit, self._is_judge = run, caller, options, unit, is_judge
+        outer = None if run.context.row is None else run.context.throttle
+        throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=function.__name__)
+        run.context = run.context._replace(throttle=throttle)
+        survey = Survey([function, *caller.constants.values()], run.session)
+        survey.refuse_outdated_types(function)
+        self._may_use_fibers = run.context.row is None and survey.is_plain and survey.asks_a_model
+        self._may_use_fibers = self._may_use_fibers and self._are_plain(items)
+        self.keys = _GrowingKeys(zip(items), key_prefix(run))
+        self._storing = Storing(
+            run, caller, self.keys, survey.digest, resume=options.resume, part=None, may_repeat=False
+        )
+        self.progress = JobProgress(run, function.__name__, 0, unit)
+        self.errors: dict[Place, KediExecutionError] = {}
+        self.stopped_by: KediExecutionError | None = None
+        self._failures: dict[str, str] = {}
+
+    def perform(self, calls: int, plan: Callable[[], T]) -> T:
+        """`plan` asks in rounds, about `calls` times. After a failure it gives what it has, which is raised."""
+        self.progress.total, is_interrupted = calls, True
+        try:
+            with self.progress:
+                result = plan()
+                if self.stopped_by is None and not self.errors:
+                    self.progress.total = self.progress.done
+            unwritten = self._storing.end(self._failures, is_stopped=self.stopped_by is not None)
+            self.stopped_by, is_interrupted = self.stopped_by or unwritten, False
+        finally:
+            self._storing.close(is_interrupted=is_interrupted)
+        if self.stopped_by is not None and self.stopped_by.is_runaway and self._run.context.row is not None:
+            raise self.stopped_by
+        if self.stopped_by is not None or self.errors:
+            raise self._error(result)
+        return result
+
+    def ask(self, rows: Sequence[tuple[Any, ...]], places: Sequence[Place]) -> list[Any]:
+        """The results of calls that run in parallel, with `None` for one that failed or was not made."""
+        self._round, self._places, self._results = self.keys.extend(rows), places, [None] * len(rows)
+        self.progress.total = max(self.progress.total or 0, self.progress.done + len(rows))
+        job = Job(
+            self._run,
+            self._verdict if self._is_judge else self._caller,
+            rows,
+            self.keys,
+            self,
+            progress=self.progress,
+            allotment=self._storing.allotment,
+            is_afresh=self._storing.is_afresh,
+            excuses=self._storing.has_failed_before,
+            positions=self._round,
+        )
+        job.perform(self._options.concurrency, in_fibers=self._may_use_fibers)
+        self.stopped_by = self.stopped_by or job.stopped_by
+        return self._results
+
+    def put(self, position: int, result: Any, error: KediExecutionError | None) -> None:
+        self._results[at := position - self._round.start] = result
+        if error is not None and not isinstance(error, SharedCallError):
+            self.errors[self._places[at]], self._failures[self.keys[position]] = error, error.cause_name
+
+    def _verdict(self, row: tuple[Any, ...]) -> bool:
+        if (verdict := self._caller(row)) not in (True, False):
+            message = f"{self._caller.function.__name__} must give True or False, and gave {describe(verdict)}"
+            hint = "Capture a bool, and return it with = `name`."
+            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        return bool(verdict)
+
+    def _are_plain(self, items: list[Any]) -> bool:
+        return all(type(item) in SCALARS or Survey([item], self._run.session).is_plain for item in items)
+
+    def _error(self, so_far: Any) -> BatchError:
+        done, total, unit = self.progress.done - self.progress.failed, self.progress.total, self._unit
+        if isinstance(cause := self.stopped_by, SharedCallError) or not self.errors:
+            assert cause is not None
+            summary = f"stopped with {done:,} of {total:,} {unit} done"
+        else:
+            place, cause = next(iter(self.errors.items()))
+            rows = f"{place[0]} {'and' if self._is_judge else 'to'} {place[1]}"
+            summary = f"{len(self.errors):,} of {self.progress.done:,} {unit} failed"
+            summary += f"{', so the job stopped' * (self.stopped_by is not None)}. The first, of the rows at {rows}"
+        message = f"{summary}: {cause.cause_name}: {cause.message}"
+        error = blank_batch_error(type(cause) if isinstance(cause, SharedCallError) else None, message)
+        vars(error).update(vars(cause))
+        is_kept = self._storing.is_kept and self._options.resume
+        advice = f"Running again pays for {f'only the {unit} that are not done' if is_kept else f'all {unit}'}."
+        error.message, error.hint = message, f"{cause.hint or ''} {advice}".lstrip()
+        error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
+        vars(error).update(partial=so_far, errors=self.errors)
+        return error
