@@ -11,7 +11,7 @@ from importlib import import_module
 from kedi_lang.model.errors import KediError
 
 # Each is a module with `main(words) -> int`, imported only when it is asked for.
-_SUBCOMMANDS = {name: f"kedi_lang.cli.{name}" for name in ("parse", "install", "skills", "store", "a2a", "lsp")}
+_SUBCOMMANDS = {name: f"kedi_lang.cli.{name}" for name in ("parse", "map", "install", "skills", "store", "a2a", "lsp")}
 _INTERRUPTED = 130
 
 

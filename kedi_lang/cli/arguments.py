@@ -15,6 +15,7 @@ from kedi_lang.version import __version__
 _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi -c TEXT [options] [--NAME VALUE ...]
        kedi --idle
+       kedi map FILE PROCEDURE INPUT --output PATH
        kedi parse FILE
        kedi install [MANIFEST]
        kedi skills add --path FOLDER
@@ -99,11 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--quiet", action="store_true", help="hide progress and notices")
     parser.add_argument("--version", action="version", version=f"kedi {__version__}")
 
-    models = parser.add_argument_group("models")
-    models.add_argument("--adapter", choices=BACKENDS, metavar="NAME", help=f"the backend: {', '.join(BACKENDS)}")
-    models.add_argument("--adapter-model", metavar="ID", help="such as openai:gpt-4o-mini; else the embedded model")
-    models.add_argument("--cassette", metavar="PATH", help="record calls to this file and replay them from it")
-    models.add_argument("--cassette-mode", choices=CASSETTE_MODES, help="default: auto")
+    add_model_options(parser)
 
     checks = parser.add_argument_group(
         "tests, evals and optimization", "An option with a value defaults from its KEDI_ variable."
@@ -120,25 +117,33 @@ def _parser() -> argparse.ArgumentParser:
     for flag, kind, default in (
         ("codegen-agent", _only("pydantic_ai"), "pydantic_ai"),
         ("codegen-model", str, None),
-        ("codegen-retries", _positive, "5"),
+        ("codegen-retries", positive, "5"),
         ("optimizer", _only("gepa"), "gepa"),
         ("optimizer-model", str, None),
         ("optimizer-reflection-model", str, None),
-        ("optimizer-max-metric-calls", _positive, "100"),
-        ("optimizer-reflection-minibatch-size", _positive, "3"),
-        ("optimizer-model-max-tokens", _positive, "8000"),
-        ("optimizer-reflection-model-max-tokens", _positive, "32000"),
-        ("optimizer-max-validation-examples", _positive, None),
+        ("optimizer-max-metric-calls", positive, "100"),
+        ("optimizer-reflection-minibatch-size", positive, "3"),
+        ("optimizer-model-max-tokens", positive, "8000"),
+        ("optimizer-reflection-model-max-tokens", positive, "32000"),
+        ("optimizer-max-validation-examples", positive, None),
     ):
         given = os.environ.get(f"KEDI_{flag.upper().replace('-', '_')}") or default
         help_text = f"default: {default or ('the active model' if kind is str else 'all')}"
         checks.add_argument(
-            f"--{flag}", type=kind, default=given, metavar="N" if kind is _positive else "NAME", help=help_text
+            f"--{flag}", type=kind, default=given, metavar="N" if kind is positive else "NAME", help=help_text
         )
     return parser
 
 
-def _positive(text: str) -> int:
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    models = parser.add_argument_group("models")
+    models.add_argument("--adapter", choices=BACKENDS, metavar="NAME", help=f"the backend: {', '.join(BACKENDS)}")
+    models.add_argument("--adapter-model", metavar="ID", help="such as openai:gpt-4o-mini; else the embedded model")
+    models.add_argument("--cassette", metavar="PATH", help="record calls to this file and replay them from it")
+    models.add_argument("--cassette-mode", choices=CASSETTE_MODES, help="default: auto")
+
+
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)

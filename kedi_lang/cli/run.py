@@ -37,7 +37,7 @@ def main(words: list[str]) -> int:
     if options.idle:
         from kedi_lang.cli import repl
 
-        _configure(options)
+        configure_from(options)
         return repl.main(generation, color=not (options.no_color or os.environ.get("NO_COLOR")))
     source = source_of(options.file, options.command)
     if options.parse:
@@ -50,7 +50,7 @@ def main(words: list[str]) -> int:
     has_cassette = options.cassette or os.environ.get("KEDI_CASSETTE") or re.search("cassette|import", source.text)
     if options.cassette_mode == "replay" and not has_cassette:
         raise ConfigurationError("there is no cassette to replay", hint="Name one with --cassette PATH.")
-    _configure(options)
+    configure_from(options)
     observer = partial(TerminalObserver, quiet=options.quiet, may_ask=True)
     with closing(open_session(new_observer=observer, arguments=ProgramArguments(options.rest))) as session:
         session.generation = generation
@@ -92,7 +92,7 @@ def _check(program: Program, session: Session, run: Run, options: Namespace) -> 
     return files.print_evals(top, run) if options.eval else None
 
 
-def _configure(options: Namespace) -> None:
+def configure_from(options: Namespace) -> None:
     backend = options.adapter or environment_backend().name
     chosen: RunOptions = {"agent": backend} if BACKENDS[backend].kind == HARNESS else {"adapter": backend}
     if model := options.adapter_model or os.environ.get("KEDI_ADAPTER_MODEL") or os.environ.get("MODEL_NAME"):

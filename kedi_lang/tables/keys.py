@@ -62,7 +62,7 @@ class RollingKeys(RowKeys):
 
     def __init__(self, prefix: str = "") -> None:
         super().__init__((), prefix)
-        self._scratch = Scratch("CREATE TABLE counts (digest TEXT PRIMARY KEY, count INTEGER) WITHOUT ROWID")
+        self.scratch = Scratch("CREATE TABLE counts (digest TEXT PRIMARY KEY, count INTEGER) WITHOUT ROWID")
         self._added = self._sum = 0
 
     def __len__(self) -> int:
@@ -72,14 +72,14 @@ class RollingKeys(RowKeys):
         """Gives its key."""
         found = _digest_of(row)
         self._added, self._sum = self._added + 1, self._sum + found
-        ((rank,),) = self._scratch.run(_COUNT, digits := f"{found:016x}")
+        ((rank,),) = self.scratch.run(_COUNT, digits := f"{found:016x}")
         return f"{self.prefix}{digits}:{rank}"
 
     def in_any_order(self) -> str:
         return digest(str(self._sum))
 
     def _count_of(self, digits: str) -> int:
-        return sum(count for (count,) in self._scratch.run("SELECT count FROM counts WHERE digest = ?", digits))
+        return sum(count for (count,) in self.scratch.run("SELECT count FROM counts WHERE digest = ?", digits))
 
 
 def _digest_of(row: Any) -> int:

@@ -146,7 +146,7 @@ class _OpenJob(Job):
                     return self._outcomes.popleft()
                 if self._has_ended:
                     return None
-                self._news = news = Future()
+                self._news = news = Future[None]()
             run.cell.wait(news)
 
     def cancel(self) -> None:
