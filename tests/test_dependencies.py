@@ -53,21 +53,24 @@ def test_the_lock_names_every_declared_package():
 
 
 @pytest.mark.parametrize(
-    ("system", "processor", "tags", "has_llama"),
+    ("system", "processor", "tags", "left_out"),
     [
-        ("linux", "x86_64", ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64"], True),
-        ("linux", "aarch64", ["manylinux_2_17_aarch64"], True),
-        ("darwin", "arm64", ["macosx_14_0_arm64", "macosx_13_0_arm64"], True),
-        ("win32", "AMD64", ["win_amd64"], True),
-        ("linux", "x86_64", ["musllinux_1_2_x86_64", "linux_x86_64"], False),
-        ("darwin", "x86_64", ["macosx_12_0_x86_64"], False),
-        ("win32", "ARM64", ["win_arm64"], False),
-        pytest.param("win32", "ARM64", ["manylinux_2_17_x86_64"], False, id="a wheel built elsewhere"),
+        ("linux", "x86_64", ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64"], ""),
+        ("linux", "aarch64", ["manylinux_2_28_aarch64", "manylinux_2_17_aarch64"], ""),
+        ("darwin", "arm64", [f"macosx_{version}_0_arm64" for version in (14, 13, 12, 11)], ""),
+        ("win32", "AMD64", ["win_amd64"], ""),
+        ("linux", "aarch64", ["manylinux_2_17_aarch64"], "duckdb scikit-learn"),
+        ("linux", "x86_64", ["musllinux_1_2_x86_64", "linux_x86_64"], "duckdb scikit-learn xllamacpp"),
+        ("darwin", "x86_64", ["macosx_12_0_x86_64", "macosx_11_0_x86_64"], "xllamacpp"),
+        ("win32", "ARM64", ["win_arm64"], "xllamacpp"),
+        pytest.param(
+            "win32", "ARM64", ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64"], "xllamacpp", id="built elsewhere"
+        ),
     ],
 )
-def test_llama_is_required_only_where_it_has_a_wheel(monkeypatch, system, processor, tags, has_llama):
+def test_a_compiled_package_is_required_only_where_it_has_a_wheel(monkeypatch, system, processor, tags, left_out):
     monkeypatch.setattr("packaging.tags.platform_tags", lambda: iter(tags))
     built = map(Requirement, ProjectMetadata(str(ROOT), PluginManager()).core.dependencies)
     machine = {"sys_platform": system, "platform_machine": processor}
     required = {one.name for one in built if one.marker is None or one.marker.evaluate(machine)}
-    assert names(PROJECT["dependencies"]) - required == (set() if has_llama else {"xllamacpp"})
+    assert names(PROJECT["dependencies"]) - required == set(left_out.split())

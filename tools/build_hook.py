@@ -10,16 +10,21 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 from packaging.tags import platform_tags
 
-LLAMA_WHEELS = re.compile(r"manylinux_2_17_(x86_64|aarch64)|macosx_13_0_(x86_64|arm64)|win_amd64")
+WHEELS = {
+    "xllamacpp": r"manylinux_2_17_(x86_64|aarch64)|macosx_13_0_(x86_64|arm64)|win_amd64",
+    "duckdb": r"manylinux_2_28_(x86_64|aarch64)|macosx_11_0_(x86_64|arm64)|win_(amd64|arm64)",
+    "scikit-learn": r"manylinux_2_28_(x86_64|aarch64)|macosx_11_0_x86_64|macosx_12_0_arm64|win_(amd64|arm64)",
+}
 KERNELSPEC = "share/jupyter/kernels/kedi/kernel.json"
 
 
 class WithoutSourceBuilds(MetadataHookInterface):
-    """Leaves out a llama.cpp that would have to be compiled. No marker can tell Alpine from another Linux."""
+    """Leaves out the packages that would have to be compiled. No marker can tell Alpine from another Linux."""
 
     def update(self, metadata):
-        if not any(map(LLAMA_WHEELS.fullmatch, platform_tags())):
-            metadata["dependencies"] = [one for one in metadata["dependencies"] if not one.startswith("xllamacpp")]
+        tags = list(platform_tags())
+        missing = tuple(name for name, wheels in WHEELS.items() if not any(re.fullmatch(wheels, tag) for tag in tags))
+        metadata["dependencies"] = [one for one in metadata["dependencies"] if not one.startswith(missing)]
 
 
 class Kernelspec(BuildHookInterface):

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from kedi_lang.model.errors import ConfigurationError, KediError
+from kedi_lang.model.errors import KediError
 from kedi_lang.model.identity import digest
+from kedi_lang.system.compiled import require
 from kedi_lang.system.home import kedi_home
 
 if TYPE_CHECKING:
@@ -44,12 +45,9 @@ def identifier(name: str) -> str:
 @contextmanager
 def workspace(output: Path | None) -> Iterator[Workspace]:
     """Also clears away the folders of processes that were killed."""
-    try:
-        import duckdb
-    except ImportError:
-        message = "kedi map needs duckdb, which the install leaves out where it has no wheel"
-        hint = "`pip install duckdb` compiles it. Or read the file in Python, and use .map() or .stream()."
-        raise ConfigurationError(message, hint=hint) from None
+    require("duckdb", "kedi map")
+    import duckdb
+
     with _own_folder(output) as folder:
         # One thread keeps memory flat, and is far faster than any model.
         settings = {"threads": "1", "autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
