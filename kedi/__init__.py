@@ -79,10 +79,7 @@ _HOMES = {
     **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
-    **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "caches"),
-    **dict.fromkeys(("bind", "query", "type"), "functions"),
-    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "sessions"),
-    **dict.fromkeys(("dedupe", "join", "reduce", "top"), "whole_tables"),
+    **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
 }
 _UPSTREAM_ONLY = (
     "on",
