@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +20,9 @@ from kedi_lang.adapters.clients import Clients, key_in
 from kedi_lang.adapters.wire import network, replies
 from kedi_lang.adapters.wire.accepts import accepts_of
 from kedi_lang.adapters.wire.address import Address
+from kedi_lang.adapters.wire.detour import DETOUR, Reply, Request
 from kedi_lang.adapters.wire.requests import Mender
-from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.usage import Usage
 
@@ -58,27 +60,24 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
         route = await self._routes.get(model, None, functools.partial(_Route, model))
         body = _body(question, route.name)
         await route.mender.mend(body)
+        headers = route.headers | dict(settings.get("extra_headers") or {})
+        if (detour := DETOUR.get()) is not None:
+            return _read(detour(Request(route.url, headers, _as_json(body).encode())), None, body, route, question)
         if channel.streaming:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         try:
             async with self._connected().post(
                 route.url,
                 data=_as_json(body).encode(),
-                headers=route.headers | dict(settings.get("extra_headers") or {}),
+                headers=headers,
                 timeout=_timeout(settings.get("timeout") or _SECONDS_TO_ANSWER),
                 allow_redirects=False,
                 proxy=route.proxy,
                 ssl=route.trust,
             ) as response:
-                if response.status != 200:
-                    raise await _refusal(response, body, route, model)
-                if response.content_type == "text/event-stream":
+                if response.status == 200 and response.content_type == "text/event-stream":
                     return _reply(await _gathered(response, channel, model), question)
-                completion = replies.parsed(await response.read())
-                if replies.is_plain(completion):
-                    return _reply(completion, question, is_plain=True)
-                replies.check(completion, model)
-                return _reply(completion, question)
+                return _read(Reply(response.status, await response.read()), response.headers, body, route, question)
         except aiohttp.ClientHttpProxyError as error:
             raise http_errors.refused(error.status, f"the proxy said {error.message}", None, model, None) from None
         except aiohttp.ClientConnectorCertificateError as error:
@@ -154,11 +153,18 @@ def _body(question: Question, name: str) -> dict[str, Any]:
     return body | copy.deepcopy(dict(settings["extra_body"])) if settings.get("extra_body") else body
 
 
-async def _refusal(response: aiohttp.ClientResponse, sent: dict[str, Any], route: _Route, model: str) -> ModelCallError:
-    refusal = replies.parsed(await response.read())
-    if route.mender.learn(sent, response.status, refusal):
-        return http_errors.mended_now(refusal, model)
-    return http_errors.refused(response.status, refusal, response.headers, model, _KEY_VARIABLE)
+def _read(
+    reply: Reply, headers: Mapping[str, str] | None, sent: dict[str, Any], route: _Route, question: Question
+) -> Answer:
+    said, model = replies.parsed(reply.body), question.model or ""
+    if reply.status != 200:
+        if route.mender.learn(sent, reply.status, said):
+            raise http_errors.mended_now(said, model)
+        raise http_errors.refused(reply.status, said, headers, model, _KEY_VARIABLE)
+    if replies.is_plain(said):
+        return _reply(said, question, is_plain=True)
+    replies.check(said, model)
+    return _reply(said, question)
 
 
 async def _gathered(response: aiohttp.ClientResponse, channel: Channel, model: str) -> dict[str, Any]:

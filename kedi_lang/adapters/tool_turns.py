@@ -18,9 +18,15 @@ from kedi_lang.system.loop import in_thread
 class ToolRunner:
     """The tools of one call."""
 
-    def __init__(self, tools: Sequence[ToolSpec], channel: Channel, corrections: int = CORRECTIONS_A_TOOL) -> None:
+    def __init__(
+        self,
+        tools: Sequence[ToolSpec],
+        channel: Channel,
+        corrections: int = CORRECTIONS_A_TOOL,
+        failures: Counter[str] | None = None,
+    ) -> None:
         self._tools, self._channel, self._corrections = {tool.name: tool for tool in tools}, channel, corrections
-        self._failures: Counter[str] = Counter()
+        self._failures = Counter[str]() if failures is None else failures
 
     async def outcome(self, name: str, arguments: str) -> tuple[str, bool]:
         """What the model is told, and whether that is a failure. Raises what must end the call instead."""

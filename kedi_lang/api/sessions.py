@@ -36,8 +36,14 @@ class _Services:
     def map(self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
         from kedi_lang.tables import mapping, partitions
 
-        map_rows = partitions.map_lazily if partitions.is_lazy(rows) else mapping.map_rows
-        return map_rows(function, rows, constants, options)
+        if partitions.is_lazy(rows):
+            return partitions.map_lazily(function, rows, constants, options)
+        plan = None
+        if options.batch:
+            from kedi_lang.tables.batching import in_batches
+
+            plan = in_batches(plan)
+        return mapping.map_rows(function, rows, constants, options, plan)
 
     def stream(
         self, function: Mappable, rows: Any, constants: Mapping[str, Any], options: MapOptions

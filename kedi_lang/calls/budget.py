@@ -39,11 +39,12 @@ class RunBudget:
 class RunBudgetExceeded(SharedCallError):
     cancels_sent_calls = False
 
-    def __init__(self, dimension: str, limit: float, consumed: float, scope_depth: int) -> None:
-        super().__init__(
-            f"the budget is spent: {dimension}_limit is {limit:,}, and {round(consumed, 6):,} used",
-            hint=f"Raise {dimension}_limit to go on.",
-        )
+    def __init__(self, dimension: str, limit: float, consumed: float, scope_depth: int, need: float = 0) -> None:
+        """`need` is that of a batch which was not submitted."""
+        state = f"{dimension}_limit is {limit:,}, and {round(consumed, 6):,} used"
+        amount = f"{'' if dimension == 'request' else 'about '}{round(need, 6):,}"
+        message = f"the next batch needs {amount} more, but {state}" if need else f"the budget is spent: {state}"
+        super().__init__(message, hint=f"Raise {dimension}_limit to go on.")
         self.dimension, self.limit, self.consumed, self.scope_depth = dimension, limit, consumed, scope_depth
 
 
@@ -64,9 +65,31 @@ class Budget:
         if limit is not None and self.consumed[dimension] >= limit:
             raise RunBudgetExceeded(dimension, limit, self.consumed[dimension], self.depth)
 
+    def check_room(self, dimension: str, need: float) -> None:
+        limit = self.ceilings.get(dimension)
+        if limit is not None and self.consumed[dimension] + need > limit:
+            raise RunBudgetExceeded(dimension, limit, self.consumed[dimension], self.depth, need)
+
 
 def debit_request(budgets: Sequence[Budget]) -> None:
     _debit(budgets, "request", also_checked=("token", "input_token", "output_token", "cost"))
+
+
+def debit_batch(budgets: Sequence[Budget], requests: int, forecast: Usage) -> None:
+    """Nothing can stop a batch at a limit, so all of it must be expected to fit."""
+    needs = {"request": requests, "token": forecast.total_tokens, "cost": forecast.cost or 0}
+    with _lock:
+        for budget in budgets:
+            for dimension, need in needs.items():
+                budget.check_room(dimension, need)
+        for budget in budgets:
+            budget.consumed["request"] += requests
+
+
+def refund_requests(budgets: Sequence[Budget], requests: int) -> None:
+    with _lock:
+        for budget in budgets:
+            budget.consumed["request"] -= requests
 
 
 def debit_tool_attempt(budgets: Sequence[Budget]) -> None:

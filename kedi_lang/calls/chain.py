@@ -25,14 +25,8 @@ async def observe(question: Question, context: CallContext, ask: Ask) -> Answer:
     return answer
 
 
-def admit_to_batch(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
-    if context.batch is not None:
-        context.batch.admit(question)
-    return ask(question, context)
-
-
 def divert(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
-    return (context.diversion or ask)(question, context)
+    return (ask if context.diversion is None else context.diversion.send)(question, context)
 
 
 async def send(question: Question, context: CallContext) -> Answer:
@@ -47,7 +41,6 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
 HANDLERS: tuple[Handler, ...] = (
     observe,
     admit,
-    admit_to_batch,
     recall,
     rate,
     converse,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from kedi_lang.adapters.base import Adapter, Channel
 from kedi_lang.model.call_errors import SharedCallError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from kedi_lang.calls.budget import Budget
     from kedi_lang.calls.samples import Ticket
     from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.model.events import CallRecord
     from kedi_lang.store.cassette import Cassette
     from kedi_lang.store.job_answers import JobAnswers
     from kedi_lang.store.shelf import Seat
@@ -39,8 +41,8 @@ class CallContext(NamedTuple):
     """Is given the tool turns so far whenever a tool has succeeded."""
     batch: RowInBatches | None = None
     """Set within a job that uses a provider's batch API."""
-    diversion: Ask | None = None
-    """Takes each request in place of the gate and the adapter."""
+    diversion: CallInBatches | None = None
+    """Set once a call of such a job has its seat."""
 
 
 Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]
@@ -53,10 +55,29 @@ class RowInBatches(Protocol):
     def admit(self, question: Question) -> None:
         """Raises unless a batch can take it."""
 
+    def is_news(self, call: CallRecord) -> bool:
+        """Each call is counted and shown once, in the round that first ends it."""
+
     def answer(
         self, seat: Seat, context: CallContext, settle: Callable[[CallContext], Awaitable[Answer]]
     ) -> Awaitable[Answer]:
         """What the seat got in an earlier round, or else what `settle` recalls or asks for. May raise `Parked`."""
+
+
+class CallInBatches(Protocol):
+    """A call that goes through its turns again in each round. This is what it must not do twice."""
+
+    exchange: Sequence[Message]
+    """How far it has come, with the results of its tools."""
+    tool_failures: Counter[str]
+    recalled: Any
+    """What `recall` found for it, where a second look would find something else."""
+
+    def send(self, question: Question, context: CallContext) -> Awaitable[Answer]:
+        """Takes a request in place of the gate and the adapter. May raise `Parked`."""
+
+    def is_submitted(self, question: Question) -> Awaitable[bool]:
+        """Whether an earlier job has put such a request in a batch."""
 
 
 class Handler(Protocol):

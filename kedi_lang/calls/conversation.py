@@ -32,13 +32,19 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
     if question.mcp_servers and not (question.backend.is_harness or adapter.runs_its_own_tools):
         question = replace(question, tools=(*question.tools, *await context.mcp_tools(question)), mcp_servers=())
     tools: ToolRunner | None = None
+    batched = context.diversion
     repairs_left = 0 if question.backend.is_harness else _REPAIRS
     record.exchange = tool_turns = question.follow_up
     for _ in range(_MOST_TURNS):
         for call in _unanswered(tool_turns):
-            tools = tools or ToolRunner(question.tools, context.channel, adapter.tool_corrections)
-            using = _use(tools, call, tool_turns, question, context)
-            tool_turns += (heard := await (_to_its_end(using, question) if context.keep_turns else using),)
+            if batched and len(batched.exchange) > len(record.exchange):
+                heard = replace(batched.exchange[len(record.exchange)], answers=call)
+            else:
+                failures = batched.tool_failures if batched else None
+                tools = tools or ToolRunner(question.tools, context.channel, adapter.tool_corrections, failures)
+                using = _use(tools, call, tool_turns, question, context)
+                heard = await (_to_its_end(using, question) if context.keep_turns else using)
+            tool_turns += (heard,)
             record.exchange += (heard,)
         reply = await ask(replace(question, follow_up=record.exchange) if record.exchange else question, context)
         record.exchange += (said := Message("assistant", reply.text, reply.tool_calls, native=reply.native),)

@@ -8,7 +8,7 @@ import random
 
 from kedi_lang.calls.budget import RunBudgetExceeded, debit_request, debit_usage
 from kedi_lang.calls.context import Ask, CallContext
-from kedi_lang.calls.pricing import Price, price_of
+from kedi_lang.calls.pricing import Price, price_of, require_price
 from kedi_lang.model.call_errors import (
     InvalidReplyError,
     MendedRequestError,
@@ -31,9 +31,8 @@ _jitter = random.SystemRandom()
 async def hold_slot(question: Question, context: CallContext, ask: Ask) -> Answer:
     throttle, model = context.throttle, question.model_name
     price = None if question.backend.is_harness else await price_of(model)
-    if price is None and context.budgets and any(budget.limits.cost_limit is not None for budget in context.budgets):
-        message = f"the price of {model} is not known, so cost_limit cannot be kept"
-        raise SharedCallError(message, hint="Use token_limit or request_limit with this model.")
+    if context.budgets:
+        require_price(model, price, context.budgets)
     lane, held = throttle.lane_of(question), []
     try:
         for slots in throttle.calls:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import TypeAlias
 
+from kedi_lang.calls.budget import Budget
+from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.usage import Usage
 from kedi_lang.system.forks import after_fork
 
@@ -35,6 +38,17 @@ async def price_of(model: str) -> Price | None:
         threading.Thread(target=_settle, args=(found, model), name="kedi-price", daemon=True).start()
     _known[model] = found.result() if found.done() else await asyncio.wrap_future(found)
     return _known[model]
+
+
+def require_price(model: str, price: Price | None, budgets: Sequence[Budget]) -> None:
+    if price is None and any(budget.limits.cost_limit is not None for budget in budgets):
+        message = f"the price of {model} is not known, so cost_limit cannot be kept"
+        raise SharedCallError(message, hint="Use token_limit or request_limit with this model.")
+
+
+def at_batch_price(usage: Usage, price: Price | None) -> Usage:
+    """OpenAI and Anthropic both charge half."""
+    return usage if price is None else replace(usage, cost=price(usage) / 2)
 
 
 def _settle(price: Future[Price | None], model: str) -> None:

@@ -57,8 +57,12 @@ async def _ask_rated(question: Question, context: CallContext, ask: Ask) -> Answ
 
 
 async def _try(question: Question, context: CallContext, ask: Ask, finding: _Finding) -> Answer | None:
+    if context.diversion is not None and await context.diversion.is_submitted(question):
+        finding.gives_confidence = True
+        return None
     try:
-        answer = await ask(question, context)
+        # Not in a batch, which would keep all the other rows waiting for a whole round.
+        answer = await ask(question, context._replace(diversion=None))
     except ModelCallError as error:
         if not _REFUSAL.search(error.message) or context.channel.call.exchange:
             raise

@@ -13,6 +13,7 @@ from kedi_lang.calls.samples import Ticket
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
 from kedi_lang.model.events import Caution
 from kedi_lang.model.identity import question_id
+from kedi_lang.model.parked import Parked
 from kedi_lang.model.question import Answer, Message, Question, Server
 from kedi_lang.store.errors import CassetteError, CassetteMissError
 from kedi_lang.store.job_answers import JobAnswers
@@ -43,7 +44,7 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
         await outlast_abandoned_tools(question, context)
     seat = Seat(question, asked, ticket.samples.row, sample, server)
     if context.batch is not None:
-        return await context.batch.answer(seat, context, lambda given: _SeatedCall(seat, given, ticket).answer(ask))
+        return await context.batch.answer(seat, context, lambda given: _SeatedCall(seat, given, ticket).in_round(ask))
     return await _SeatedCall(seat, context, ticket).answer(ask)
 
 
@@ -67,6 +68,20 @@ class _SeatedCall:
 
     async def answer(self, ask: Ask) -> Answer:
         return await self.recalled() or await self.paid_for(ask)
+
+    async def in_round(self, ask: Ask) -> Answer:
+        """A call of a batch would otherwise borrow a second answer to replace, or resume from its own tool turns."""
+        batched, question = self._context.diversion, self._seat.question
+        assert batched is not None
+        if batched.recalled is not None:
+            self._replaced, self._begun, self._is_superseded, tool_samples = batched.recalled
+            self._samples.for_tools().count_on_from(tool_samples)
+        try:
+            return await (self.answer(ask) if batched.recalled is None else self.paid_for(ask))
+        except Parked:
+            if self._replaced is not None or question.tools or question.mcp_servers:
+                batched.recalled = self._replaced, self._begun, self._is_superseded, self._samples.for_tools().counts()
+            raise
 
     async def recalled(self) -> Answer | None:
         seat, cassette, store = self._seat, self._cassette, self._store

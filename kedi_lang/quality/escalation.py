@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+from kedi_lang.calls.batchable import check_models
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.quality.variants import Attempt, Variant
@@ -28,6 +29,8 @@ class Escalating(Variant):
         return f"with_escalation({self.model!r}, below={self.below})"
 
     def answer(self, run: Run, wishes: Wishes, attempt: Attempt, given: inspect.BoundArguments) -> Any:
+        if run.context.batch is not None:
+            check_models([self.model])
         rating = Rating(is_needed=True)
         try:
             result = attempt(self.inner, wishes._replace(rating=rating, may_be_invalid=True))

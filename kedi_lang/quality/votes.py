@@ -7,6 +7,7 @@ from typing import Any
 
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.parked import Parked
 from kedi_lang.quality.variants import Attempt, Variant
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
@@ -32,23 +33,36 @@ class Voted(Variant):
         results: list[Any] = []
         counts: list[int] = []
         faults: list[InvalidReplyError] = []
+        parked = 0
         for left in reversed(range(self.votes)):
             try:
                 result = attempt(self.inner, wishes._replace(rating=None, is_vote=True, may_be_invalid=True))
             except InvalidReplyError as fault:
                 faults.append(fault)
+            except Parked:
+                parked += 1
             else:
                 if result not in results:
                     results.append(result)
                     counts.append(0)
                 counts[results.index(result)] += 1
-            if wishes.rating is None and _is_decided(counts, left):
+            if wishes.rating is None and (
+                _may_be_decided(counts, parked, left) if parked else _is_decided(counts, left)
+            ):
                 break
+        if parked:
+            raise Parked
         if not results:
             raise faults[0]
         if wishes.rating is not None:
             wishes.rating.verdicts.append(max(counts) / self.votes)
         return results[counts.index(max(counts))]
+
+
+def _may_be_decided(counts: list[int], parked: int, left: int) -> bool:
+    """Until the votes that wait for a batch could settle it, the next one is certainly needed, and joins them."""
+    most, second, *_ = *sorted(counts, reverse=True), 0, 0
+    return most + parked >= second + left
 
 
 def _is_decided(counts: list[int], left: int) -> bool:

@@ -54,7 +54,7 @@ class Context(NamedTuple):
     """For a tool body: each calling run's tasks and the call's number. Captures from that one on are not bound yet."""
     wishes: Wishes | None = None
     batch: RowInBatches | None = None
-    """Set within a row of `.map(batch=True)`."""
+    """Set within a row of `.map(batch=True)`, but not in the body of a tool, which must run only once."""
 
     def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES, *, lends: bool = True) -> Context:
         """For a body that has these directives. Unless `lends` is off, it may borrow the model that is in force."""

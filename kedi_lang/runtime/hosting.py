@@ -32,7 +32,7 @@ class CallHost:
         self._base = Run(run.session, run)
         horizons = (*run.context.horizons, (run.tasks, run.tasks.calls_reached))
         self._base.context = self._base.context._replace(
-            horizons=horizons, samples=run.samples.for_tools(), wishes=None
+            horizons=horizons, samples=run.samples.for_tools(), wishes=None, batch=None
         )
         policies = run.context.ancestry.policies_for(state)
         self._approver = Approver(policies, self._base.converse, run.granted, self._base.row_positions())

@@ -53,6 +53,9 @@ def start_call(
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = host.equip(question) if host else question
     question = question if wishes is None else wishes.applied_to(question)
+    if context.batch is not None:
+        # Here, so that a call which waits for another's capture is refused before that one is paid for.
+        context.batch.admit(question)
     conversation = context.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 

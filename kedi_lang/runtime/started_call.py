@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -66,7 +67,7 @@ class StartedCall:
         self._tasks, self._cell, self._place, self._depth = run.tasks, run.cell, place, run.depth
         self._tallies, self._number = run.context.tallies, run.tasks.calls_reached
         run.tasks.calls_reached += 1
-        self._question, self._parts, self._host = question, parts, host
+        self._question, self._parts, self._host, self._batch = question, parts, host, run.context.batch
         self._reason: BaseException | None = None
         self._unfinished: list[Ticket | None] = []
         """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
@@ -75,7 +76,8 @@ class StartedCall:
     def begin(self, loop: BackgroundLoop, context: CallContext, conversation: ConversationState | None) -> None:
         self._errand = loop.errand(self._carry_out(context, conversation), self._note_end)
         self._previous = conversation.queue(self.outcome) if conversation else None
-        self._cell.emit(CallStarted(self.record))
+        if self._batch is None:
+            self._cell.emit(CallStarted(self.record))
         self._unfinished.append(context.ticket)
         # Any other backend may run the user's own code, in a model object or a callback.
         backend = self._question.backend
@@ -132,7 +134,8 @@ class StartedCall:
             # Let go of, or each call with history would keep all the earlier ones alive.
             previous, self._previous = self._previous, None
             if previous is not None:
-                await asyncio.gather(asyncio.wrap_future(previous), return_exceptions=True)
+                with suppress(Exception, RunCancelled):
+                    await asyncio.wrap_future(previous)
             turns = conversation.lane(question) if conversation else []
             answer = await ask_model(replace(question, history=tuple(turns)) if conversation else question, context)
             if self._host is not None:
@@ -172,6 +175,10 @@ class StartedCall:
                 ticket.release()
             if self._host is not None:
                 self._host.close()
+            if self._batch is not None:
+                if not self._batch.is_news(self.record):
+                    return
+                self._cell.emit(CallStarted(self.record))
             for tally in (LEDGER.add, *self._tallies):
                 tally(self.record)
             self._cell.emit(CallFinished(self.record))

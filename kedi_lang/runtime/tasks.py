@@ -66,7 +66,8 @@ class TaskGroup:
         if isinstance(self.stopped, Exception) and any(failure is self.stopped for failure in failures):
             # It is being reported now; code that catches it may go on with another model.
             self.stopped = None
-        _log_others(failures[1:])
+        if not isinstance(failures[0], Parked):
+            _log_others(failures[1:])
         raise failures[0]
 
     def unwind(self, mark: int, error: BaseException) -> BaseException:

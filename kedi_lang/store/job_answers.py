@@ -157,6 +157,11 @@ class JobAnswers:
         """From any thread. Later lookups and tasks find what has arrived."""
         self._changes.send()
 
+    def look_again(self) -> None:
+        """Between two rounds of rows. The next finds all that is stored by now, also by another process."""
+        self.flush()
+        self._lookups = Lookups(self.worker, self.facts.key, self.facts.attempt, self.facts.rows)
+
     def close(self) -> None:
         """From any thread."""
         self.flush()

@@ -44,6 +44,8 @@ _NOT_AFRESH = (
 
 Plan: TypeAlias = Callable[["TableJob"], object]
 """Fills a job's `collected`, in as many rounds of `ask` as it likes."""
+Around: TypeAlias = Callable[[Callable[[Any], Any], Any], Any]
+"""Is given a row's work and its cells, and gives its result."""
 
 
 def map_rows(
@@ -119,6 +121,8 @@ class TableJob:
         """What a table of results gets beside them."""
         self.stopped_by: KediExecutionError | None = None
         self.progress = JobProgress(run, label or name, len(self.rows))
+        self.rounds: Callable[[Sequence[int] | None], None] | None = None
+        """In place of `run_rows`, for rows that have to run more than once."""
         if not options.resume:
             run.context = run.context.told(self._warn_if_replayed)
 
@@ -153,21 +157,27 @@ class TableJob:
                     self.progress.advance(failed=error is not None)
 
     def run_round(self, positions: Sequence[int] | None) -> bool:
+        (self.rounds or self.run_rows)(positions)
+        return self.stopped_by is None
+
+    def run_rows(
+        self, positions: Sequence[int] | None, around: Around | None = None, *, has_trial: bool = True
+    ) -> None:
+        work = partial(rated_row, self.rows.caller) if self.options.confidence else self.rows.caller
         job = Job(
             self.run,
-            partial(rated_row, self.rows.caller) if self.options.confidence else self.rows.caller,
+            work if around is None else partial(around, work),
             self.rows if positions is None else self.rows.at(positions),
             self._keys_run,
             self.collected,
             progress=self.progress,
             allotment=self.storing.allotment,
             is_afresh=self.storing.is_afresh,
-            excuses=self._excuses,
+            excuses=self._excuses if has_trial else None,
             positions=positions,
         )
         job.perform(self.options.concurrency, in_fibers=self._waits_for_models_alone)
         self.stopped_by = self.stopped_by or job.stopped_by
-        return self.stopped_by is None
 
     def error(self, so_far: Any) -> BatchError:
         errors, count, stopped_by = self.collected.errors, len(self.rows), self.stopped_by

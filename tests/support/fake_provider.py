@@ -153,8 +153,11 @@ class FakeProvider:
         self._thread.join()
         self._loop.close()
 
+    def application(self):
+        return web.Application(client_max_size=2**26)
+
     async def _start(self):
-        application = web.Application(client_max_size=2**26)
+        application = self.application()
         application.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
         await self._runner.setup()
