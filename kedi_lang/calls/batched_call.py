@@ -62,8 +62,8 @@ class BatchedCall:
                 turn.forecast = at_batch_price(_forecast(question, turn.unsent[1]), price)
             raise
         except ModelCallError as error:
-            is_paid = isinstance(error, InvalidReplyError)
-            self._account(turn, at_batch_price(error.usage, price) if is_paid else None, context)
+            paid = at_batch_price(error.usage, price) if isinstance(error, InvalidReplyError) else None
+            self._account(turn, paid, context)
             raise
         self._account(turn, at_batch_price(reply.usage, price), context)
         return reply

@@ -54,7 +54,9 @@ class Dispatcher:
         self.running: list[RemoteBatch] = []
         self.submitting: RemoteBatch | None = None
         self._worker, self._has_row, self._show, self._is_afresh = worker, has_row, show, is_afresh
-        self._replies = Batches(worker, lambda places: worker.do(partial(batches.replies_at, places=places)))
+        self._replies: Batches[Place, str | None] = Batches(
+            worker, lambda places: worker.do(partial(batches.replies_at, places=places))
+        )
         self._destinations: dict[Destination, Destination] = {}
         self._apis: dict[Route, BatchApi] = {}
         self._room: dict[Destination, int] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
@@ -13,7 +14,6 @@ from kedi_lang.calls.dispatcher import Dispatcher
 from kedi_lang.calls.remote_batch import RemoteBatch
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.events import Notice
 from kedi_lang.model.parked import Parked
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.store.job_answers import JobAnswers
@@ -64,9 +64,10 @@ class _Rounds:
             job.run_rows(sorted(at for at in rows if not rows[at].waiting_turns()), self._as_batched, has_trial=False)
 
     def close(self, *, is_interrupted: bool) -> None:
-        dispatcher, cell = self._dispatcher, self._job.run.cell
+        dispatcher = self._dispatcher
         if out := dispatcher.under_way():
-            cell.emit(Notice(_going_on(out)))
+            # A notice would go with the progress bar.
+            logging.getLogger("kedi").warning("%s", _going_on(out))
         self._answers.flush()
         may_resume = is_interrupted or self._job.stopped_by is not None
         closing = dispatcher.close(self._answers, may_resume=may_resume)
