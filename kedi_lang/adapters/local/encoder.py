@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-from tokenizers import Encoding
 
 from kedi_lang.adapters.local.transformer import Floats, Transformer, explained
 from kedi_lang.adapters.local.weights import fetch, locate_encoder, progress
@@ -21,7 +20,7 @@ from kedi_lang.system.forks import process_lock
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
-_BATCH_TOKENS = 512
+_BATCH_TOKENS, _FEWEST_BATCH_TOKENS = 512, 32
 _TEXTS_AT_ONCE = 4096
 _FEW_TEXTS = 500
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -48,9 +47,10 @@ def load_encoder(model: str, waiter: Waiter) -> Transformer:
 def vectors_of(texts: Sequence[str], network: Transformer, waiter: Waiter) -> Floats:
     places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
     distinct, vectors = list(places), np.empty((len(places), network.width), np.float32)
+    inputs = (network.vocabulary.framed(network.vocabulary.pieces(text)) for text in distinct)
     watcher = waiter if len(distinct) > _FEW_TEXTS else Waiter(lambda _: None)
     with progress("Embedding", "texts", watcher) as report:
-        for done, (place, states) in enumerate(token_states(distinct, network, waiter)):
+        for done, (place, states) in enumerate(token_states(inputs, network, waiter)):
             vector = states[0] if network.layout.pools_first_token else states.mean(axis=0)
             vectors[place] = vector / np.linalg.norm(vector)
             if done % 100 == 0:
@@ -58,20 +58,20 @@ def vectors_of(texts: Sequence[str], network: Transformer, waiter: Waiter) -> Fl
     return vectors if len(distinct) == len(texts) else vectors[[places[text] for text in texts]]
 
 
-def token_states(texts: Sequence[str], network: Transformer, waiter: Waiter) -> Iterator[tuple[int, Floats]]:
-    """Each text's position with the vectors of its tokens, in no particular order."""
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        encodings = network.tokenize(texts[start : start + _TEXTS_AT_ONCE])
-        batches = _batches(encodings)
+def token_states(inputs: Iterable[list[int]], network: Transformer, waiter: Waiter) -> Iterator[tuple[int, Floats]]:
+    """Each input's position with the vectors of its tokens, in no particular order."""
+    numbered = enumerate(inputs)
+    while chunk := dict(islice(numbered, _TEXTS_AT_ONCE)):
+        batches = _batches({place: len(ids) for place, ids in chunk.items()})
         for first in range(0, len(batches), 2 * _THREADS):
             waiter.check()
             some = batches[first : first + 2 * _THREADS]
-            results = _run(network, [[encodings[place] for place in batch] for batch in some])
+            results = _run(network, [[chunk[place] for place in batch] for batch in some])
             for batch, states in zip(some, results, strict=True):
-                yield from zip((start + place for place in batch), states, strict=True)
+                yield from zip(batch, states, strict=True)
 
 
-def _run(network: Transformer, batches: list[list[Encoding]]) -> list[Floats]:
+def _run(network: Transformer, batches: list[list[list[int]]]) -> list[list[Floats]]:
     # BLAS's own threads spin while they wait for each other, which halves the speed on a busy processor.
     with _computing, _thread_pools().limit(limits=1, user_api="blas"):
         if len(batches) == 1:
@@ -80,16 +80,18 @@ def _run(network: Transformer, batches: list[list[Encoding]]) -> list[Floats]:
             return list(pool.map(network.states, batches))
 
 
-def _batches(encodings: Sequence[Encoding]) -> list[list[int]]:
-    by_length = defaultdict(list)
-    for place, encoding in enumerate(encodings):
-        by_length[len(encoding.ids)].append(place)
-    sizes = {length: max(1, _BATCH_TOKENS // length) for length in by_length}
-    return [
-        places[start : start + sizes[length]]
-        for length, places in sorted(by_length.items())
-        for start in range(0, len(places), sizes[length])
-    ]
+def _batches(lengths: dict[int, int]) -> list[list[int]]:
+    """Few inputs are still shared out among the threads."""
+    size = min(_BATCH_TOKENS, max(_FEWEST_BATCH_TOKENS, sum(lengths.values()) / _THREADS))
+    batches: list[list[int]] = []
+    filled = size
+    for place in sorted(lengths, key=lengths.__getitem__):
+        if filled >= size:
+            batches.append([])
+            filled = 0
+        batches[-1].append(place)
+        filled += lengths[place]
+    return batches
 
 
 @lru_cache(maxsize=4)
