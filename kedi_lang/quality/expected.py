@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.events import Caution
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.quality import review_file
 from kedi_lang.quality.kinds import Kind, Misfit
 from kedi_lang.quality.result_kinds import kind_of_result
 from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.mappable import Mappable
+from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.tables.inputs import Caller, Rows, library_of
+from kedi_lang.tables.keys import RowKeys
 
 _EXPECTED_IS = "Give a column's name, or a list with a result for each row."
+_GARBLED = re.compile(r"\?\w|\?\?|[\xa1-\xff]{3}|\ufffd")
+_LOST_CHARACTERS = (
+    "The text at position {} is not what was reviewed, and seems to have lost characters. "
+    'A spreadsheet keeps them all only if it saves as "CSV UTF-8".'
+)
 
 
 class Labelled(NamedTuple):
@@ -39,7 +48,7 @@ class ListedRows(Rows):
         self.source = list(zip(*(table[name] for name in self.caller.names), strict=True))
 
     def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
-        return iter(self.source[start:stop])
+        yield from self.source[start:stop]
 
 
 def labelled(
@@ -50,14 +59,15 @@ def labelled(
     *,
     may_lack_fields: bool = False,
 ) -> Labelled:
-    is_written = _is_written(rows)
+    is_written, constants = _is_written(rows), constants or {}
     table = _table_in(rows) if is_written or isinstance(expected, str) else None
     if isinstance(expected, str):
         labels = _column(table, expected, function)
-        given = _rows_without(expected, function, rows, table or {}, constants or {})
+        given = _rows_without(expected, function, rows, table or {}, constants)
     else:
-        given = _rows_without(None, function, rows, table, constants or {}) if table is not None else None
-        given = Rows(function, rows, constants or {}) if given is None else given
+        given = (
+            Rows(function, rows, constants) if table is None else _rows_without(None, function, rows, table, constants)
+        )
         labels = _labels_in(expected, given)
     kind = kind_of_result(given)
     if is_written and isinstance(expected, str):
@@ -120,7 +130,8 @@ def _rows_without(
         for column in rest.keys() & parameters.keys():
             kind = Kind(parameters[column].annotation)
             rest[column] = [_argument_in(cell, kind) for cell in rest[column]]
-        return ListedRows(function, rest, constants)
+        _warn_of_lost_characters(read := ListedRows(function, rest, constants), rest.get(review_file.KEY, []))
+        return read
     if library := library_of(rows):
         return Rows(function, rows.drop(columns=name) if library == "pandas" else rows.drop(name), constants)
     first = next(iter(parameters.values()), None)
@@ -128,6 +139,16 @@ def _rows_without(
         # As in `.map`, each dict is the first argument.
         return Rows(function, [{key: cell for key, cell in row.items() if key != name} for row in rows], constants)
     return ListedRows(function, rest, constants)
+
+
+def _warn_of_lost_characters(rows: Rows, keys: list[Any]) -> None:
+    """A spreadsheet that saves in a local encoding leaves question marks, or bytes that read as other letters."""
+    own_keys = RowKeys(rows)
+    for position, (row, key) in enumerate(zip(rows, keys, strict=False)):
+        is_changed = isinstance(key, str) and key and own_keys[position].partition(":")[0] not in key
+        if is_changed and any(isinstance(cell, str) and _GARBLED.search(cell) for cell in row):
+            run = Run.within_current(rows.caller.function.session)
+            return run.perform(run.cell.emit, Caution(_LOST_CHARACTERS.format(position)))
 
 
 def _argument_in(cell: Any, kind: Kind) -> Any:

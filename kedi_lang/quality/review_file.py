@@ -37,9 +37,11 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path) -> Sheet:
     try:
-        decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
+        readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
     except OSError as error:
         raise KediValueExecutionError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
+    # By its looks alone, valid UTF-8 with many symbols may pass for Windows-1252.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None or "\0" in (text := str(decoded))[:1000].partition("\n")[0] or text.startswith("PK\x03"):
         raise KediValueExecutionError(f"{path} is not a CSV file", hint='Save it as "CSV UTF-8".')
     csv.field_size_limit(_LONGEST_CELL)

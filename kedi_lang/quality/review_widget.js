@@ -14,7 +14,8 @@ function element(tag, name, ...children) {
 
 function textEditor(field, entry) {
   const input = element("textarea", "text");
-  const fit = () => (input.rows = Math.min(8, Math.max(input.value.split("\n").length, Math.ceil(input.value.length / 70))));
+  const lines = () => Math.max(input.value.split("\n").length, Math.ceil(input.value.length / 70));
+  const fit = () => (input.rows = Math.min(8, lines()));
   input.value = entry;
   input.placeholder = field.hint;
   input.addEventListener("input", fit);
@@ -29,11 +30,12 @@ function choiceEditor(field, entry, suggested, pick) {
   // A digit cannot stand for the second choice where it may be a label itself.
   const hasDigits = !field.options.some(({ label }) => /^[-\d]/.test(label));
   let chosen = isMany ? [...entry] : entry === null ? [] : [entry];
-  let visible = field.options.map((_, index) => index);
+  let visible = [...field.options.keys()];
   let cursor = chosen[0] ?? (isMany ? 0 : -1);
   list.id = `kedi-review-${Math.random().toString(36).slice(2)}`;
   Object.assign(list, { role: "listbox", tabIndex: -1, ariaMultiSelectable: String(isMany) });
-  Object.assign(input, { role: "combobox", ariaExpanded: "true", autocomplete: "off", placeholder: "Type to find a choice" });
+  Object.assign(input, { role: "combobox", ariaExpanded: "true", autocomplete: "off" });
+  input.placeholder = "Type to find a choice";
   input.setAttribute("aria-controls", list.id);
 
   function moveTo(index) {
@@ -43,9 +45,9 @@ function choiceEditor(field, entry, suggested, pick) {
   }
 
   function choose(index) {
-    if (isMany) chosen = chosen.includes(index) ? chosen.filter((other) => other !== index) : [...chosen, index].sort((a, b) => a - b);
     input.value = "";
-    visible = field.options.map((_, at) => at);
+    visible = [...field.options.keys()];
+    if (isMany) chosen = visible.filter((other) => chosen.includes(other) !== (other === index));
     moveTo(index);
     if (!isMany) pick();
   }
@@ -82,7 +84,8 @@ function choiceEditor(field, entry, suggested, pick) {
     const sought = plain(input.value).trim();
     const ranks = field.options.map(({ label }) => {
       const text = plain(label);
-      return [text === sought, text.startsWith(sought), sought.split(" ").every((word) => text.includes(word))].indexOf(true);
+      const hasEachWord = sought.split(" ").every((word) => text.includes(word));
+      return [text === sought, text.startsWith(sought), hasEachWord].indexOf(true);
     });
     visible = [...ranks.keys()].filter((index) => ranks[index] >= 0).sort((a, b) => ranks[a] - ranks[b]);
     moveTo(sought || isMany ? visible[0] : entry);
@@ -99,7 +102,8 @@ function choiceEditor(field, entry, suggested, pick) {
   }
 
   draw();
-  return { input, node: element("div", "", input, list), entry: () => (isMany ? chosen : (chosen[0] ?? null)), press, reveal };
+  const node = element("div", "", input, list);
+  return { input, node, entry: () => (isMany ? chosen : (chosen[0] ?? null)), press, reveal };
 }
 
 function render({ model, el }) {
@@ -127,7 +131,11 @@ function render({ model, el }) {
     if (patience !== null) return;
     patience = setTimeout(() => say(NO_REPLY, true), SECONDS_OF_PATIENCE * 1000);
     say(action === "save" ? "Saving…" : "");
-    model.send({ action, turn: model.get("page").turn, entries: editors.map((editor) => editor.entry()) });
+    try {
+      model.send({ action, turn: model.get("page").turn, entries: editors.map((editor) => editor.entry()) });
+    } catch {
+      say(NO_REPLY, true);
+    }
   }
 
   function button(text, key, action) {
@@ -159,8 +167,9 @@ function render({ model, el }) {
     if (fault && editors.length) return;
     editors = [];
     const open = total - decided;
-    const facts = card && [card.confidence && `confidence ${card.confidence}`, card.isDecided && "decided"];
-    const title = card ? `Row ${place + 1} of ${total}` : !total ? "There are no rows" : open ? `${open} skipped` : "Every row is decided";
+    const facts = [card?.confidence && ` · confidence ${card.confidence}`, card?.isDecided && " · decided"];
+    const ending = open ? `${open} skipped` : total ? "Every row is decided" : "There are no rows";
+    const title = card ? `Row ${place + 1} of ${total}` : ending;
     const hints = [
       fields.some(({ type }) => type !== "text") && "↑ ↓, a digit or a name chooses",
       fields.some(({ type }) => type === "many") && "Space ticks",
@@ -172,7 +181,7 @@ function render({ model, el }) {
       element(
         "div",
         "head",
-        element("span", "", element("strong", "", title), ...(facts || []).filter(Boolean).map((fact) => ` · ${fact}`)),
+        element("span", "", element("strong", "", title), ...facts),
         element("span", "quiet", `${decided} of ${total} saved in ${file}`),
       ),
       Object.assign(element("progress", ""), { max: total || 1, value: decided }),
@@ -195,7 +204,7 @@ function render({ model, el }) {
     const { card } = model.get("page");
     const isTyping = editor && (editor.input.tagName === "TEXTAREA" || editor.input.value);
     if (event.altKey) return event.key === "Backspace" && card?.isDecided && "clear";
-    if (event.key === "Enter") return !event.shiftKey && event.target.tagName !== "BUTTON" && (card ? "save" : "resume");
+    if (event.key === "Enter" && !event.shiftKey && event.target.tagName !== "BUTTON") return card ? "save" : "resume";
     return { PageDown: "skip", PageUp: "back", ...(!isTyping && { ArrowRight: "skip", ArrowLeft: "back" }) }[event.key];
   }
 
@@ -204,7 +213,8 @@ function render({ model, el }) {
     event.stopPropagation();
     const editor = editors.find(({ input }) => input === event.target);
     // A key that is held down would decide on row after row.
-    if (event.repeat && (event.key === "Enter" || (/^\d$/.test(event.key) && editor?.input.tagName === "INPUT"))) return event.preventDefault();
+    const decides = event.key === "Enter" || (/^\d$/.test(event.key) && editor?.input.tagName === "INPUT");
+    if (event.repeat && decides) return event.preventDefault();
     if (!event.altKey && editor?.press(event.key)) return event.preventDefault();
     const action = actionFor(event, editor);
     if (action) send(action);

@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 import kedi
 from kedi.errors import KediError
+from kedi_lang.model.events import Caution
 from kedi_lang.quality.expected import labelled
 from kedi_lang.tables.spreadsheets import inert, kept_as_text, restored
 from tests.support.fake_provider import KEY, HttpError, sure
 from tests.support.jobs import paid
+from tests.support.programs import Watcher
 
 PROGRAM = """
 > adapter: direct
@@ -183,6 +185,17 @@ def test_text_stays_text_and_comes_back_whole(functions):
         assert read(copied, path) == [*whole[::-1], (("東京",), "tech")]
     Path("again.csv").write_bytes(Path("labels.csv").read_bytes().replace(b"\n", b"\r\n"))
     assert read(copied, "again.csv") == whole
+
+
+def test_characters_that_an_encoding_lost_are_pointed_out(functions):
+    screen = Screen(kedi.review(functions["triage"], texts := ["\x07 5 € ??", "Привет"], "labels.csv"))
+    screen.send("save"), screen.send("save")
+    text = Path("labels.csv").read_text("utf-8-sig")
+    for encoding, is_lost in [("utf-8", False), ("cp1251", True), ("cp1252", True)]:
+        Path("labels.csv").write_bytes(text.encode(encoding, "replace").replace(b"\x88", b"\x80"))
+        with Watcher() as watcher:
+            assert ([row for (row,), _ in read(functions["triage"])] != texts) == is_lost
+        assert ["position 1 is not what was reviewed" in one.text for one in watcher.seen(Caution)] == [True] * is_lost
 
 
 def test_a_file_of_version_1_opens_also_after_a_german_spreadsheet(functions, provider):

@@ -29,16 +29,15 @@ def independent(first, second):
     return one - other, lambda random, size: (draw_one(random, size), draw_other(random, size))
 
 
-def coverage_of_counts(size, truth):
-    """Exact, over every count that can come up."""
-    spans = (interval([1.0] * right + [0.0] * (size - right)) for right in range(size + 1))
-    return binom.pmf([right for right, (low, high) in enumerate(spans) if low <= truth <= high], size, truth).sum()
-
-
-@pytest.mark.parametrize("size", SIZES)
-def test_the_interval_of_right_and_wrong_covers_the_truth(size):
-    for truth in (0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.95):
-        assert 0.93 <= coverage_of_counts(size, truth) <= 0.97, truth
+@pytest.mark.parametrize(("size", "too_often"), [(50, 6), (100, 2), (200, 0), (500, 0)])
+def test_the_interval_of_right_and_wrong_covers_the_truth(size, too_often):
+    """Exactly, for each true score from 5% to 95%. In a small table, one count more is a step of several points."""
+    lows, highs = np.transpose([interval([1.0] * right + [0.0] * (size - right)) for right in range(size + 1)])
+    truths = np.arange(5, 96)[:, None] / 100
+    coverages = (binom.pmf(np.arange(size + 1), size, truths) * ((lows <= truths) & (truths <= highs))).sum(axis=1)
+    assert coverages.min() >= 0.93
+    assert (coverages > 0.97).sum() == too_often
+    assert coverages.mean() == pytest.approx(0.95, abs=0.005)
 
 
 @pytest.mark.parametrize(("right", "size"), [(0, 1), (0, 20), (13, 20), (20, 20), (499, 500)])
