@@ -13,11 +13,11 @@ from kedi_kernel import keys
 from kedi_kernel.display.status import status_bundle
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import note
-from kedi_kernel.display.timeline import timeline
+from kedi_kernel.display.timeline import trace_bundle
 from kedi_kernel.display.usage import usage_bundle
 from kedi_kernel.notebook import Notebook
 from kedi_kernel.options import MagicParser
-from kedi_kernel.traces import CELLS_KEPT
+from kedi_kernel.traces import CELLS_KEPT, Filter
 from kedi_lang.api.configuration import amend_defaults, load_dotenv_once
 from kedi_lang.api.sessions import usage
 from kedi_lang.model.errors import ConfigurationError
@@ -42,11 +42,15 @@ def show_usage(notebook: Notebook, parser: MagicParser, line: str) -> None:
 def show_trace(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Show the calls of the last cell that made any, or of cell N."""
     parser.add_argument("N", nargs="?", type=int)
-    number, traces = parser.parse_line(line).N, notebook.traces.by_cell
+    parser.add_argument("--row", nargs="+", action="extend", type=int, default=[])
+    parser.add_argument("--failed", action="store_true")
+    parser.add_argument("--find", default="")
+    given, traces = parser.parse_line(line), notebook.traces.by_cell
+    number = next(reversed(traces), None) if given.N is None else given.N
     if not traces:
         notebook.frontend.show(note("No cell has called a model yet."))
-    elif number is None or number in traces:
-        notebook.frontend.show(timeline(traces[next(reversed(traces)) if number is None else number]))
+    elif number in traces:
+        notebook.frontend.show(trace_bundle(traces[number], Filter(given.row, given.failed, given.find)))
     else:
         hint = f"The last {CELLS_KEPT} cells with calls are kept: {', '.join(map(str, traces))}."
         raise ConfigurationError(f"there is no trace of cell {number}", hint=hint)
@@ -142,7 +146,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "": Command("", show_status),
     "usage": Command("", show_usage),
-    "trace": Command("[N]", show_trace),
+    "trace": Command("[N] [--row R ...] [--failed] [--find TEXT]", show_trace),
     "key": Command("VARIABLE", ask_for_key),
     "cassette": Command("PATH [--replay | --refresh] | off", set_cassette),
     "store": Command("[prune --older-than AGE | clear]", manage_store),

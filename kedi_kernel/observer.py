@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from kedi_kernel.display import additions
 from kedi_kernel.display.live import LiveView
-from kedi_kernel.display.tables import table
-from kedi_kernel.display.text import plain
+from kedi_kernel.display.tables import report_bundles
+from kedi_kernel.display.text import Bundle, warning
 from kedi_kernel.display.usage import CellUsage
 from kedi_kernel.frontend import Frontend
 from kedi_kernel.traces import CellTrace, Traces
 from kedi_lang.api.configuration import current_configuration
-from kedi_lang.model.events import CallFinished, CallStarted, Event, Notice, Report
+from kedi_lang.model.events import CallFinished, CallStarted, Caution, Event, Notice, Report
+from kedi_lang.model.parked import Parked
 from kedi_lang.runtime.cell import Observer
 
 
@@ -42,15 +44,17 @@ class CellObserver(Observer):
         if isinstance(event, CallStarted):
             self.has_calls = True
             self._shows_usage |= not self._is_hidden
-        elif isinstance(event, CallFinished):
+        elif isinstance(event, CallFinished) and not isinstance(event.call.error, Parked):
             self._usage.add(event.call)
             self._trace = self._trace or self._traces.begin(self.number)
             self._trace.add(event.call)
 
-        if isinstance(event, Notice) and event.is_warning:
+        if isinstance(event, Notice) and event.is_warning and not isinstance(event, Caution):
             self._warn(event)
         elif self._is_hidden:
             return
+        elif isinstance(event, Caution):
+            self._show(warning(event.text), compared={})
         elif isinstance(event, Report):
             self._show_report(event)
         elif self._view is not None:
@@ -69,20 +73,27 @@ class CellObserver(Observer):
     def finish(self) -> None:
         self.clear()
         self._is_finished = True
-        if self._shows_usage and (self._usage.answered or self._usage.failed_after_reply):
+        if self._shows_usage and (self._usage.has_replies or (self._usage.cancelled and self.streaming)):
             self._frontend.show(self._usage.bundle(), self._usage.metadata())
 
     def _show_report(self, report: Report) -> None:
         self.clear()
-        self._frontend.show(plain(report.heading))
-        if report.rows:
-            self._frontend.show(table(report.columns, report.rows) if report.columns else plain(report.rows[0][0]))
+        bundles = report_bundles(report)
+        for bundle, compared in zip(
+            bundles, report_bundles(report.compared) if report.compared else bundles, strict=True
+        ):
+            if bundle:
+                self._show(bundle, compared)
 
-    def _warn(self, warning: Notice) -> None:
-        if isinstance(warning, LoggedWarning) or current_configuration().cassette_choice() is None:
+    def _show(self, bundle: Bundle, compared: Bundle) -> None:
+        is_headless = hasattr(self._frontend.shell, "kernel") and not self._frontend.is_live
+        additions.publish(self._publisher, bundle, compared, is_headless=is_headless)
+
+    def _warn(self, notice: Notice) -> None:
+        if isinstance(notice, LoggedWarning) or current_configuration().cassette_choice() is None:
             if not self.is_silent:
-                self._frontend.warn(warning.text)
+                self._frontend.warn(notice.text)
         else:
             # An adapter's warning does not come again in a replay, so printing it would fail nbval.
-            self._usage.add_warning(warning.text)
-            self.notify(Notice(warning.text))
+            self._usage.add_warning(notice.text)
+            self.notify(Notice(notice.text))

@@ -13,8 +13,8 @@ from types import FrameType
 from typing import Any
 
 from kedi_lang.model.errors import KediError, KediExecutionError
-from kedi_lang.model.secrets import redact
-from kedi_lang.model.trace import FrameKind, KediTraceFrame, Palette, printable, render_frames
+from kedi_lang.model.trace import FrameKind, KediTraceFrame, printable
+from kedi_lang.reports.tracebacks import Traceback, conclusion, frame_lines
 from kedi_lang.runtime.failures import SNIPPET_NAME, Place, is_users_code, user_frame
 from kedi_lang.runtime.started_call import StartedCall
 
@@ -61,7 +61,7 @@ def _trace_of_interrupt(error: KeyboardInterrupt, shell: Any) -> list[str]:
             frames[-1] = frame
         else:
             frames.append(frame)
-    return [*_lines_of(frames, shell), Palette(True).fault("KeyboardInterrupt")]
+    return [*_lines_of(frames, shell), Traceback(conclusion("KeyboardInterrupt")).coloured()]
 
 
 def _running_lines(error: BaseException) -> Iterator[KediTraceFrame]:
@@ -91,7 +91,7 @@ def _is_users(summary: traceback.FrameSummary) -> bool:
 
 
 def _lines_of(frames: list[KediTraceFrame], shell: Any) -> list[str]:
-    return [redact(line) for line in render_frames(_named_by_cell(frames, shell), Palette(True))]
+    return list(filter(None, Traceback(frame_lines(_named_by_cell(frames, shell))).coloured().split("\n")))
 
 
 def _named_by_cell(frames: list[KediTraceFrame], shell: Any) -> list[KediTraceFrame]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal, NamedTuple, TypeAlias
 
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.question import Message
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
-from kedi_lang.reports.text import shortened
+from kedi_lang.reports.figures import joined
+from kedi_lang.reports.text import brief, shortened
 
 CELLS_KEPT = 20
 _CALLS_KEPT = 50
@@ -20,34 +23,63 @@ _LONGEST_SECTION = 20_000
 _LONGEST_HEADING = 60
 _MOST_SECTIONS = 120
 _CHARACTERS_PER_CALL = 60_000
+_FURTHER_CALLS_KEPT, _FURTHER_CHARACTERS_KEPT = 5000, 10_000_000
+_LONGEST_LABEL, _LONGEST_VALUE = 100, 60
+
+Outcome: TypeAlias = Literal["running", "replayed", "failed", "cancelled"]
+"""`running` is a call that the model answered."""
 
 
 @dataclass(frozen=True, slots=True)
 class TracedCall:
     place: str
-    line: str
+    row: int | None
+    label: str
+    """What tells it from the other calls."""
     model: str
     reached_at: float
     sent_at: float
     finished_at: float
     requests: int
     usage: Usage
-    is_replayed: bool
-    has_failed: bool
+    outcome: Outcome
     sections: tuple[tuple[str, str], ...]
     """What was sent and what came back, each text after its heading."""
+
+
+class Filter(NamedTuple):
+    rows: Collection[int] = ()
+    only_failed: bool = False
+    text: str = ""
+
+    def admits(self, row: int | None, outcome: Outcome) -> bool:
+        return (not self.rows or row in self.rows) and (not self.only_failed or outcome == "failed")
+
+    def finds(self, call: TracedCall) -> bool:
+        return not self.text or any(self.text.casefold() in text.casefold() for _, text in call.sections)
 
 
 @dataclass(slots=True)
 class CellTrace:
     number: int
     calls: list[TracedCall] = field(default_factory=list)
+    further: list[CallRecord] = field(default_factory=list)
+    """For a filter to search. They are made into text only then, since that would slow a table's job."""
     total: int = 0
+    _room: int = _FURTHER_CHARACTERS_KEPT
 
     def add(self, call: CallRecord) -> None:
         self.total += 1
-        if len(self.calls) < _CALLS_KEPT + (_LATER_FAILURES_KEPT if call.error else 0):
+        if len(self.calls) < _CALLS_KEPT + (_LATER_FAILURES_KEPT if call.error and not call.is_cancelled else 0):
             self.calls.append(_traced(call))
+        elif len(self.further) < _FURTHER_CALLS_KEPT and self._room > 0:
+            self.further.append(call)
+            self._room -= sum(len(part) for part in (call.question.parts if call.question else ()) if type(part) is str)
+
+    def matching(self, wanted: Filter) -> list[TracedCall]:
+        found = [call for call in self.calls if wanted.admits(call.row, call.outcome) and wanted.finds(call)]
+        further = (_traced(call) for call in self.further if wanted.admits(call.row, _outcome(call)))
+        return [*found, *islice(filter(wanted.finds, further), max(_CALLS_KEPT - len(found), 0))]
 
 
 class Traces:
@@ -56,6 +88,8 @@ class Traces:
         """Oldest first."""
 
     def begin(self, number: int) -> CellTrace:
+        for earlier in self.by_cell.values():
+            earlier.further.clear()
         self.by_cell.pop(number, None)
         trace = self.by_cell[number] = CellTrace(number)
         if len(self.by_cell) > CELLS_KEPT:
@@ -77,17 +111,39 @@ def _traced(call: CallRecord) -> TracedCall:
     finished_at = call.finished_at or call.reached_at
     return TracedCall(
         place=f"{call.place.title.removeprefix('Cell ')}, line {call.place.span.line}",
-        line=redact(call.question.text if call.question else call.place.source_snippet).strip()[:200],
+        row=call.row,
+        label=_label(call),
         model=call.model,
         reached_at=call.reached_at,
         sent_at=call.sent_at or finished_at,
         finished_at=finished_at,
         requests=call.requests,
         usage=call.usage,
-        is_replayed=call.replayed,
-        has_failed=call.error is not None,
+        outcome=_outcome(call),
         sections=tuple(reversed(sections)),
     )
+
+
+def _outcome(call: CallRecord) -> Outcome:
+    if call.error is not None:
+        return "cancelled" if call.is_cancelled else "failed"
+    return "replayed" if call.replayed else "running"
+
+
+def _label(call: CallRecord) -> str:
+    """The rows of a table and the turns of a loop share a template, so the values come first."""
+    text = call.question.text if call.question else call.place.source_snippet
+    values = [brief(value, _LONGEST_VALUE) or '""' for value in _substituted(call)]
+    row = call.row is not None and f"row {call.row}"
+    if row and values:
+        return brief(joined(row, *values), _LONGEST_LABEL)
+    is_hidden = len(text) > _LONGEST_VALUE
+    return brief(joined(row, *(values if is_hidden else ()), brief(text, _LONGEST_LABEL)), _LONGEST_LABEL)
+
+
+def _substituted(call: CallRecord) -> list[str]:
+    question = call.question
+    return [str(question.parts[at]) for at in question.substituted if at < len(question.parts)] if question else []
 
 
 def _sections(call: CallRecord) -> Iterator[tuple[str, str]]:
@@ -96,6 +152,8 @@ def _sections(call: CallRecord) -> Iterator[tuple[str, str]]:
             yield "Instructions", request.instructions
         if request.history:
             yield "History", "\n".join(f"{message.role}: {message.text}" for message in request.history)
+        if values := _substituted(call):
+            yield "Substituted", "\n".join(brief(value, _LONGEST_LABEL) for value in values)
         yield "Prompt", request.prompt
         if request.output is not None:
             yield "Schema", json.dumps(request.output.json_schema, ensure_ascii=False)
@@ -103,10 +161,10 @@ def _sections(call: CallRecord) -> Iterator[tuple[str, str]]:
             yield "Tools", ", ".join(tool.name for tool in request.tools)
     for message in call.exchange:
         yield from _turn(message)
-    if isinstance(call.error, Exception):
-        yield "Error", call.error.message if isinstance(call.error, KediError) else repr(call.error)
+    if call.is_cancelled:
+        yield "Cancelled", "It was stopped by an interrupt, or because something else failed."
     elif call.error is not None:
-        yield "Error", "The call was cancelled."
+        yield "Error", call.error.message if isinstance(call.error, KediError) else repr(call.error)
 
 
 def _turn(message: Message) -> Iterator[tuple[str, str]]:

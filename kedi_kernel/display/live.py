@@ -5,32 +5,27 @@ from __future__ import annotations
 import re
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kedi_kernel.display.text import Bundle, note
-from kedi_lang.model.events import (
-    CallFinished,
-    CallRecord,
-    CallStarted,
-    Event,
-    Notice,
-    Progress,
-    TextArrived,
-    ToolUsed,
-)
+from kedi_kernel.display.additions import compared_as
+from kedi_kernel.display.text import Bundle, bundle_of, note
+from kedi_lang.model.events import CallFinished, CallRecord, Event, Notice, TextArrived, ToolUsed
 from kedi_lang.model.secrets import redact
-from kedi_lang.reports.text import CODE, QUIET, block, escaped, safe
+from kedi_lang.reports.activity import Activity, Bar
+from kedi_lang.reports.parts import Line
+from kedi_lang.reports.text import ROOM, block, brief, safe, shortened
 
 _SECONDS_BEFORE_FIRST = 0.2
 _SECONDS_BETWEEN = 0.11
 _FEW_CALLS = 3
 _NOTICES_APART = 3
-_ACTIVITY_LINES = 5
-_ACTIVITY_WIDTH = 200
+_LATEST_LINES = 5
+_LATEST_WIDTH = 200
 _STREAM_SHOWN = 2000
 _STREAM_LINES = 20
+_CUT_REPLY_KEPT = ROOM // 10
 # A key is recognized only once all of it has come, so a long last word waits until it ends.
 _UNFINISHED_WORD = re.compile(r"(?<![\w-])[\w-]{8,}\Z", re.ASCII)
 
@@ -41,40 +36,36 @@ class LiveView:
     def __init__(self, publisher: Any) -> None:
         self._publisher = publisher
         self._shown: list[str] = []
+        self._streams: defaultdict[CallRecord, list[str]] = defaultdict(list)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._streams: dict[CallRecord, str] = {}
-        """The calls under way, each with the end of its text."""
-        self._jobs: dict[str, Progress] = {}
-        self._activity: deque[str] = deque(maxlen=_ACTIVITY_LINES)
-        self._finished = self._notices = 0
+        self._activity = Activity()
+        self._latest: deque[str] = deque(maxlen=_LATEST_LINES)
+        self._notices = self._cut_replies = 0
         self._began: float | None = None
         self._due = 0.0
         self._panel: str | None = None
         self._drawn: Bundle = {}
 
     def notify(self, event: Event) -> None:
+        self._activity.notify(event, now := time.monotonic())
         match event:
-            case CallStarted(call):
-                self._streams[call] = ""
-            case TextArrived(call, text) if call in self._streams:
-                self._streams[call] = (self._streams[call] + text)[-2 * _STREAM_SHOWN :]
+            case TextArrived(call, text) if call in self._activity.calls:
+                self._streams[call].append(text)
             case CallFinished(call):
-                self._finished += self._streams.pop(call, None) is not None
+                # The stumps of a table's rows would tell nothing.
+                if (pieces := self._streams.pop(call, None)) and call.is_cancelled and call.row is None:
+                    self._keep_cut_reply("".join(pieces))
             case ToolUsed(_, name, arguments):
-                self._activity.append(" ".join(redact(f"{name} {arguments}")[:_ACTIVITY_WIDTH].split()))
-            case Progress(label, finished=True):
-                self._jobs.pop(label, None)
-            case Progress(label):
-                self._jobs[label] = event
+                self._latest.append(brief(f"{name} {arguments}", _LATEST_WIDTH))
             case Notice(text) if self._notices < _NOTICES_APART:
                 # A console ignores updates, so it hears of a download only from a display of its own.
                 self._notices += 1
                 self._add(note(text))
             case Notice(text):
-                self._activity.append(redact(text)[:_ACTIVITY_WIDTH])
-        self._draw_if_due()
+                self._latest.append(brief(text, _LATEST_WIDTH))
+        self._draw_if_due(now)
 
     def clear(self) -> None:
         for display_id in self._shown:
@@ -82,8 +73,15 @@ class LiveView:
         self._shown.clear()
         self._start_afresh()
 
-    def _draw_if_due(self) -> None:
-        now, is_busy = time.monotonic(), bool(self._streams or self._jobs)
+    def _keep_cut_reply(self, text: str) -> None:
+        self._cut_replies += 1
+        if self._cut_replies <= _FEW_CALLS:
+            reply = Line(shortened(_whole_words(text), _CUT_REPLY_KEPT) + "…", "code")
+            mark = Line("[The reply is cut here: its call was cancelled.]", "warning")
+            self._publisher.publish(bundle_of(reply, mark), compared_as({}))
+
+    def _draw_if_due(self, now: float) -> None:
+        is_busy = bool(self._activity.calls or self._activity.jobs)
         if self._began is None:
             if is_busy:
                 self._began, self._due = now, now + _SECONDS_BEFORE_FIRST
@@ -91,13 +89,13 @@ class LiveView:
             # Python code may run for long after its last call, and must not seem to wait for a model.
             self._redraw({}, now)
         elif is_busy and now >= self._due:
-            status = self._status(now - self._began)
+            status = [*self._activity.job_bars(now)] or [self._activity.of_calls(now - self._began)]
             if self._panel is None:
                 # A console prints this first form for good, so it holds no half of a reply.
-                self._drawn = _bundle([status])
+                self._drawn = _panel(status)
                 self._panel, self._due = self._add(self._drawn), now + _SECONDS_BETWEEN
             else:
-                self._redraw(_bundle([*self._details(), status]), now)
+                self._redraw(_panel([*self._details(), *status]), now)
 
     def _redraw(self, bundle: Bundle, now: float) -> None:
         self._due = now + _SECONDS_BETWEEN
@@ -105,25 +103,11 @@ class LiveView:
             self._drawn = bundle
             self._update(self._panel, bundle)
 
-    def _details(self) -> Iterator[tuple[str, str]]:
-        for line in self._activity:
-            yield safe(line), f'<div style="{CODE};{QUIET}">{escaped(line)}</div>'
-        if len(self._streams) <= _FEW_CALLS:
-            for text in filter(None, map(_end_of_stream, self._streams.values())):
-                yield safe(text), f'<div style="{CODE};margin-bottom:0.4em">{escaped(text)}</div>'
-
-    def _status(self, seconds: float) -> tuple[str, str]:
-        if self._jobs:
-            bars = [_bar(_describe(job), job.done, job.total) for job in list(self._jobs.values())[:_ACTIVITY_LINES]]
-            return "\n".join(text for text, _ in bars), "".join(markup for _, markup in bars)
-        total = self._finished + len(self._streams)
-        model = next((call.model for call in self._streams if call.model), "the model")
-        if total == 1:
-            text = f"Waiting for {model} · {seconds:.0f} s"
-            return safe(text), f'<div style="{QUIET}">{escaped(text)}</div>'
-        # One call at a time gives no hint of how many will follow.
-        known_total = total if len(self._streams) > 1 else None
-        return _bar(f"{model} · {self._finished:,} of {total:,} calls · {seconds:.0f} s", self._finished, known_total)
+    def _details(self) -> Iterator[Line]:
+        yield from (Line(line, "quiet") for line in self._latest)
+        if len(self._activity.calls) <= _FEW_CALLS:
+            ends = (_end_of("".join(pieces[-2 * _STREAM_SHOWN :])) for pieces in self._streams.values())
+            yield from (Line(end, "code") for end in ends if end)
 
     def _add(self, bundle: Bundle) -> str:
         self._shown.append(display_id := uuid.uuid4().hex)
@@ -134,23 +118,17 @@ class LiveView:
         self._publisher.publish(bundle, transient={"display_id": display_id}, update=True)
 
 
-def _bundle(parts: list[tuple[str, str]]) -> Bundle:
-    return {"text/plain": "\n".join(text for text, _ in parts), "text/html": block("".join(html for _, html in parts))}
+def _panel(parts: Sequence[Line | Bar]) -> Bundle:
+    """The plain form is the words alone: only a console shows it, once, where a bar would never move."""
+    words = "\n".join(safe(part.text) for part in parts)
+    return {"text/plain": words, "text/html": block("".join(part.html() for part in parts))}
 
 
-def _end_of_stream(text: str) -> str:
-    text = _UNFINISHED_WORD.sub("", redact(text))
+def _whole_words(text: str) -> str:
+    return _UNFINISHED_WORD.sub("", redact(text))
+
+
+def _end_of(text: str) -> str:
+    text = _whole_words(text[-2 * _STREAM_SHOWN :])
     end = "\n".join(text[-_STREAM_SHOWN:].split("\n")[-_STREAM_LINES:])
     return end if end == text else f"…{end}"
-
-
-def _describe(job: Progress) -> str:
-    scale, unit = (1_000_000, "MB") if job.unit == "bytes" else (1, job.unit)
-    amount = " of ".join(f"{count // scale:,}" for count in (job.done, job.total) if count is not None)
-    return " · ".join(filter(None, (job.label, f"{amount} {unit}", job.detail)))
-
-
-def _bar(text: str, done: int, total: int | None) -> tuple[str, str]:
-    reached = f' value="{done}" max="{total}"' if total else ""
-    bar = f'<progress{reached} style="width:12em;margin-right:0.6em;vertical-align:middle"></progress>'
-    return safe(text), f'<div>{bar}<span style="{QUIET}">{escaped(text)}</span></div>'

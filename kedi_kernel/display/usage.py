@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from kedi_kernel.display.additions import compared_as
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle, note
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.ledger import UsageReport
-from kedi_lang.reports.figures import counted
+from kedi_lang.reports.figures import counted, dollars, duration, joined
 from kedi_lang.reports.text import safe
 
 USAGE_TYPE = "application/vnd.kedi.usage+json"
@@ -34,6 +35,7 @@ class CellUsage:
     """The failed calls that were paid for. A cassette records them, so a replay counts the same."""
     reused: int = 0
     """The part of `replayed` that the answer store gave."""
+    cancelled: int = 0
 
     def add(self, call: CallRecord) -> None:
         self.began, self.ended = min(self.began, call.reached_at), max(self.ended, call.finished_at or 0.0)
@@ -42,6 +44,8 @@ class CellUsage:
             self.answered += 1
             self.replayed += call.replayed
             self.reused += call.provenance == "store"
+        elif call.is_cancelled:
+            self.cancelled += 1
         else:
             self.failed += 1
             if isinstance(call.error, InvalidReplyError):
@@ -53,6 +57,10 @@ class CellUsage:
             self.output_tokens += usage.output_tokens
             self.cost = None if self.cost is None or usage.cost is None else self.cost + usage.cost
 
+    @property
+    def has_replies(self) -> bool:
+        return bool(self.answered or self.failed_after_reply)
+
     def add_warning(self, text: str) -> None:
         if len(self.warnings) < _WARNINGS_KEPT and safe(text) not in self.warnings:
             self.warnings.append(safe(text))
@@ -60,8 +68,22 @@ class CellUsage:
     def bundle(self) -> Bundle:
         """Only what a replay gives again, because nbval compares it."""
         calls = counted(self.answered, "call") if self.answered else counted(self.failed_after_reply, "failed call")
-        line = " · ".join(filter(None, (", ".join(self._model_names()), calls)))
+        line = joined(", ".join(self._model_names()), calls) if self.has_replies else self.line()
         return note(line) | {USAGE_TYPE: {"version": _VERSION}}
+
+    def line(self) -> str:
+        """All of it, as JupyterLab and an export show it."""
+        total, replayed = self.answered + self.failed + self.cancelled, self.replayed - self.reused
+        kinds = {"replayed": replayed, "reused": self.reused, "failed": self.failed, "cancelled": self.cancelled}
+        return joined(
+            ", ".join(self._model_names()),
+            counted(total, "call"),
+            *(kind if count == total else f"{count:,} {kind}" for kind, count in kinds.items() if count),
+            self.input_tokens + self.output_tokens
+            and f"{counted(self.input_tokens, 'token')} in, {self.output_tokens:,} out",
+            self.cost and dollars(self.cost),
+            duration(self.ended - self.began),
+        )
 
     def metadata(self) -> dict[str, Any]:
         figures = {
@@ -71,22 +93,18 @@ class CellUsage:
             "replayed": self.replayed,
             "reused": self.reused,
             "failed": self.failed,
+            "cancelled": self.cancelled,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
             "cost": None if self.cost is None else round(self.cost, 8),
             "seconds": round(self.ended - self.began, 2),
             "warnings": self.warnings,
+            "line": self.line(),
         }
-        return {"kedi": figures}
+        return {"kedi": figures} | ({} if self.has_replies else compared_as({}))
 
     def _model_names(self) -> list[str]:
         return sorted(map(safe, filter(None, self.models)))
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return ""
-    return f"${cost:.6f}".rstrip("0") if 0.000001 <= cost < 0.1 else f"${cost:,.2f}"
 
 
 def usage_bundle(report: UsageReport) -> Bundle:

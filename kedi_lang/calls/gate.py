@@ -94,9 +94,9 @@ async def meter(question: Question, context: CallContext, ask: Ask) -> Answer:
     """Paces the request, and charges it to the budgets."""
     record, throttle = context.channel.call, context.throttle
     price = None if question.backend.is_harness else await price_of(question.model_name)
-    record.held_by = "rate limit"
-    set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.rates else None
     lane = throttle.lane_of(question)
+    record.held_by = "rate limit" if throttle.rates or lane.pacer.is_pacing else None
+    set_aside = await throttle.pace(_prompt_tokens(question)) if throttle.rates else None
     sending = await lane.pacer.turn()
     record.held_by = None
     if context.budgets:

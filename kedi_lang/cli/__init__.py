@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from kedi_lang.model.errors import KediError
+from kedi_lang.reports.drawing import show_error
 
 # Each is a module with `main(words) -> int`, imported only when it is asked for.
 _SUBCOMMANDS = {name: f"kedi_lang.cli.{name}" for name in ("parse", "map", "install", "skills", "store", "a2a", "lsp")}
@@ -37,7 +38,7 @@ def _dispatch(words: list[str]) -> int:
         status: int = import_module(module).main(words)
     except KediError as error:
         sys.stdout.flush()
-        print(error.render(use_color=sys.stderr.isatty() and not os.environ.get("NO_COLOR")), file=sys.stderr)
+        show_error(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

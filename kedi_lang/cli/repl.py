@@ -16,6 +16,7 @@ from kedi_lang.model.errors import KediError
 from kedi_lang.model.secrets import redact, remember_environment_secrets
 from kedi_lang.model.source import Source
 from kedi_lang.model.trace import printable
+from kedi_lang.reports.drawing import show_error
 from kedi_lang.runtime.help import help_on
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
@@ -53,7 +54,7 @@ def main(generation: GenerationOptions, *, color: bool) -> int:
                 _answer(text, session, f"<interactive:{number}>")
             except KediError as error:
                 sys.stdout.flush()
-                print(error.render(use_color=color and sys.stderr.isatty()), file=sys.stderr)
+                show_error(error, file=sys.stderr, color=color)
             except KeyboardInterrupt:
                 if not sys.stdin.isatty():
                     raise

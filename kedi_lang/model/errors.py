@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from traceback import StackSummary
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.source import Diagnostic, Source
-from kedi_lang.model.trace import KediTraceFrame, Palette, excerpt, printable, render_frames
+from kedi_lang.model.trace import KediTraceFrame
+from kedi_lang.reports.tracebacks import Excerpt, Traceback, TracebackLine, conclusion, frame_lines, heading
+
+if TYPE_CHECKING:
+    from rich.console import ConsoleRenderable
 
 _DIAGNOSTICS_SHOWN = 5
-_LONGEST_MESSAGE = 4000
 
 
 class KediError(Exception):
@@ -24,7 +27,14 @@ class KediError(Exception):
         super().__init__(self.message)
 
     def render(self, use_color: bool = False) -> str:
-        return "\n".join(_conclusion(type(self).__name__, self.message, self.hint, Palette(use_color)))
+        traceback = Traceback(self.lines())
+        return traceback.coloured() if use_color else traceback.plain()
+
+    def lines(self) -> Iterator[TracebackLine]:
+        return conclusion(type(self).__name__, self.message, self.hint)
+
+    def __rich__(self) -> ConsoleRenderable:
+        return Traceback(self.lines())
 
     def __str__(self) -> str:
         return self.render()
@@ -47,16 +57,14 @@ class KediParseError(KediError):
         self.column = first.span.column + 1
         self.source_line = source.line(self.line)
 
-    def render(self, use_color: bool = False) -> str:
-        palette, lines = Palette(use_color), []
+    def lines(self) -> Iterator[TracebackLine]:
         for fault in self.diagnostics[:_DIAGNOSTICS_SHOWN]:
             span = fault.span
-            lines.append(f"  {palette.place(self.source.title)}, line {span.line}, column {span.column + 1}")
-            lines += excerpt(self.source.line(span.line), span, palette)
-            lines += _conclusion(type(self).__name__, fault.message, fault.hint, palette)
+            yield heading(self.source.title, f"line {span.line}, column {span.column + 1}")
+            yield Excerpt(self.source.line(span.line), span)
+            yield from conclusion(type(self).__name__, fault.message, fault.hint)
         if len(self.diagnostics) > _DIAGNOSTICS_SHOWN:
-            lines.append(f"...and {len(self.diagnostics) - _DIAGNOSTICS_SHOWN} more")
-        return redact("\n".join(lines))
+            yield [(f"...and {len(self.diagnostics) - _DIAGNOSTICS_SHOWN} more", "")]
 
 
 class KediExecutionError(KediError):
@@ -81,10 +89,9 @@ class KediExecutionError(KediError):
         """The name of the class that the trace ends with."""
         return type(self.original or self).__name__
 
-    def render(self, use_color: bool = False) -> str:
-        palette = Palette(use_color)
-        lines = render_frames(self.frames, palette) + _conclusion(self.cause_name, self.message, self.hint, palette)
-        return redact("\n".join(lines))
+    def lines(self) -> Iterator[TracebackLine]:
+        yield from frame_lines(self.frames)
+        yield from conclusion(self.cause_name, self.message, self.hint)
 
 
 class KediTypeExecutionError(KediExecutionError, TypeError):
@@ -113,10 +120,3 @@ class KediPromiseLeak(KediExecutionError):
 
 class ConfigurationError(KediError, ValueError):
     """A bad option or environment variable."""
-
-
-def _conclusion(name: str, message: str, hint: str | None, palette: Palette) -> list[str]:
-    if len(message) > _LONGEST_MESSAGE:
-        message = f"{message[:_LONGEST_MESSAGE]}... ({len(message):,} characters in all)"
-    lines = [f"{palette.fault(name)}: {printable(message)}" if message else palette.fault(name)]
-    return [*lines, f"{palette.hint('Hint')}: {printable(hint)}"] if hint else lines

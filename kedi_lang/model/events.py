@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from kedi_lang.model.question import Answer, Message, Provenance, Question
 from kedi_lang.model.trace import KediTraceFrame
 from kedi_lang.model.usage import NO_USAGE, Usage
+from kedi_lang.reports.parts import Line, Part, Table, Tone
 
 
 @dataclass(slots=True)
@@ -110,7 +111,7 @@ class Notice:
 
 @dataclass(frozen=True, slots=True)
 class Caution(Notice):
-    """A warning that a cell gets once, however many of its calls give it."""
+    """A warning that a cell gets once, however many of its calls give it, and that nbval does not compare."""
 
     is_warning: bool = True
 
@@ -136,7 +137,20 @@ class Report:
 
     heading: str
     columns: tuple[str, ...] = ()
-    rows: Sequence[tuple[str, ...]] = ()
+    rows: Sequence[tuple[str | Line, ...]] = ()
+    """Without `columns`, the one cell is a text."""
+    numbers: Collection[int] = ()
+    """The positions of the columns that stand right in a terminal."""
+    tone: Tone = "plain"
+    compared: Report | None = None
+    """What nbval is to see in its place, where the first release reported less."""
+
+    def parts(self) -> Iterator[Part]:
+        yield Line(self.heading, self.tone)
+        if self.rows and self.columns:
+            yield Table(self.columns, self.rows, numbers=self.numbers)
+        elif self.rows:
+            yield Line(str(self.rows[0][0]), "code")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.usage import Usage, dollars
+from kedi_lang.reports.drawing import UNWRAPPED, as_text
+from kedi_lang.reports.parts import Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +36,12 @@ class UsageReport(ModelUsage):
         heading = ("model", "calls", "replayed", "requests", "input tokens", "output tokens", "cost")
         return [heading, *((name, *_cells(usage)) for name, usage in rows.items())]
 
+    def __rich__(self) -> Table:
+        header, *rows = self.table()
+        return Table(header, rows, numbers=range(1, len(header)))
+
     def __repr__(self) -> str:
-        return aligned(self.table())
-
-
-def aligned(table: Sequence[Sequence[str]], names: int = 1) -> str:
-    """The first `names` columns stand left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join([*map(str.ljust, row[:names], widths), *map(str.rjust, row[names:], widths[names:])]) for row in table
-    )
+        return as_text(self.__rich__(), width=UNWRAPPED)
 
 
 def _cells(usage: ModelUsage) -> list[str]:

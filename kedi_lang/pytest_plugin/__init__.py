@@ -1,4 +1,7 @@
-"""Collects each `> case:` of a `test_*.kedi` file. Every pytest run loads this, so it imports nothing until then."""
+"""Collects each `> case:` of a `test_*.kedi` file, and tells nbval what to compare.
+
+Every pytest run loads this, so it imports nothing until then.
+"""
 
 from __future__ import annotations
 
@@ -13,3 +16,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     from kedi_lang.pytest_plugin.items import KediFile
 
     return KediFile.from_parent(parent, path=file_path)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Gives nbval the form of a saved output that is meant for comparing. See `kedi_kernel.display.additions`."""
+    if type(item).__module__ == "nbval.plugin":
+        for output in item.cell.outputs:  # type: ignore[attr-defined]
+            if (compared := output.get("metadata", {}).get("kedi_compared")) is not None:
+                output["data"] = compared

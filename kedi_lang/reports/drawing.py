@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING, Any
 
@@ -12,7 +13,11 @@ from kedi_lang.reports.text import block
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
+    from kedi_lang.model.errors import KediError
+
 _PLAIN_WIDTH = 120
+UNWRAPPED = 1_000_000
+"""A width that no line reaches."""
 
 
 class Reportable:
@@ -43,7 +48,7 @@ def as_text(*parts: Part, width: int = _PLAIN_WIDTH) -> str:
     drawn = io.StringIO()
     console = _console(drawn, width=width, height=1, color_system=None, legacy_windows=False, _environ={})
     console.print(*parts, sep="\n")
-    return "\n".join(line.rstrip(" ") for line in drawn.getvalue().removesuffix("\n").split("\n"))
+    return "\n".join(line.rstrip() for line in drawn.getvalue().removesuffix("\n").split("\n"))
 
 
 def as_html(*parts: Part) -> str:
@@ -51,16 +56,47 @@ def as_html(*parts: Part) -> str:
     return block("".join(part.html() for part in parts))
 
 
-def show(*parts: Part, file: IO[str]) -> None:
-    """In a terminal, to its width and in colour unless `NO_COLOR` is set. A pipe gets plain text."""
+def show(*parts: Part, file: IO[str], wraps: bool = True) -> None:
+    """In a terminal, to its width and in colour unless `NO_COLOR` is set. A pipe gets plain text.
+
+    Without `wraps`, no line is broken, so that a path or a command in it can be copied and searched for.
+    """
     if file.isatty():
-        terminal(file).print(*parts, sep="\n")
+        terminal(file).print(*parts, sep="\n", soft_wrap=not wraps)
     else:
-        print(as_text(*parts), file=file)
+        text, encoding = as_text(*parts, width=_PLAIN_WIDTH if wraps else UNWRAPPED), file.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
 
 
-def terminal(file: IO[str]) -> Console:
-    return _console(file)
+def show_error(error: KediError, *, file: IO[str], color: bool = True) -> None:
+    if file.isatty():
+        terminal(file, color=color).print(error, soft_wrap=True)
+    else:
+        print(error, file=file)
+
+
+def terminal(file: IO[str], *, color: bool = True) -> Console:
+    # Under NO_COLOR Rich itself would still write bold and dim.
+    return _console(file, color_system="auto" if color and not os.environ.get("NO_COLOR") else None)
+
+
+class LastLines:
+    """The end of a terminal, drawn again and again. Rich's `Live` would take over `sys.stdout` and the cursor."""
+
+    def __init__(self, file: IO[str]) -> None:
+        from rich.live_render import LiveRender
+
+        self._console, self._lines = terminal(file), LiveRender("")
+
+    def draw(self, *parts: RenderableType) -> None:
+        from rich.console import Group
+
+        if self._console.is_interactive:
+            self._lines.set_renderable(Group(*parts))
+            self._console.print(self._lines.position_cursor(), self._lines)
+
+    def erase(self) -> None:
+        self._console.control(self._lines.position_cursor())
 
 
 def _console(file: IO[str], **options: Any) -> Console:

@@ -5,8 +5,9 @@ Every string is taken as untrusted text: keys are hidden, control characters are
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from kedi_lang.reports.text import AMBER, CODE, CUT, GREEN, QUIET, RED, ROOM, escaped, head, size
@@ -43,6 +44,9 @@ class Line:
     text: str
     tone: Tone = "plain"
 
+    def __str__(self) -> str:
+        return self.text
+
     def __rich__(self) -> Text:
         from rich.text import Text
 
@@ -69,14 +73,19 @@ class Table:
         self.is_whole = self._take(rows, ROOM - (size(self._markup(self.header, "th")) if header else 0))
 
     def __rich__(self) -> RenderableType:
-        from rich import console, table
+        from rich.console import Group
+
+        return Group(*self._grids(), *(() if self.is_whole else [Line(f"[{CUT}]", "quiet")]))
+
+    def _grids(self) -> Iterator[RenderableType]:
+        from rich import table
 
         drawn = table.Table(box=None, padding=(0, 2, 0, 0), pad_edge=False, show_header=bool(self.header))
         for position, name in enumerate(self.header or next(iter(self.rows), ())):
             drawn.add_column(name.__rich__(), justify="right" if position in self._numbers else "left", overflow="fold")
         for row in self.rows:
             drawn.add_row(*(cell.__rich__() for cell in row))
-        return drawn if self.is_whole else console.Group(drawn, Line(f"[{CUT}]", "quiet"))
+        yield drawn
 
     def html(self) -> str:
         heading = f"<thead>{self._markup(self.header, 'th')}</thead>" if self.header else ""
@@ -110,6 +119,25 @@ class Table:
             style = _styles(f"text-align:{side};vertical-align:top;white-space:pre-wrap", _LOOKS[cell.tone][1])
             cells.append(f'<{tag} style="{style}">{escaped(cell.text)}</{tag}>')
         return f"<tr>{''.join(cells)}</tr>"
+
+
+class RaggedTable(Table):
+    """For a notebook's plain text, which nbval compares: nothing wraps, and a long value widens its own line only."""
+
+    def _grids(self) -> Iterator[RenderableType]:
+        from rich import table
+        from rich.cells import cell_len
+        from rich.segment import Segment, Segments
+
+        rows = filter(None, (self.header, *self.rows))
+        lines = [line for row in rows for line in zip_longest(*(cell.text.split("\n") for cell in row), fillvalue="")]
+        usual = [min(max(map(cell_len, column)), WIDEST_PADDING - 2) for column in zip(*lines, strict=True)]
+        for widths, alike in groupby(lines, lambda line: list(map(max, usual, map(cell_len, line)))):
+            grid = table.Table.grid(*(table.Column(width=width + 2) for width in widths))
+            for line in alike:
+                # Not as Text, which would turn tabs into spaces.
+                grid.add_row(*(Segments([Segment(text)], new_lines=True) for text in line))
+            yield grid
 
 
 def _styles(*styles: str) -> str:

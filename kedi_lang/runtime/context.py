@@ -55,6 +55,8 @@ class Context(NamedTuple):
     wishes: Wishes | None = None
     batch: RowInBatches | None = None
     """Set within a row of `.map(batch=True)`, but not in the body of a tool, which must run only once."""
+    on_result: Callable[[str, object], None] | None = None
+    """Is told the name and result of each procedure that returns, so that an eval can show a row's answer."""
 
     def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES, *, lends: bool = True) -> Context:
         """For a body that has these directives. Unless `lends` is off, it may borrow the model that is in force."""

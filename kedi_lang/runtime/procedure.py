@@ -156,6 +156,8 @@ class Procedure(Mappable):
             run.depth, run.context = depth, context
         if len(tasks.started) > mark:
             run.tasks.join(mark)
+        if context.on_result is not None:
+            context.on_result(self.__name__, result)
         return result
 
     def _bind(self, scope: Scope, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -20,13 +20,15 @@ class CaseResult(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """The original exception's class and message, on one line."""
-        return (
-            "" if self.error is None else ": ".join(filter(None, [self.error.cause_name, one_line(self.error.message)]))
-        )
+        return "" if self.error is None else cause_of(self.error)
 
     def __str__(self) -> str:
         return f"- {self.name}: " + (f"FAIL | {self.cause}" if self.error else "OK")
+
+
+def cause_of(error: KediExecutionError) -> str:
+    """The original exception's class and message, on one line."""
+    return ": ".join(filter(None, [error.cause_name, one_line(error.message)]))
 
 
 def one_line(text: str) -> str:

@@ -17,7 +17,7 @@ from kedi_lang.runtime.columns import cells_of, is_arrow_scalar, is_column, is_f
 from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.run import CURRENT, Run
 from kedi_lang.runtime.types.checks import describe
-from kedi_lang.suites.cases import evaluate_in, one_line
+from kedi_lang.suites.cases import cause_of, evaluate_in, one_line
 from kedi_lang.syntax import nodes
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
@@ -31,6 +31,14 @@ class ScoredRow:
     score: float
     feedback: str | None
     calls: Sequence[CallRecord] = field(default=(), repr=False, compare=False)
+    answer: Any = field(default=None, repr=False, compare=False)
+    """The last result of the suite's procedure in this row, or else the model's last reply."""
+    cause: str | None = field(default=None, repr=False, compare=False)
+    """The class and message of the error, if the row raised one."""
+
+    def __setstate__(self, state: list[Any]) -> None:
+        # The first release pickled fewer fields.
+        ScoredRow.__init__(self, *state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,10 @@ class EvalResult:
     @property
     def feedback(self) -> list[str | None]:
         return [one.feedback for one in self.scored]
+
+    @property
+    def answers(self) -> list[Any]:
+        return [one.answer for one in self.scored]
 
     @property
     def score(self) -> float:
@@ -100,7 +112,8 @@ class Evaluation:
         run.context = run.context._replace(throttle=Throttle(workers))
         keys, scored = RowKeys(rows, key_prefix(run)), Collected(len(rows))
         allotment = run.samples.allotment if run.context.store else Allotment(keys.has)
-        work = partial(self._scored, parameters=parameters)
+        answers: dict[int | None, Any] = {}
+        work = partial(self._scored, parameters=parameters, answers=answers)
         progress = JobProgress(run, self._suite.name, len(keys))
         job = Job(run, work, rows, keys, scored, progress=progress, allotment=allotment)
         with progress:
@@ -108,26 +121,42 @@ class Evaluation:
         if job.stopped_by is not None:
             raise job.stopped_by
         for position, error in scored.errors.items():
-            scored.results[position] = ScoredRow(rows[position], 0.0, f"error: {error.message}")
+            feedback, answer = f"error: {error.message}", answers.get(position)
+            scored.results[position] = ScoredRow(rows[position], 0.0, feedback, (), answer, cause_of(error))
         return scored.results
 
-    def _scored(self, row: Any, parameters: Sequence[str]) -> ScoredRow:
-        given, expected = row if isinstance(row, tuple) and len(row) == 2 else (row, None)
+    def _scored(self, row: Any, parameters: Sequence[str], answers: dict[int | None, Any]) -> ScoredRow:
+        """Notes the row's answer in `answers` by its position, also when the metric raises."""
+        given, expected = split(row)
         is_spread = len(parameters) > 1 and isinstance(given, tuple)
         values = dict(zip(parameters, given if is_spread else [given], strict=False))
         values |= {self.metric.dataset.text: given} if self.metric.dataset else {}
         values |= {} if expected is None else {"expected": expected}
-        run, calls = CURRENT.get(), list[CallRecord]()
-        if run is not None and parameters:
-            run.context = run.context.told(calls.append)
-        verdict = evaluate_in(self._suite, self._body, values)
+        run, calls, results = CURRENT.get(), list[CallRecord](), dict[str, Any]()
+        assert run is not None
+        run.context, position = (
+            run.context.told(calls.append)._replace(on_result=results.__setitem__),
+            run.samples.position,
+        )
+        try:
+            verdict = evaluate_in(self._suite, self._body, values)
+        finally:
+            reply = next((call.exchange[-1].text for call in reversed(calls) if call.exchange), None)
+            answers[position] = answer = results.get(self._suite.name, reply)
         score, feedback = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, None)
         if not hasattr(score, "__float__") or not math.isfinite(score):
             raise TypeError(f"the metric gave {describe(score)}, not a bool, a number or (score, feedback)")
-        return ScoredRow(row, float(score), None if feedback is None else str(feedback), calls)
+        return ScoredRow(
+            row, float(score), None if feedback is None else str(feedback), calls if parameters else (), answer
+        )
 
     def _located(self, error: Exception, node: nodes.Node | None = None) -> KediExecutionError:
         return self._suite.place(node.span if node else None).blame(error, self._run.depth)
+
+
+def split(row: Any) -> tuple[Any, Any]:
+    """A row's input, and what is expected of it."""
+    return row if isinstance(row, tuple) and len(row) == 2 else (row, None)
 
 
 def _rows_of(given: Any) -> list[Any]:

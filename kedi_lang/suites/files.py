@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import shutil
+import sys
 from pathlib import Path
 
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import Notice
-from kedi_lang.model.secrets import redact
-from kedi_lang.model.trace import printable
+from kedi_lang.reports.drawing import show
+from kedi_lang.reports.parts import Line
 from kedi_lang.runtime.origin import Module, Suite
 from kedi_lang.runtime.prefixes import companion, prefixes_file, read_by_span, write_by_span
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
+from kedi_lang.suites import reports
 from kedi_lang.suites.cases import cases_of, run_case
 from kedi_lang.suites.optimization import Optimizer, OptimizerOptions, spans_of, suite_for
 from kedi_lang.suites.running import evaluate, shortfall
@@ -30,18 +32,28 @@ def print_tests(top: Module, run: Run) -> bool:
     for suite in all_suites(top):
         for case in cases_of(suite):
             result = run_case(suite, case, run)
-            print(printable(redact(str(result))), flush=True)
+            _print(str(result), has_failed=result.error is not None)
             passed &= result.error is None
     return passed
 
 
 def print_evals(top: Module, run: Run) -> bool:
     results = [(suite, evaluate(suite, run)) for suite in top.suites if isinstance(suite.node, nodes.EvalSuite)]
-    print("Evals:", *(printable(redact(str(result))) for _, result in results), sep="\n")
+    print("Evals:", flush=True)
+    for _, result in results:
+        _print(str(result), has_failed=result.falls_short)
+        # Programs read standard output, so the rows go with the diagnostics.
+        if (report := reports.of_eval(result)).rows:
+            run.cell.emit(report)
+            run.cell.serve()
     failures = [failure for suite, result in results if (failure := shortfall(suite, result))]
     for failure in failures:
         run.cell.emit(Notice(failure.message, is_warning=True))
     return not failures
+
+
+def _print(line: str, *, has_failed: bool) -> None:
+    show(Line(line, "bad" if has_failed else "plain"), file=sys.stdout, wraps=False)
 
 
 def forget_optimization(path: Path) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from kedi_lang.calls.pricing import look_up_price
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.events import CallRecord
-from kedi_lang.model.usage import Usage, dollars
+from kedi_lang.model.usage import Usage
+from kedi_lang.reports.figures import counted, dollars, duration
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
@@ -48,7 +49,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         cost = "price not known" if self.cost is None else dollars(self.cost)
-        time = "time not measured" if self.seconds is None else _duration(self.seconds)
+        time = "time not measured" if self.seconds is None else duration(self.seconds, is_rough=True)
         time = "time in .seconds" if self.is_recorded else time
         failed = f", of which {self.failed} failed" if self.failed else ""
         new = ""
@@ -56,10 +57,10 @@ class Estimate:
         if self.new_calls is not None and not self.is_recorded and self.rows:
             is_news = self.calls - self.new_calls > math.ceil(self.calls * self.sampled / self.rows)
             price = f", {dollars(self.new_cost)}" if self.new_cost else ""
-            new = f". Not stored yet: {self.new_calls:,} calls{price}" * is_news
+            new = f". Not stored yet: {counted(self.new_calls, 'call')}{price}" * is_news
         return (
-            f"{self.rows:,} rows: about {self.calls:,} calls, {self.tokens:,} tokens, {cost}, {time} "
-            f"(from {self.sampled} rows{failed}){new}"
+            f"{counted(self.rows, 'row')}: about {counted(self.calls, 'call')}, {counted(self.tokens, 'token')}, "
+            f"{cost}, {time} (from {counted(self.sampled, 'row')}{failed}){new}"
         )
 
 
@@ -129,9 +130,3 @@ def _seconds(calls: list[CallRecord], count: float, tokens: float, options: MapO
     else:
         waiting = sum(end - start for start, end in timed) / len(timed) * math.ceil(count / options.concurrency)
     return max(waiting, 60 * count / (options.rpm or math.inf), 60 * tokens / (options.tpm or math.inf))
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from kedi_lang.adapters.servers import Servers
 from kedi_lang.calls.allotment import Allotment
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.events import Notice
+from kedi_lang.model.events import Caution, Notice
 from kedi_lang.model.identity import digest
+from kedi_lang.reports.figures import counted
 from kedi_lang.runtime.run import Run
 from kedi_lang.store import records
 from kedi_lang.store.database import store_path
@@ -114,9 +115,9 @@ class Storing:
                 self._same_job, answers.asked, answers.earlier_passes, is_afresh=not self._resume
             )
         if skipped := answers.skipped_tools.total():
-            text = f"Skipped {skipped:,} tool call{'s' * (skipped != 1)} that an earlier run of these rows had made."
+            text = f"Skipped {counted(skipped, 'tool call')} that an earlier run of these rows had made."
             text += " To make them again, use resume=False."
-            self._run.cell.emit(Notice(text, is_warning=answers.skipped_tools[True] > 0))
+            self._run.cell.emit(Caution(text) if answers.skipped_tools[True] else Notice(text))
         return answers.failure
 
     def close(self, *, is_interrupted: bool) -> None:

@@ -76,7 +76,7 @@ def test_many_calls_show_progress_in_place_of_text(page):
 
 def test_a_download_is_announced_and_leaves_nothing(page):
     shown = page.see(Notice("Downloading tiny."), Progress("tiny", 30_000_000, 700_000_000, "bytes"))
-    assert shown == "Downloading tiny.\ntiny · 30 of 700 MB"
+    assert shown == "Downloading tiny.\ntiny · 30 of 700 MB · 1 s"
     page.view.clear()
     assert list(page.displays.values()) == [{}, {}]
 

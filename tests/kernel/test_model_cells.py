@@ -30,6 +30,7 @@ def test_a_result_takes_the_place_of_captures_and_the_usage_line_comes_last(kern
     assert not cell.sent("update_display_data")
     assert not provider.requests[0].body.get("stream")
     assert cell.usage.pop("seconds") >= 0.4
+    assert cell.usage.pop("line").startswith("openai-chat:fake · 1 call · 20 tokens in, 5 out · ")
     assert cell.usage == {
         "version": 1,
         "models": ["openai-chat:fake"],
@@ -37,6 +38,7 @@ def test_a_result_takes_the_place_of_captures_and_the_usage_line_comes_last(kern
         "replayed": 0,
         "reused": 0,
         "failed": 0,
+        "cancelled": 0,
         "input_tokens": INPUT_TOKENS,
         "output_tokens": OUTPUT_TOKENS,
         "cost": None,

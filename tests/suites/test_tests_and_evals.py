@@ -46,7 +46,8 @@ def test_a_failed_case_fails_the_fragment_after_its_end_and_shows_both_values(se
     with Watcher() as watcher, pytest.raises(KediExecutionError, match="left side is 0 and the right side is 1"):
         session.execute(CRATES + "[after] = ran")
     (report,) = watcher.seen(Report)
-    assert (report.heading, [row[1] for row in report.rows]) == ("crates: 1 of 3 cases passed", ["OK", "FAIL", "FAIL"])
+    assert report.heading == "✗ crates: 1 of 3 cases passed"
+    assert [row[1].text for row in report.rows] == ["✓ OK", "✗ FAIL", "✗ FAIL"]
     assert session.execute("= <after>\n" + evaluating("[1]", "row")) == "ran" and kedi.last_eval.scores == [1]
 
 

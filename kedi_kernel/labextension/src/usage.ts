@@ -14,6 +14,8 @@ type Usage = Record<(typeof COUNTS)[number], number> & {
   warnings: string[];
   /** The part of `replayed` that the answer store gave. Older notebooks lack it. */
   reused?: unknown;
+  /** The whole line, as the kernel wrote it. The first release saved only the figures. */
+  line?: unknown;
 };
 
 /** Metadata may be of a later version, or have been stripped or edited since the run. */
@@ -36,12 +38,16 @@ function dollars(cost: number): string {
 }
 
 function summary(usage: Usage): string {
+  return typeof usage.line === "string" ? usage.line : summaryOfFigures(usage);
+}
+
+function summaryOfFigures(usage: Usage): string {
   const { models, calls, failed, input_tokens, output_tokens, cost, seconds } = usage;
   const reused = typeof usage.reused === "number" ? usage.reused : 0;
   const replayed = usage.replayed - reused;
   const parts = [
     models.join(", "),
-    `${number(calls)} ${calls === 1 ? "call" : "calls"}`,
+    `${number(calls + failed)} ${calls + failed === 1 ? "call" : "calls"}`,
     replayed && (replayed === calls ? "replayed" : `${number(replayed)} replayed`),
     reused && `${number(reused)} reused`,
     failed && `${number(failed)} failed`,
