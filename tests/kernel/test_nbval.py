@@ -23,6 +23,8 @@ def test_a_saved_notebook_passes_and_an_edited_output_does_not(name, tmp_path):
             (kernel.kedi, "> show: before\n>> Pack [kit: set[str]] for [legs: list[Leg]].\n>> Give a forecast."),
             (kernel.kedi, "= `[plan('Monday'), plan('Monday')]`"),
             (kernel.python, "print('before')\nleg = plan('Friday')\ndisplay(leg.port)\nleg.miles"),
+            (kernel.kedi, "@same(unread):\n  = a\n= `same.map([1])`"),
+            (kernel.kedi, "@eval: same:\n  > metric: none:\n    = `same(1) == 'b'`"),
             (kernel.kedi, "> system: Be brief."),
             (kernel.kedi, "# NBVAL_RAISES_EXCEPTION\n>> Sail to [port].\n= <port> <prot>"),
             (kernel.kedi, "# NBVAL_IGNORE_OUTPUT\n%kedi trace"),

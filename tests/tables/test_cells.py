@@ -192,9 +192,11 @@ def test_a_query_that_reads_no_row_warns_too(capsys):
     assert "greet never reads its parameter guest" in capsys.readouterr().err
 
 
-def test_these_warnings_add_no_output_to_a_notebook_with_a_cassette(tmp_path):
+def test_these_warnings_add_nothing_that_nbval_compares(tmp_path):
     with Kernel("python3", tmp_path) as kernel:
         kernel.kedi("@same(word):\n  = x")
-        assert kernel.python("same.map({'a': 1})").stream("stderr").count("same ") == 2
-        kernel.python("%kedi cassette calls.jsonl")
-        assert [output.output_type for output in kernel.python("same.map({'a': 1})").outputs] == ["execute_result"]
+        for cassette in ("off", "calls.jsonl"):
+            cell = kernel.python(f"%kedi cassette {cassette}\nsame.map({{'a': 1}})")
+            assert [data["text/plain"].count("same ") for data in cell.displays] == [1, 1]
+            assert [message["content"]["data"] for message in cell.sent("display_data")] == [{}, {}]
+            assert cell.stream("stderr") == ""
