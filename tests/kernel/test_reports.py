@@ -112,7 +112,7 @@ def test_a_failing_eval_row_has_its_answer_and_a_reason(kernel, provider):
 
 @pytest.mark.parametrize("live", [True, False])
 def test_a_caution_is_shown_but_not_where_nbval_looks(kernel, live):
-    cell = kernel.kedi("@same(unread):\n  = a\n[all] = `same.map([1, 2])`", live=live)
+    cell = kernel.kedi("@same(unread):\n  = a\n[all] = `same.map(['a', 'b'])`", live=live)
     (output,) = [output for output in cell.outputs if output.get("data")]
     assert output.data["text/plain"].startswith("Warning: ") and "unread" in output.data["text/html"]
     assert (cell.stream("stderr"), output.metadata) == ("", {"kedi_compared": {}})
