@@ -39,6 +39,10 @@ class _Services:
         if partitions.is_lazy(rows):
             return partitions.map_lazily(function, rows, constants, options)
         plan = None
+        if options.agreement is not None:
+            from kedi_lang.quality.agreement import with_a_student
+
+            plan = with_a_student(function, rows, options)
         if options.batch:
             from kedi_lang.tables.batching import in_batches
 
