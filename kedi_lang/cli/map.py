@@ -92,10 +92,8 @@ def _refuse_to_overwrite(output: Path, **others: Any) -> None:
 def _read(space: Workspace, options: Namespace, parameters: list[str], run: Run) -> Table:
     if format_of(options.input) == PARQUET:
         return read_parquet(space, options.input)
-    if format_of(options.input) == CSV:
-        table = read_csv(space, options.input, options.encoding, parameters, options.limit)
-    else:
-        table = read_json_lines(space, options.input, options.encoding, options.limit)
+    read = read_csv if format_of(options.input) == CSV else read_json_lines
+    table = read(space, options.input, options.encoding, parameters, options.limit)
     for count, noun, place in (
         (table.title_lines, "line", "above the header of"),
         (table.empty_rows, "empty row", "of"),

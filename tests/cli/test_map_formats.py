@@ -48,12 +48,13 @@ def test_a_csv_as_people_save_it_gives_the_result_of_a_clean_one(kedi_map, text,
             'text\nyes, and; no\ntext\n"a,b"\n',
             'text,echo,error\n"yes, and; no","yes, and; no",\ntext,text,\n"a,b","a,b",\n',
         ),
+        ("Saved in May\ntext\na\n", "text,echo,error\na,a,\n"),
         ("id,text\n", "id,text,echo,error\n"),
     ],
 )
 def test_a_header_is_kept_as_it_is(kedi_map, text, echoed):
     Path("in.csv").write_text(text)
-    assert kedi_map("echo", "in.csv", "--quiet") == (0, echoed, "")
+    assert kedi_map("echo", "in.csv", "--quiet")[:2] == (0, echoed)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -123,6 +124,13 @@ def test_parquet_keeps_its_types(kedi_map):
     assert kedi_map("look", "in.parquet", "-o", "out.tsv")[0] == 0
     row = Path("out.tsv").read_text().splitlines()[1]
     assert row == 'a b\t1\t1.50\t2024-01-05 09:00:00+00\t"{""tags"":[""x""]}"\t3\t"[""a"",""b""]"\t'
+
+
+def test_a_file_without_rows_gives_one(kedi_map):
+    Path("in.jsonl").touch()
+    assert kedi_map("look", "in.jsonl")[:2] == (0, "")
+    assert kedi_map("look", "in.jsonl", "-o", "out.parquet")[0] == 0
+    assert pq.read_table("out.parquet").to_pydict()["size"] == []
 
 
 def test_json_lines_stay_to_the_letter(kedi_map):

@@ -92,11 +92,11 @@ def _header_of(head: list[str], wanted: set[str]) -> _Header | None:
 
 
 def _candidates(head: list[str], delimiter: str) -> Iterator[_Header]:
-    """A title has fewer cells than the header, or an empty line below it. Other rows that name a parameter are data."""
+    """A title has one cell, fewer than the header, or an empty line below it. What follows any other row is data."""
     reader, starts_at, fullest = csv.reader(head, delimiter=delimiter), 0, 0
     with suppress(csv.Error):
         for names in reader:
-            is_set_apart = starts_at > 0 and not head[starts_at - 1].strip(f"{_DELIMITERS} \r\n")
+            is_set_apart = fullest <= 1 or not head[starts_at - 1].strip(f"{_DELIMITERS} \r\n")
             if _filled(names) > (0 if is_set_apart else fullest):
                 yield _Header(names, delimiter, starts_at, reader.line_num)
             starts_at, fullest = reader.line_num, max(fullest, _filled(names))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def read_parquet(space: Workspace, path: Path) -> Table:
     return table
 
 
-def read_json_lines(space: Workspace, path: Path, encoding: str, limit: int | None) -> Table:
+def read_json_lines(space: Workspace, path: Path, encoding: str, parameters: Collection[str], limit: int | None) -> Table:
     """Every line is looked at for its keys. DuckDB would go by a sample, and take some texts for dates."""
 
     kinds: defaultdict[str, set[object]] = defaultdict(set)
@@ -59,7 +60,8 @@ def read_json_lines(space: Workspace, path: Path, encoding: str, limit: int | No
     with (space.folder / "input").open("w", encoding="utf-8", newline="") as copy:
         size = size_for(map(copy.write, islice(lines, limit)))
     rows = space.reader("read_ndjson_objects", "input", f"maximum_object_size = {size}")
-    columns = [_column(key, frozenset(found - {None})) for key, found in kinds.items()]
+    # A file without rows lacks no column.
+    columns = [_column(key, frozenset(kinds[key] - {None})) for key in list(kinds or parameters)]
     return Table(space, path, columns, rows, line="input.json")
 
 
