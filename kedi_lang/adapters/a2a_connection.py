@@ -93,7 +93,9 @@ class A2AConnection:
             hint = "Give the agent's base URL, as in https://agent.example.org, and any credential with auth."
             raise ConfigurationError(f"an a2a endpoint {problem}", hint=hint)
         if not isinstance(self.auth, A2AAuthConfig | None):
-            raise ConfigurationError(f"auth cannot be a {type(self.auth).__name__}", hint="Give an A2AAuthConfig.")
+            raise ConfigurationError(
+                f"auth cannot be a {type(self.auth).__name__}", hint="Give a kedi.agent_profile.A2AAuthConfig."
+            )
         for name in ("request_timeout", "task_timeout", "poll_interval"):
             if type(seconds := getattr(self, name)) not in (int, float) or not 0 < seconds < math.inf:
                 raise ConfigurationError(f"{name} cannot be {seconds!r}", hint="Give a positive number of seconds.")

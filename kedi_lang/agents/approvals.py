@@ -175,6 +175,6 @@ def _applied(policy: ApprovalPolicy, request: ApprovalRequest) -> ApprovalDecisi
         return ApprovalDecision.allow() if policy.mode == "allow" else ApprovalDecision.deny("the policy is to deny")
     if not isinstance(decision := finished(policy.handler(request)), ApprovalDecision):
         message = f"an approval handler must give an ApprovalDecision, not {decision!r}"
-        hint = "Return ApprovalDecision.allow(), .deny() or .edit(arguments)."
+        hint = "Return kedi.ApprovalDecision.allow(), .deny() or .edit(arguments)."
         raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
     return decision

@@ -17,6 +17,7 @@ from kedi_lang.analysis.profiles import profile_faults
 from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.symbols import SymbolKind
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
+from kedi_lang.analysis.unquoted import unquoted
 from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.source import Diagnostic, Span
@@ -53,6 +54,7 @@ def findings(program: nodes.Program, library: Library) -> list[Finding]:
     is_profile |= {one.name: False for one in outline.declared if one.kind is SymbolKind.PROCEDURE}
     found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile, Definitions(program, outline, library)))
     found += (Finding(fault, is_error=False) for fault in (*_redefinitions(outline), *slips(program)))
+    found += (Finding(one.slip, is_error=False) for one in unquoted(program))
     if not outline.binds_unseen_names:
         found += _unknown_names(program, outline)
     return sorted(found, key=lambda finding: finding.diagnostic.span)

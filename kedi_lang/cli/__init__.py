@@ -10,6 +10,7 @@ from importlib import import_module
 
 from kedi_lang.model.errors import KediError
 from kedi_lang.reports.drawing import show_error
+from kedi_lang.runtime.latest import hint_at_exit
 
 # Each is a module with `main(words) -> int`, imported only when it is asked for.
 _SUBCOMMANDS = {name: f"kedi_lang.cli.{name}" for name in ("parse", "map", "install", "skills", "store", "a2a", "lsp")}
@@ -37,6 +38,7 @@ def _dispatch(words: list[str]) -> int:
     try:
         status: int = import_module(module).main(words)
     except KediError as error:
+        error.hint = error.hint and hint_at_exit(error.hint)
         sys.stdout.flush()
         show_error(error, file=sys.stderr)
         return 1

@@ -6,7 +6,9 @@ import builtins
 import logging
 import os
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,10 @@ from kedi_lang.agents.state import NO_DIRECTIVES, AgentState, Profile
 from kedi_lang.analysis.profiles import profile_faults
 from kedi_lang.analysis.slips import slips
 from kedi_lang.analysis.type_names import defined_types, unbindable_types
-from kedi_lang.model.errors import KediParseError
-from kedi_lang.model.source import Source
+from kedi_lang.analysis.unquoted import unquoted
+from kedi_lang.model.errors import KediNameError, KediParseError
+from kedi_lang.model.events import Caution
+from kedi_lang.model.source import Diagnostic, Source
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
@@ -33,6 +37,7 @@ from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.annotations import unknown_type
 from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
 from kedi_lang.syntax import nodes
+from kedi_lang.syntax.interactive import as_fragment
 from kedi_lang.syntax.parser import Mode, parse_or_raise
 
 _log = logging.getLogger("kedi")
@@ -66,8 +71,8 @@ class Session(SessionState):
 
     def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
         """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
-        program = parse_or_raise(source, mode=Mode.FRAGMENT)
-        self.check_names(program, self.top)
+        program = parse_or_raise(as_fragment(source), mode=Mode.FRAGMENT)
+        doubts = self.check_names(program, self.top)
         body = compile_fragment(program, self.top)
         self.fragments.append(program)
         before = self.agent
@@ -75,7 +80,8 @@ class Session(SessionState):
         run.context = run.context.called(self.agent, overrides, lends=False)
         run.leavings = left = Leavings()
         run.count_afresh()
-        result = self.run_top_level(body, self.top, run)
+        with _explained_by(doubts):
+            result = self.run_top_level(body, self.top, run)
         if left.suite_failure is not None:
             raise left.suite_failure
         captures = {
@@ -94,11 +100,11 @@ class Session(SessionState):
     def run_program(self, program: nodes.Program, top: Module | None = None, run: Run | None = None) -> Outcome:
         """Run a whole file in a top level of its own: `top`, or a new one."""
         top = self.new_module(program.source) if top is None else top
-        body = self.prepare(program, top)
+        doubts, body = self.check_names(program, top), compile_program(program, top)
         if run is None:
             run = Run.within_current(self)
             run.start_afresh()
-        with top.importer.running(program.source.path):
+        with top.importer.running(program.source.path), _explained_by(doubts):
             result = self.run_top_level(body, top, run)
         read_exports(program, top)
         return Outcome(has_result=False) if result is ONWARD else Outcome(True, result)
@@ -119,7 +125,8 @@ class Session(SessionState):
 
     def check_names(
         self, program: nodes.Program, top: Module, depth: int = 0, also_known: Collection[str] = ()
-    ) -> None:
+    ) -> list[Diagnostic]:
+        """Gives the lines that it has cautioned against."""
         provided = {*self.configuration().provided, *also_known}
 
         def is_known(name: str) -> bool:
@@ -130,17 +137,27 @@ class Session(SessionState):
         for name, span in unbindable_types(program, self.directory_of(program.source), is_known):
             known = [known for known, value in top.visible().items() if is_type(value)] + defined_types(program)
             raise Place(program.source, span, FrameKind.TYPE_EXPRESSION, None).blame(unknown_type(name, known), depth)
-        self._warn_of_slips(program)
+        found = unquoted(program, lambda name: name in top.namespace or name in provided)
+        if top is self.top and (refusals := [one.refusal for one in found if one.refusal]):
+            raise KediParseError(program.source, refusals)
+        doubts = [one.slip for one in found]
+        self._warn_of(slips(program), program.source, partial(_log.warning, "%s"))
+        # nbval compares what is logged, so a warning that saved notebooks lack must be a caution.
+        self._warn_of(doubts, program.source, self._caution)
+        return doubts
 
-    def _warn_of_slips(self, program: nodes.Program) -> None:
+    def _caution(self, text: str) -> None:
+        run = Run.within_current(self)
+        run.perform(lambda: run.cell.emit(Caution(text)))
+
+    def _warn_of(self, found: list[Diagnostic], source: Source, warn: Callable[[str], None]) -> None:
         """A file is compiled anew for each call of a bound function, and is warned of once."""
-        source = program.source
-        for slip in slips(program):
+        for slip in found:
             # A cell's number would differ in the next run, and fail nbval.
             where = "Line" if source.is_cell else f"{source.name}, line"
             text = f"{where} {slip.span.line}: {slip.message}. {slip.hint}"
             if text not in self._cautions:
-                _log.warning("%s", text)
+                warn(text)
             if source.path is not None:
                 self._cautions.add(text)
 
@@ -181,6 +198,17 @@ class Session(SessionState):
             for name, value in values.items()
             if isinstance(value, Procedure) and value.definition.origin.top is self.top and is_outdated(value.agent)
         )
+
+
+@contextmanager
+def _explained_by(doubts: list[Diagnostic]) -> Iterator[None]:
+    """An unknown name on a line that was cautioned against comes of that slip."""
+    try:
+        yield
+    except KediNameError as error:
+        if len(error.frames) == 1:
+            error.hint = next((one.hint for one in doubts if one.span.line == error.frames[0].span.line), error.hint)
+        raise
 
 
 def is_definition(value: object) -> bool:

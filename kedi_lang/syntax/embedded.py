@@ -62,12 +62,15 @@ def names_read(code: str) -> set[str] | None:
     return None if tree is None else {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
+def may_be_python(text: str) -> bool:
+    """A quick test, which most prose fails."""
+    words = _TWO_WORDS.match(text)
+    return not words or any(map(keyword.iskeyword, words.groups()))
+
+
 def python_construct(text: str) -> str | None:
     """Names the Python construct that a line of supposed prose is, if it is one that nobody means as a prompt."""
-    words = _TWO_WORDS.match(text)
-    if words and not any(map(keyword.iskeyword, words.groups())):
-        return None
-    tree = python_tree(text, "exec")
+    tree = python_tree(text, "exec") if may_be_python(text) else None
     for statement in tree.body if isinstance(tree, ast.Module) else ():
         match statement:
             case ast.Import() | ast.ImportFrom():

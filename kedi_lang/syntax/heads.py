@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from kedi_lang.model.source import Span
 from kedi_lang.syntax import text as texts
 from kedi_lang.syntax.faults import Fault, brief
+from kedi_lang.syntax.indentation import misindented_return
 from kedi_lang.syntax.landmarks import PYTHON_SPAN
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.scanner import BINDING_OPERATOR
@@ -171,7 +172,8 @@ def entry_tokens(line: Line) -> Iterator[Token]:
         hint = "Drop the >, or move the directive out of this body."
         raise Fault(line.whole(), "this body holds key: value lines, not directives", hint)
     if not entry:
-        raise Fault(line.whole(), "this is not a key: value line", "Write a key, a colon and a value, as in seed: 7.")
+        hint = misindented_return(line.text) or "Write a key, a colon and a value, as in seed: 7."
+        raise Fault(line.whole(), "this is not a key: value line", hint)
     yield line.token("KEY", *entry.span(1))
     yield from _setting(line, skip_space(line.text, entry.end()), len(line.text))
     yield end_token(line)

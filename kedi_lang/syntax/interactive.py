@@ -10,6 +10,7 @@ from typing import Literal
 from kedi_lang.model.source import Source
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.embedded import python_tree
+from kedi_lang.syntax.landmarks import code_comment
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.parser import Mode, parse
 from kedi_lang.syntax.scanner import scan
@@ -103,7 +104,11 @@ def _next_indent(logical: list[Line], lines: list[str]) -> str | None:
         # A second empty line submits the header, so that there is a way out.
         return margin + _STEP if blanks < 2 else None
     top = next((line.indent for line in logical if line.kind is not Kind.COMMENT), last.indent)
-    return margin if not blanks and (last.indent > top or last.kind in _PROMPT_KINDS) else None
+    if blanks or not (last.indent > top or last.kind in _PROMPT_KINDS):
+        return None
+    header = next((line for line in reversed(logical) if line.indent < last.indent), last)
+    # Nothing can follow a return in its body, and a console cannot move an `> else:` out once it is typed.
+    return _margin(lines[header.first - 1]) if last.kind is Kind.RETURN and header.kind is Kind.DIRECTIVE else margin
 
 
 def _inside(line: Line, lines: list[str], margin: str) -> str:
@@ -111,7 +116,8 @@ def _inside(line: Line, lines: list[str], margin: str) -> str:
     if line.last == line.first:
         return margin + _STEP if line.kind in (Kind.PROCEDURE, Kind.TYPE) else margin
     latest = lines[-1]
-    opens_python_block = line.kind is not Kind.COMMENT and line.fence and latest.rstrip().endswith(":")
+    code = latest[: code_comment(f" {latest}", 0) - 1]
+    opens_python_block = line.kind is not Kind.COMMENT and line.fence and code.rstrip().endswith(":")
     return (_margin(latest) or margin) + ("    " if opens_python_block else "")
 
 

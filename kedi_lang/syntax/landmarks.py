@@ -61,6 +61,17 @@ def captured_names(text: str) -> Iterator[str]:
     return (normalized(text[at + 1 : name_end(text, at + 1)]) for mark, at in _text_marks(text, 0) if mark == "[")
 
 
+def unclosed_capture(text: str) -> str | None:
+    """The name of the `[name: T` that runs to the end of the line, if one does."""
+    at = max((at for mark, at in _text_marks(text, 0) if mark == "["), default=len(text))
+    depth = 0
+    for bracket, _ in brackets(text, at, len(text)):
+        depth += (bracket == "[") - (bracket == "]")
+        if not depth:
+            return None
+    return text[at + 1 : name_end(text, at + 1)] if depth else None
+
+
 def text_comment(text: str, start: int) -> int:
     """Where the comment of a line of text starts, or the line's length. The character at `start` opens none."""
     if "#" not in text:

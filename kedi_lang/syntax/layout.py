@@ -11,12 +11,14 @@ from kedi_lang.syntax import heads, mistakes
 from kedi_lang.syntax import text as texts
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.faults import Fault, too_deep
+from kedi_lang.syntax.indentation import moved_to
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.scanner import scan
 from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind
 from kedi_lang.syntax.tokens import Token
 
 _CODE_PLACES = (Place.TOP, Place.BRANCH, Place.PROCEDURE)
+_FIRST_STAGES = {"else": "if", "map": "loop"}
 _OTHER_PLACES = {
     Place.CASE: (Kind.PYTHON, Kind.FENCE),
     Place.RESULT: (Kind.RETURN,),
@@ -51,6 +53,15 @@ class Level:
     @property
     def is_free_text(self) -> bool:
         return self.holds is Holds.ROWS or self.holds is Holds.VERBATIM
+
+    def can_hold(self, line: Line) -> bool:
+        if (self.holds is Holds.STATEMENTS) == (line.kind is Kind.ITEM):
+            return False
+        if line.kind is Kind.DIRECTIVE:
+            return line.name in DIRECTIVES and self.place in DIRECTIVES[line.name].places
+        if line.kind is Kind.SUITE:
+            return self.place is Place.TOP
+        return line.kind is Kind.ITEM or self.place in _CODE_PLACES or line.kind in _OTHER_PLACES.get(self.place, ())
 
 
 class Layout:
@@ -145,11 +156,21 @@ class Layout:
         if line.indent == level.indent or (level.is_free_text and line.kind is Kind.ITEM):
             return
         if line.indent > level.indent:
-            raise mistakes.unexpected_indent(line, self._above)
+            raise mistakes.unexpected_indent(line, self._above, self._move(line))
+        move = self._move(line) if all(line.indent != one.indent for one in self._levels) else None
         yield from self._dedent(line, line.indent)
         if line.indent != self._levels[-1].indent:
-            hint = "Line it up with an earlier line. A tab counts as 4 spaces."
+            hint = move or "Line it up with an earlier line."
+            hint += " A tab counts as 4 spaces." * any("\t" in one for one in self._lines)
             raise Fault(line.whole(), "this line's indentation matches no enclosing block", hint)
+
+    def _move(self, line: Line) -> str | None:
+        """How to indent a line so that one of the open bodies holds it."""
+        levels = self._levels[::-1]
+        if opener := _FIRST_STAGES.get(line.name):
+            headers = (level.header for level in levels if level.header)
+            return moved_to(line, (header.indent for header in headers if header.name == opener))
+        return moved_to(line, (level.indent for level in levels if level.can_hold(line)))
 
     def _dedent(self, line: Line, indent: int) -> Iterator[Token]:
         while len(self._levels) > 1 and indent < self._levels[-1].indent:
@@ -188,9 +209,8 @@ class Layout:
 
     def _statement(self, line: Line) -> Iterator[Token]:
         place, kind = self.place, line.kind
-        allowed = place in _CODE_PLACES or kind in _OTHER_PLACES.get(place, ())
-        if not allowed or (kind is Kind.SUITE and place is not Place.TOP):
-            raise mistakes.misplaced_statement(line, place)
+        if not self._levels[-1].can_hold(line):
+            raise mistakes.misplaced_statement(line, place, self._move(line))
         if kind is Kind.PROMPT or kind is Kind.ROW:
             yield from self._open_template(line)
         elif kind is Kind.BARE:
@@ -218,7 +238,7 @@ class Layout:
         if spec is None:
             raise mistakes.unknown_directive(line)
         if self.place not in spec.places:
-            raise mistakes.misplaced_directive(line, spec, self.place)
+            raise mistakes.misplaced_directive(line, spec, self.place, self._move(line))
         mistakes.refuse_other_workflows(line)
         yield from heads.directive_tokens(line, spec)
         self._opened = self._body_of(line, spec)

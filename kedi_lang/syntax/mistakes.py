@@ -6,7 +6,7 @@ import re
 
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
-from kedi_lang.syntax.embedded import python_construct
+from kedi_lang.syntax.embedded import python_construct, python_tree
 from kedi_lang.syntax.faults import Fault, brief, describe_character, either
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.shapes import DirectiveSpec, Place, Shape
@@ -35,9 +35,11 @@ _PLACE_RULES = {
     Place.TEMPLATE: "The body is exactly one template. Move other statements before or after it.",
     Place.MANIFEST: "package.kedi holds only comments and one > package: name: block.",
 }
+_SUITES = {Place.TEST, Place.EVAL}
 _INVISIBLE = "\ufeff\u200b\u200c\u200d\u2060"
 _PYTHON_DEFINITION = re.compile(r"(?:async\s+)?(def)\s+\w++\s*+\(|(class)\s+\w++\s*+(?:\(.*\))?:$")
 _ALMOST_BINDING = re.compile(r"\[[^\[\]]*+\]\s*+(?:[-+*/|]=|:?=|<<|:\s*+[\w\[\], |]++=)")
+_PIP_COMMAND = re.compile(r"(?:python3? -m )?pip install(?: --?[\w-]+)* [^\s?]++")
 _FIRST_WORD = re.compile(r"\w*")
 
 
@@ -63,19 +65,34 @@ def refuse_bare_code(line: Line) -> None:
             or f"Write = <{brief(text)}> for a value, `backticks` to run Python, or >> to send it."
         )
         raise Fault(line.whole(), f"the single word {brief(text)} is not sent as a prompt", hint)
-    _refuse_python(line, "Put it in backticks to run it, or start it with >> to send it.")
+    if construct := python_construct(text):
+        raise _python_fault(line, construct, python_hint(text))
+    if _PIP_COMMAND.fullmatch(text):
+        hint = f"In a notebook, write %{brief(text[text.index('pip') :])}. Anywhere else, run it in a shell."
+        raise Fault(line.whole(), "this line is a shell command, so it is not sent as a prompt", hint)
     if _ALMOST_BINDING.match(text):
         hint = "A binding is [name] = value, [name: Type] = value or [name] := value. To send the line, start with >>."
         raise Fault(line.whole(), "this looks like a binding, but is not one", hint)
 
 
 def refuse_python_row(line: Line) -> None:
-    _refuse_python(line, "Put it in a fence to run it. To send it, remove the blank line above or start a new >>.")
-
-
-def _refuse_python(line: Line, hint: str) -> None:
     if construct := python_construct(line.text):
-        raise Fault(line.whole(), f"this line is a Python {construct}, so it is not sent as a prompt", hint)
+        hint = "Put it in a fence to run it. To send it, remove the blank line above or start a new >>."
+        raise _python_fault(line, construct, hint)
+
+
+def _python_fault(line: Line, construct: str, hint: str) -> Fault:
+    return Fault(line.whole(), f"this line is a Python {construct}, so it is not sent as a prompt", hint)
+
+
+def python_hint(code: str) -> str:
+    """For Python on a line of its own. Backticks alone would run an expression and drop its value."""
+    if "`" in code:
+        return "Put it in a fence to run it, or start it with >> to send it."
+    if code.startswith("print(") or python_tree(code, "eval") is None:
+        return "Put it in backticks to run it, or start it with >> to send it."
+    written = f"= `{code}`" if brief(code) == code else "it in backticks after an ="
+    return f"To see its value, write {written}. In backticks alone it only runs; after >> it is sent."
 
 
 def refuse_python_prompt(line: Line) -> None:
@@ -116,15 +133,20 @@ def unknown_directive(line: Line) -> Fault:
     return Fault(span, f"unknown directive {name}", _BORROWED_WORDS.get(name) or guess or quoting)
 
 
-def misplaced_directive(line: Line, spec: DirectiveSpec, place: Place) -> Fault:
+def misplaced_directive(line: Line, spec: DirectiveSpec, place: Place, move: str | None) -> Fault:
+    """`move` says how to indent the line, if a body around it could hold it."""
     home = f"It belongs {either(allowed.value for allowed in Place if allowed in spec.places)}."
-    return Fault(line.span(0, line.head), f"> {spec.name}: cannot stand {place.value}", place_rule(place) or home)
+    if place is Place.TOP and Place.MANIFEST not in spec.places:
+        home += f" If one is above, this > {spec.name}: is indented too little: line it up with that body."
+    hint = (spec.places <= _SUITES and move) or place_rule(place) or home
+    return Fault(line.span(0, line.head), f"> {spec.name}: cannot stand {place.value}", hint)
 
 
-def misplaced_statement(line: Line, place: Place) -> Fault:
+def misplaced_statement(line: Line, place: Place, move: str | None) -> Fault:
     if line.kind is Kind.SUITE:
         return Fault(line.whole(), f"@{line.name}: cannot stand {place.value}", "Move the suite to the top level.")
-    return Fault(line.whole(), f"this line cannot stand {place.value}", _PLACE_RULES[place])
+    hint = move if move and line.kind is Kind.RETURN else _PLACE_RULES[place]
+    return Fault(line.whole(), f"this line cannot stand {place.value}", hint)
 
 
 def missing_body(header: Line) -> Fault:
@@ -135,12 +157,12 @@ def missing_body(header: Line) -> Fault:
     return Fault(header.whole(), f"{what} has no body", "Indent the lines that belong to it.")
 
 
-def unexpected_indent(line: Line, above: Line | None) -> Fault:
-    return Fault(line.whole(), "this line is indented, but no header opens a block here", _indent_hint(line, above))
+def unexpected_indent(line: Line, above: Line | None, move: str | None) -> Fault:
+    hint = _indent_hint(line, above, move or "Line it up with the statement above.")
+    return Fault(line.whole(), "this line is indented, but no header opens a block here", hint)
 
 
-def _indent_hint(line: Line, above: Line | None) -> str:
-    usual = "Line it up with the statement above."
+def _indent_hint(line: Line, above: Line | None, usual: str) -> str:
     if above is None:
         return "Remove the indentation."
     if above.kind is Kind.BARE and above.text.endswith(":"):
@@ -149,7 +171,7 @@ def _indent_hint(line: Line, above: Line | None) -> str:
             return f"The line above needs its >, as in {DIRECTIVES[word].usage}"
         return _BORROWED_WORDS.get(word) or "Start the line above with >> to send both as one prompt."
     if above.kind in (Kind.PROMPT, Kind.ROW) and line.kind is not Kind.PYTHON and line.text[:1] in tuple(">=@~["):
-        return f"A line that starts with {line.text[0]} ends the template. Write \\{line.text[0]} to keep it as a row."
+        return f"{usual} If it is a row of the template, start it with \\{line.text[0]}."
     if above.kind is Kind.DIRECTIVE and DIRECTIVES[above.name].shape is Shape.MODULE:
         return "The line above a list of names ends with a colon."
     if above.kind is Kind.DIRECTIVE and line.kind is Kind.ITEM:

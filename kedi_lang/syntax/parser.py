@@ -14,6 +14,7 @@ from kedi_lang.model.source import Diagnostic, Source, Span
 from kedi_lang.syntax.blocks import Mode, block_ranges, parse_block, top_indent
 from kedi_lang.syntax.cache import BlockCache
 from kedi_lang.syntax.checks import repeated_spans, unreachable
+from kedi_lang.syntax.indentation import stray_return
 from kedi_lang.syntax.nodes import Block, Program
 from kedi_lang.system.collector import collecting_seldom
 
@@ -121,6 +122,9 @@ def _after_return(blocks: Sequence[Block]) -> Iterator[Diagnostic]:
     returning = next(compress(count(), map(attrgetter("returns"), blocks)), len(blocks))
     for block in blocks[returning + 1 :]:
         if fault := unreachable(block.statements):
+            last_two = [one for earlier in blocks[: returning + 1] for one in earlier.statements][-2:]
+            if len(last_two) == 2 and (hint := stray_return(*last_two)):
+                fault = Diagnostic(fault.span, fault.message, hint.replace("This =", "The = above"))
             yield fault.shifted(block.offset)
             return
 

@@ -7,9 +7,11 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 from kedi_lang.model.limits import MAX_NESTING
+from kedi_lang.syntax.embedded import python_tree
 from kedi_lang.syntax.faults import Fault, brief, too_deep
 from kedi_lang.syntax.landmarks import capture_end, name_end
-from kedi_lang.syntax.lines import Line
+from kedi_lang.syntax.lines import Kind, Line
+from kedi_lang.syntax.mistakes import python_hint
 from kedi_lang.syntax.symbols import python_span, symbols
 from kedi_lang.syntax.tokens import Token
 
@@ -160,7 +162,14 @@ class _TextLexer:
             if self.text[end] in ".[":
                 hint = f"Only a name fits between < and >. For Python, use backticks: <`{attempt[1]}`>."
             end = attempt.end()
+        elif self._is_python():
+            hint = python_hint(self.text)
+        else:
+            hint = f"This < is never closed. Write {brief(self.text[at:end])}>, or \\< for a plain <."
         return Fault(self.line.span(at, end), f"{brief(self.text[at:end])} is not a substitution", hint)
+
+    def _is_python(self) -> bool:
+        return self.line.kind is Kind.BARE and python_tree(self.text, "eval") is not None
 
     def _square(self, at: int) -> Generator[Token, None, int]:
         line, text = self.line, self.text
@@ -173,6 +182,10 @@ class _TextLexer:
             attempt = _SQUARE_ATTEMPT.match(text, at)
             end = attempt.end() if attempt else after_name
             hint = "Write \\[ for a plain bracket. A capture is one name, as in [answer] or [answer: int]."
+            if not attempt and after_name > at + 1 and text.count("[", at) > text.count("]", at):
+                hint = f"This [ is never closed. Write {brief(text[at:end])}], or \\[ for a plain bracket."
+            elif (" for " in text or text[at - 1 : at].strip()) and self._is_python():
+                hint = python_hint(text)
             raise Fault(line.span(at, end), f"{brief(text[at:end])} is not a capture", hint)
         if self.calls or not self.rules.captures:
             name, where = brief(text[at + 1 : after_name]), "a call argument" if self.calls else self.rules.what

@@ -6,12 +6,14 @@ from collections.abc import Set
 
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.faults import Fault, brief, describe_character, either
+from kedi_lang.syntax.landmarks import unclosed_capture
 from kedi_lang.syntax.lines import Kind, Line
 from kedi_lang.syntax.mistakes import place_rule
 from kedi_lang.syntax.shapes import Place
 from kedi_lang.syntax.tokens import Token
 
 _LINE_ENDS = ("END", "_LINE_END")
+_HOLD_CAPTURES = (Kind.PROMPT, Kind.ROW, Kind.BARE)
 _WANTED = {
     "NAME": "a name",
     "PYTHON": "an expression in backticks",
@@ -54,9 +56,15 @@ def _found(token: Token) -> str:
 
 def _hint(token: Token, accepted: Set[str], line: Line) -> str:
     if accepted == {"PYTHON"} and line.kind in (Kind.PROCEDURE, Kind.TYPE):
+        if token.type in ("CONSTANT", "NAME") and brief(token.text) == token.text and "`" not in token.text:
+            return f"A default is Python in backticks. Write `{token.text}`."
         return 'A default is Python in backticks, as in size: int = `3` or unit: str = `"kg"`.'
     if token.type == "(" and "|" in accepted:
-        return "In a type, Python goes in backticks, as in Annotated[int, `Constraints(ge=1)`]."
+        return "In a type, Python goes in backticks, as in Annotated[int, `kedi.Constraints(ge=1)`]."
+    if line.kind in _HOLD_CAPTURES and (name := unclosed_capture(line.text)):
+        return (
+            f"The [ before {brief(name)} is never closed. Put ] right after its type, or write \\[ for a plain bracket."
+        )
     match line.kind:
         case Kind.PROCEDURE:
             return "A procedure starts like @name(text, count: int) -> str: and text that starts with @ needs \\@."

@@ -11,6 +11,7 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span, listed_values
 from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, UNSUPPORTED_KEYS
 from kedi_lang.syntax.faults import brief, choose_from, either
+from kedi_lang.syntax.indentation import misindented_return
 from kedi_lang.syntax.literals import plain_value
 from kedi_lang.syntax.nodes import Directive, Entry, Plain, Python
 from kedi_lang.syntax.shapes import Key, Shape, ValueKind, ValueRule
@@ -20,11 +21,12 @@ _OTHER_KIND = {"adapter": ("agent", "an agent harness"), "agent": ("adapter", "a
 _EXAMPLES = {
     ValueKind.NAME: "Write one name, without quotes, commas or dashes.",
     ValueKind.BOOLEAN: "Write true or false.",
-    ValueKind.INTEGER: "Write digits only, as in 20.",
-    ValueKind.NUMBER: "Write a number without a unit, as in 0.5.",
     ValueKind.STRINGS: 'Write it on one line, as in ["first", "second"].',
     ValueKind.STRING_MAP: 'Write it on one line, as in {"NAME": "value"}.',
 }
+# Not with a unit, since `5k` and `90%` mean other numbers than they show.
+_DRESSED_NUMBER = re.compile(r"""["'$]?(\d{1,15}(?:\.\d*[1-9])?|[1-9]\d{0,2}(?:,\d{3})+)(?:\.0*)?["'$]?""")
+_PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,3})?) ?%")
 _SUBSTITUTION = re.compile(r"<`?(\w+)`?>")
 
 
@@ -126,8 +128,20 @@ def _value_fault(value: Plain | Python, rule: ValueRule, what: str) -> Diagnosti
     if rule.choices and text not in rule.choices:
         return Diagnostic(value.span, f"{what} does not take {brief(text)}", _choice_hint(text, rule, what))
     if not _fits(text, rule):
-        return Diagnostic(value.span, f"{what} must be {_described(rule)}, not {brief(text)}", _EXAMPLES[rule.kind])
+        hint = _number_hint(text, rule) or misindented_return(text) or _EXAMPLES[rule.kind]
+        return Diagnostic(value.span, f"{what} must be {_described(rule)}, not {brief(text)}", hint)
     return None
+
+
+def _number_hint(text: str, rule: ValueRule) -> str | None:
+    """Offers the number that was written, and never another one."""
+    if rule.kind not in (ValueKind.INTEGER, ValueKind.NUMBER):
+        return None
+    if (written := _DRESSED_NUMBER.fullmatch(text)) and _fits(number := written[1].replace(",", ""), rule):
+        return f"Write {number} alone."
+    if (percent := _PERCENT.fullmatch(text)) and _fits(share := f"{float(percent[1]) / 100:g}", rule):
+        return f"Write {share} for {text}."
+    return f"Write {_described(rule)}, in digits and without a unit."
 
 
 def _choice_hint(text: str, rule: ValueRule, what: str) -> str:

@@ -61,7 +61,9 @@ class Caller:
     """How many of `names` are passed by position."""
 
     @classmethod
-    def of(cls, function: Mappable, columns: list[Any] | None, constants: Mapping[str, Any]) -> Caller:
+    def of(
+        cls, function: Mappable, columns: list[Any] | None, constants: Mapping[str, Any], table: object = None
+    ) -> Caller:
         """Fails if any row would, for want of an argument. `columns` is `None` where an item is the first argument."""
         signature, name = function.__signature__, function.__name__
         parameters = {key: value for key, value in signature.parameters.items() if value.kind not in _VARIADIC}
@@ -69,7 +71,7 @@ class Caller:
             names = tuple(parameters)[:1]
         else:
             names = tuple(key for key in parameters if key in columns and key not in constants)
-            _check_columns(name, parameters, columns, constants)
+            _check_columns(name, parameters, columns, constants, table)
         leading = [key for key, value in parameters.items() if value.kind is not value.KEYWORD_ONLY]
         positional = sum(1 for _ in takewhile(names.__contains__, leading))
         try:
@@ -111,7 +113,7 @@ class Rows:
         self._is_tabular = frame is not None or tabular.is_column(source)
         self.source: Any = source if self._is_tabular or self._is_ready else _listed(source)
         names = None if frame is None else [name for name, _ in frame]
-        self.caller: Caller = source.caller if self._is_ready else Caller.of(function, names, constants)
+        self.caller: Caller = source.caller if self._is_ready else Caller.of(function, names, constants, source)
         if frame is not None:
             self._columns = [source[name] for name in self.caller.names]
         elif self._is_tabular:
@@ -202,13 +204,17 @@ def _caution(function: Mappable, text: str) -> None:
 
 
 def _check_columns(
-    function: str, parameters: Mapping[str, inspect.Parameter], columns: list[Any], constants: Mapping[str, Any]
+    function: str,
+    parameters: Mapping[str, inspect.Parameter],
+    columns: list[Any],
+    constants: Mapping[str, Any],
+    table: object,
 ) -> None:
     for name, parameter in parameters.items():
         if name in constants:
             if isinstance(given := constants[name], str) and given in columns and given not in parameters:
                 text = "%s=%r gives every row the word itself, not that column. For the column, use %s"
-                _log.warning(text, name, given, _renaming(given, name))
+                _log.warning(text, name, given, _renaming(given, name, table))
             continue
         if columns.count(name) > 1:
             raise KediKeyExecutionError(f"the table has several columns named {name}", hint="Keep one of them.")
@@ -217,11 +223,15 @@ def _check_columns(
             hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
             message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
             spare = next((column for column in columns if column not in parameters), "...")
-            raise KediKeyExecutionError(message, hint=hint or f"Rename a column, as in {_renaming(spare, name)}")
+            hint = hint or f"Rename a column, as in {_renaming(spare, name, table)}"
+            raise KediKeyExecutionError(message, hint=hint)
 
 
-def _renaming(column: object, parameter: str) -> str:
-    return f"table.rename(columns={{{column!r}: {parameter!r}}})"
+def _renaming(column: object, parameter: str, table: object) -> str:
+    call = {"polars": "rename(", "pyarrow": "rename_columns("}.get(
+        tabular.table_library_of(table) or "", "rename(columns="
+    )
+    return f"table.{call}{{{column!r}: {parameter!r}}})"
 
 
 def _advice_on_keywords(parameters: Collection[str], constants: Collection[str]) -> str:

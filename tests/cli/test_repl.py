@@ -74,6 +74,7 @@ def test_a_terminal_gets_prompts_completion_history_and_interrupts(tmp_path):
         types("= `x * 3`\r\r", "+++")
         types(":show tri\t", "ple")
         types("(41)\r", "123")
+        types("> if: `False`: # never\r> show: no\r> else:\r> show: `7 * 111`\r\r", "777")
         types(":multiline\r[a] = `300`\r= `a + 21`\x1b\r", "321")
         types("= `'sk-not-a-real-one'`\r", "[redacted]")
         types("`import time; print(6 * 111); time.sleep(60)`\r", "666")
@@ -94,3 +95,10 @@ def test_dump_is_refused_by_name(piped):
 
 def test_pythons_way_out_works_too(piped):
     assert piped("= a\nexit()\n= never") == ("a\n", "")
+
+
+def test_a_question_mark_describes_a_name_and_pays_for_nothing(piped, provider):
+    out, err = piped("~Pet(name, age: int = `1`)\nPet?\n[n] = `3`\nn?")
+    assert out.startswith("Fields of Pet:\n  name: str\n  age: int = 1\n\nSource (")
+    assert "~Pet(name, age: int = `1`)\nType: int\n" in out
+    assert (err, provider.requests) == ("", [])

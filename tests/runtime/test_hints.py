@@ -16,7 +16,7 @@ LABELS = ["red", "green"]
     [
         (">> It has [stars: integer].", "Did you mean int?"),
         (">> It is [colour: Literal[`['red', float('nan')]`]].", "dropna()"),
-        ("@f(day: date):\n  = a\n= <f(2030-01-02)>", "pd.to_datetime()"),
+        ("@f(day: date):\n  = a\n= <f(2030-01-02)>", "date.fromisoformat()"),
         ("> model: opnai:gpt-4o-mini\n>> Hello", "Did you mean openai?"),
     ],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from kedi_lang.syntax.interactive import completeness, ipython_lines
+from kedi_lang.syntax.interactive import completeness, ipython_lines, outdented_margin
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,7 @@ from kedi_lang.syntax.interactive import completeness, ipython_lines
         "```\na\n```",
         "%pip list",
         "  = a",
+        "kedi.last_map",
     ],
 )
 def test_complete(text):
@@ -31,6 +32,15 @@ def test_complete(text):
         ("> settings:\n", "  "),
         ("> agent: a2a:\n  auth:", "    "),
         ("> system:", "  "),
+        ("@f():  # why", "  "),
+        ("@f():\n  > if: `a`: # why", "    "),
+        ("@test: f: # why\n  > case: a: # why", "    "),
+        ("> settings: # why", "  "),
+        ("> system: # why", "  "),
+        ("```\nif a:  # why", "    "),
+        ("```\n# why:", ""),
+        ("@f():\n  > if: `a`:\n    = b", "  "),
+        ("@eval: f:\n  > data: d:\n    = `[]`", "  "),
         (">> a", ""),
         (">> a\nb", ""),
         ("~T(", "  "),
@@ -65,3 +75,24 @@ def test_invalid(text):
 )
 def test_ipython_lines(text, numbers):
     assert ipython_lines(text) == numbers
+
+
+@pytest.mark.parametrize(
+    ("text", "margin"),
+    [
+        ("> if: `a`:\n  >> b\n  > else:", ""),
+        ("@f():\n\t> if: a\n\t\t> loop: b\n\t\t\t`c`\n\t\t\t>else :", "\t"),
+        ("> if: a\n  > if: b\n    `c`\n  > else:", None),
+        ("> if: a\n  > if: b\n    `c`\n  > else:\n    `d`\n    > else:", ""),
+        ("> loop [a]: `b`:\n  `c`\n  > map:", ""),
+        ("@test: f:\n  > case: a:\n    `b`\n    > case:", "  "),
+        ("@test: f:\n  > case:", None),
+        ("@eval: f:\n  > data: a:\n    = `b`\n    > metric:", "  "),
+        ("> if: a\n  > show:", None),
+        ("> if: a\n  > system:\n    > else:", None),
+        ("> if: a\n  ```\n  > else:", None),
+        ("> if: a\n  ###\n  > else:", None),
+    ],
+)
+def test_a_second_header_moves_out_to_the_first(text, margin):
+    assert outdented_margin(text) == margin

@@ -36,7 +36,9 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
                 entries["auth"] = A2AAuthConfig.from_entries(entries["auth"])
             connection, entries = A2AConnection(**entries), {}
         if entries or not isinstance(connection, A2AConnection):
-            raise ConfigurationError("it needs one connection", hint="Give connection=A2AConnection(endpoint).")
+            raise ConfigurationError(
+                "it needs one connection", hint="Give connection=kedi.agent_profile.A2AConnection(endpoint)."
+            )
         self.connection = connection
         self.start_afresh()
 

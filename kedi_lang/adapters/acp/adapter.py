@@ -18,7 +18,7 @@ from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.question import Answer, Question
 
-_COMMAND_HINT = "Give command: under > agent: acp:, or use ACPAdapter(command=...), as text or a list of texts."
+_COMMAND_HINT = "Give command: under > agent: acp:, or to kedi.agent_adapter.ACPAdapter, as text or a list of texts."
 
 
 @dataclass

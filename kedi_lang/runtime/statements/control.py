@@ -121,7 +121,8 @@ def _map(body: Step, iterations: list[_Iteration], run: Run) -> None:
 def _iterator(iterable: Any) -> Iterator[Any]:
     if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
         message = f"a loop cannot walk {describe(iterable)}"
-        hint = "Give it a list or another iterable; to count, use `range(n)`."
+        count = iterable if type(iterable) is int and 0 <= iterable < 10**9 else "n"
+        hint = f"Give it a list or another iterable; to count, use `range({count})`."
         raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
     iterator: Iterator[Any] = iter(iterable)
     return iterator

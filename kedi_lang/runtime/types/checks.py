@@ -5,11 +5,13 @@ Pydantic's strict mode is not strict enough here: it takes a dict for a model an
 
 from __future__ import annotations
 
+import ast
 import functools
 import reprlib
 import typing
 from collections import abc
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime
 from enum import Enum
 from types import NoneType, UnionType
@@ -77,17 +79,26 @@ class TypeCheck:
         if type(fault.value).__name__ in ("Series", "DataFrame") and not fault.path:
             return "To call a procedure once for each row, use its .map()."
         if self.exact in (date, datetime) and isinstance(fault.value, str):
-            return "Parse the text first, with date.fromisoformat() or, for a column, pd.to_datetime()."
+            return f"Parse the text first, with {self!r}.fromisoformat() or, for a column, pandas' to_datetime()."
         if self.exact is str:
             return "Without an annotation, a parameter or result is str. Annotate it, or convert the value with str()."
         bare = get_args(self.annotation)[0] if get_origin(self.annotation) is Annotated else self.annotation
         if fault.reason or get_origin(bare) is Literal:
             return "Give a value that the type allows, or widen the type."
         if isinstance(fault.value, str) and not fault.path:
-            return "Plain text and <name> are a str, which is never converted. For a value, write `4` or `name`."
+            return f"Plain text and <name> are a str, which is never converted. {self._instead_of(fault.value)}"
         if type(fault.value).__module__ == "numpy":
             return "Convert a NumPy value with .item() or .tolist()."
         return "Kedi converts nothing: convert the value in Python, or change the type."
+
+    def _instead_of(self, text: str) -> str:
+        """Offers the value that the text spells, if the type takes that."""
+        if len(text) <= _BRIEF.maxstring and "`" not in text:
+            with suppress(ValueError, TypeError, SyntaxError):
+                value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+                if self.fault_in(value) is None:
+                    return f"For the value, write `{value!r}` or `name`; in Python, {value!r} without quotes."
+        return "For a value, write Python in backticks, as in `name`."
 
 
 def is_missing(value: object) -> bool:

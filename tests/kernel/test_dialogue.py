@@ -1,4 +1,4 @@
-"""An answer counts only for the question that it was shown with."""
+"""What the kernel asks and tells: an answer counts only for its own question, and a hint works as it is typed."""
 
 import re
 
@@ -51,3 +51,36 @@ def test_an_interrupt_ends_all_of_a_tables_questions(kernel, old_box):
     kernel.kedi("@tidy(name):\n  [said] << <name>\n  = <said>")
     cell = kernel.python("tidy.map(list('abcdef'))", live=True, answers=[lambda _: kernel.manager.interrupt_kernel()])
     assert (cell.reply["ename"], len(prompts(cell)), kernel.kedi("erased").text) == ("KeyboardInterrupt", 1, "[]")
+
+
+def test_a_hint_to_the_latest_results_works_in_every_kind_of_cell(kernel):
+    kernel.kedi("@half(n: int) -> int:\n  = `12 // n`")
+    name = re.search(r"kedi\.\w+", kernel.python("half.map([4, 0])").error)[0]
+    shown = [kernel.kedi(name), kernel.kedi(f"= `{name}`"), kernel.python(name)]
+    assert [cell.text for cell in shown] == ["[3, None]"] * 3
+
+    suite = "@eval: half:\n  > data: d:\n    = `[4]`\n  > metric: m(d):\n    = `0.25`\n  > at_least: 1"
+    name = re.search(r"kedi\.\w+", kernel.kedi(suite).error)[0]
+    assert [cell(f"{name}.score").text for cell in (kernel.kedi, kernel.python)] == ["0.25"] * 2
+
+
+def test_python_typed_alone_is_refused_with_a_hint_that_shows_its_value(kernel, provider):
+    kernel.python("age = 41")
+    assert kernel.kedi(re.search("= `.*`", kernel.kedi("age + 1").error)[0]).text == "42"
+    assert provider.requests == []
+
+
+def test_a_type_is_described_by_its_fields_and_source(kernel):
+    cell = kernel.kedi("~Person(\n  name,  # in full\n  age: int = `0`,\n)")
+    expected = "Fields of Person:\n  name: str\n  age: int = 0\n\n"
+    expected += f"Source ({cell.name}, line 2):\n~Person(\n  name,  # in full\n  age: int = `0`,\n)"
+    kernel.python("ada = Person('Ada')")
+    pages = [kernel.kedi("Person?"), kernel.python("Person??"), kernel.python("ada?")]
+    texts = [page.reply["payload"][0]["data"]["text/plain"] for page in pages]
+    assert texts == [expected, expected, f"Person(name='Ada', age=0)\n\n{expected}"]
+
+
+def test_a_console_indents_below_a_header_with_a_comment(kernel):
+    for heading in ("%%kedi\n", "")[: 1 + (kernel.name == "kedi")]:
+        kernel.client.is_complete(f"{heading}@f(a):  # why\n  > if: `a`: # why")
+        assert kernel.client.get_shell_msg(timeout=60)["content"] == {"status": "incomplete", "indent": "    "}
