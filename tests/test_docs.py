@@ -29,6 +29,7 @@ RUN = [
     "tables",
     "store",
     "columns",
+    "quality",
     "python-api",
     "agents",
     "packages",

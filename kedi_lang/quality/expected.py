@@ -21,6 +21,7 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.tables.inputs import Caller, Rows, library_of
 from kedi_lang.tables.keys import RowKeys
+from kedi_lang.tables.partitions import is_lazy
 
 _EXPECTED_IS = "Give a column's name, or a list with a result for each row."
 _GARBLED = re.compile(r"\?\w|\?\?|[\xa1-\xff]{3}|\ufffd")
@@ -59,6 +60,7 @@ def labelled(
     *,
     may_lack_fields: bool = False,
 ) -> Labelled:
+    refuse_lazy(rows)
     is_written, constants = _is_written(rows), constants or {}
     table = _table_in(rows) if is_written or isinstance(expected, str) else None
     if isinstance(expected, str):
@@ -83,6 +85,14 @@ def labelled(
             message = f"the expected result of {function.__name__} at position {position} {misfit.fault}"
             raise KediValueExecutionError(message, hint=misfit.hint) from None
     return Labelled(given, wanted, kind, fields)
+
+
+def refuse_lazy(rows: Any) -> None:
+    if is_lazy(rows):
+        hint = "Take a sample, as in rows.sample(frac=0.01).compute()."
+        raise KediTypeExecutionError(
+            "rows to be labelled must be in memory, and these are a Dask collection", hint=hint
+        )
 
 
 def _is_written(rows: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ VERSION = "v1:"
 _LONGEST_CELL = 2**31 - 1
 # Spreadsheets round a longer number, or write it with an exponent.
 _LONGEST_NUMBER = 11
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 # Without it, Excel takes the file for Windows-1252.
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -39,7 +41,8 @@ def read_sheet(path: Path) -> Sheet:
     try:
         readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
     except OSError as error:
-        raise KediValueExecutionError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
+        hint = "Check the path. A review makes its file at its first decision."
+        raise KediValueExecutionError(f"cannot read {path}: {error.strerror}", hint=hint) from None
     # By its looks alone, valid UTF-8 with many symbols may pass for Windows-1252.
     decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None or "\0" in (text := str(decoded))[:1000].partition("\n")[0] or text.startswith("PK\x03"):
@@ -91,7 +94,8 @@ def cell_of(value: Any) -> str:
     if isinstance(data, str):
         return kept_as_text(data)
     text = json.dumps(data, ensure_ascii=False)
-    return kept_as_text(text) if type(data) in (int, float) and len(text) > _LONGEST_NUMBER else text
+    is_at_risk = type(data) in (int, float) and (len(text) > _LONGEST_NUMBER or _MAY_BE_THOUSANDS.fullmatch(text))
+    return kept_as_text(text) if is_at_risk else text
 
 
 def value_in(cell: Any, kind: Kind) -> Any:
@@ -100,8 +104,8 @@ def value_in(cell: Any, kind: Kind) -> Any:
         return cell
     if (text := restored(cell)) != cell or not cell:
         return text if cell else None
-    if kind.core is float:
-        # A spreadsheet may have written a decimal comma. It never groups the digits of a number that came without.
+    if kind.core is float and not _MAY_BE_THOUSANDS.fullmatch(cell):
+        # A spreadsheet may have written a decimal comma.
         return cell.replace(",", ".")
     if kind.annotation is Any:
         with suppress(ValueError, RecursionError):

@@ -14,6 +14,7 @@ from kedi_lang.model.errors import ConfigurationError, KediValueExecutionError
 from kedi_lang.model.events import Notice
 from kedi_lang.model.limits import DEFAULT_WORKERS
 from kedi_lang.quality.answers import Answers, answers_for, require_procedure
+from kedi_lang.quality.expected import refuse_lazy
 from kedi_lang.quality.kinds import Kind, Misfit
 from kedi_lang.quality.result_kinds import kind_of_result
 from kedi_lang.quality.review_file import EXPECTED, KEY, VERSION, Sheet, cell_of, read_sheet, value_in, write_sheet
@@ -51,6 +52,7 @@ def review(
 
     Each decision is saved at once in the CSV file `path`, which then serves as `rows` with `expected="expected"`.
     """
+    refuse_lazy(rows)
     given = Rows(require_procedure(function, "what is reviewed"), rows, constants)
     options = MapOptions(concurrency, "keep", rpm, tpm, confidence=True)
     for name in sorted({KEY, EXPECTED} & {*given.caller.names, *_other_columns(given)}):

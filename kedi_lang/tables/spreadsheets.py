@@ -9,7 +9,7 @@ MARK = "'"
 
 # Some spreadsheets skip leading white space, and East Asian ones take the full-width signs too.
 _FORMULA = re.compile("[\t\r]|\\s*[=+@\\-\uff1d\uff0b\uff20\uff0d]")
-_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _NUMBER_OR_TIME = re.compile(rf"(?=\D*\d)(?:[\W\d]|{_MONTH}|[ap]m|(?<=\d)[etz])++", re.IGNORECASE)
 # What a spreadsheet takes for a boolean or an error, and pandas for a gap or a number.

@@ -1,5 +1,6 @@
 from typing import Literal
 
+import dask.bag
 import pandas as pd
 import polars as pl
 import pytest
@@ -79,6 +80,26 @@ def test_labels_become_what_the_function_returns(functions):
         ("shouted", ["BILLING", 7, "x"], ["BILLING", "7", "x"]),
     ]:
         assert labelled(functions[name], list("abc"), labels).wanted == wanted
+
+
+def test_a_bound_file_has_the_choices_of_its_capture(tmp_path, provider):
+    (tmp_path / "triage.kedi").write_text('>> <ticket> is for [team: Literal["billing", "shipping"]].\n= <team>\n')
+
+    @kedi.bind(tmp_path / "triage.kedi")
+    async def bound(ticket: str) -> str: ...
+
+    with pytest.raises(ValueError, match="Did you mean 'shipping'"):
+        labelled(bound, ["a"], ["shiping"])
+    with pytest.raises(TypeError, match="a Dask collection"):
+        labelled(bound, dask.bag.from_sequence(["a"]), ["shipping"])
+    assert not provider.requests
+
+
+def test_a_comma_that_may_group_thousands_is_not_guessed_at(tmp_path, session):
+    price = session.execute("@price(text) -> float:\n  >> <text> costs [price: float].\n  = `price`\n= `price`")
+    (path := tmp_path / "prices.csv").write_text("text;price\na;0,125\nb;1,250\n")
+    with pytest.raises(ValueError, match="position 1 must be float, but is the str '1,250'"):
+        labelled(price, path, "price")
 
 
 def test_choices_that_differ_by_row_are_not_held_against_the_other_rows(functions):
