@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
-from kedi_lang.tables.inputs import Caller, Rows, library_of
+from kedi_lang.tables.inputs import Arguments, Caller, Rows, library_of
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.partitions import is_lazy
 
@@ -40,16 +40,10 @@ class Labelled(NamedTuple):
     """Those of a record that have labels. Unless they are all of its fields, each of `wanted` is a dict."""
 
 
-class ListedRows(Rows):
-    """The rows of a table that belongs to no library."""
-
-    def __init__(self, function: Mappable, table: Mapping[Any, list[Any]], constants: Mapping[str, Any]) -> None:
-        self.library, self._is_tabular = None, False
-        self.caller = Caller.of(function, list(table), constants)
-        self.source = list(zip(*(table[name] for name in self.caller.names), strict=True))
-
-    def between(self, start: int, stop: int) -> Iterator[tuple[Any, ...]]:
-        yield from self.source[start:stop]
+def rows_of(function: Mappable, table: Mapping[Any, list[Any]], constants: Mapping[str, Any]) -> Rows:
+    """Those of a table that belongs to no library."""
+    caller = Caller.of(function, list(table), constants)
+    return Rows(function, Arguments(caller, zip(*(table[name] for name in caller.names), strict=True)), constants)
 
 
 def labelled(
@@ -140,7 +134,7 @@ def _rows_without(
         for column in rest.keys() & parameters.keys():
             kind = Kind(parameters[column].annotation)
             rest[column] = [_argument_in(cell, kind) for cell in rest[column]]
-        _warn_of_lost_characters(read := ListedRows(function, rest, constants), rest.get(review_file.KEY, []))
+        _warn_of_lost_characters(read := rows_of(function, rest, constants), rest.get(review_file.KEY, []))
         return read
     if library := library_of(rows):
         return Rows(function, rows.drop(columns=name) if library == "pandas" else rows.drop(name), constants)
@@ -148,7 +142,7 @@ def _rows_without(
     if first and first.name not in rest and not tabular.is_frame(rows) and Kind(first.annotation).core is not str:
         # As in `.map`, each dict is the first argument.
         return Rows(function, [{key: cell for key, cell in row.items() if key != name} for row in rows], constants)
-    return ListedRows(function, rest, constants)
+    return rows_of(function, rest, constants)
 
 
 def _warn_of_lost_characters(rows: Rows, keys: list[Any]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.quality.answers import Answers, answers_for
-from kedi_lang.quality.expected import Labelled, ListedRows
+from kedi_lang.quality.expected import Labelled, rows_of
 from kedi_lang.quality.kinds import Kind, Misfit
 from kedi_lang.quality.statistics import interval, macro_f1
 from kedi_lang.runtime.columns import plain
@@ -138,7 +138,7 @@ def _measured(metric: Metric, given: Labelled, answers: Answers, options: MapOpt
     if isinstance(metric, Mappable):
         # As a job, so that a model's verdicts are made in parallel and paid for once.
         table = dict(zip(metric.__signature__.parameters, (got, wanted), strict=False))
-        judged = answers_for(ListedRows(metric, table, {}), options)
+        judged = answers_for(rows_of(metric, table, {}), options)
         if judged.errors:
             raise judged.errors[min(judged.errors)]
     marks = [0.0] * len(given.wanted)

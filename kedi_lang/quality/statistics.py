@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,8 +57,7 @@ def difference(first: Sequence[float], second: Sequence[float]) -> Difference:
 
 def macro_f1(wanted: Sequence[str], got: Sequence[str | None]) -> float:
     """Over the labels that either has. `None` is a failed row, which misses its label and is no label itself."""
-    from sklearn.metrics import f1_score
-
-    numbers = {label: number for number, label in enumerate(dict.fromkeys([*wanted, *filter(None, got)]))}
-    truths, guesses = [numbers[label] for label in wanted], [numbers[label] if label else -1 for label in got]
-    return float(f1_score(truths, guesses, labels=list(numbers.values()), average="macro", zero_division=0))
+    # Not scikit-learn's, which some platforms lack.
+    hits = Counter(label for label, guess in zip(wanted, got, strict=True) if label == guess)
+    uses = Counter(label for label in (*wanted, *got) if label is not None)
+    return math.fsum(2 * hits[label] / count for label, count in uses.items()) / len(uses)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
+from sklearn.metrics import f1_score
 
 from kedi_lang.quality.statistics import difference, interval, macro_f1
 
@@ -82,6 +83,12 @@ def test_a_few_rows_prove_nothing():
     assert difference([0.1 + 0.2] * 99, [0.3] * 99).p == 1
     same = difference([1.0] * 20, [1.0] * 20)
     assert same.low < -0.05 < 0.05 < same.high
+
+
+def test_macro_f1_is_scikit_learns():
+    random = np.random.default_rng(3)
+    wanted, got = random.choice(list("abcd"), 60).tolist(), random.choice(list("bcde"), 60).tolist()
+    assert macro_f1(wanted, got) == pytest.approx(f1_score(wanted, got, average="macro"))
 
 
 def test_a_failed_row_misses_its_label():

@@ -44,7 +44,9 @@ def read_parquet(space: Workspace, path: Path) -> Table:
     return table
 
 
-def read_json_lines(space: Workspace, path: Path, encoding: str, parameters: Collection[str], limit: int | None) -> Table:
+def read_json_lines(
+    space: Workspace, path: Path, encoding: str, parameters: Collection[str], limit: int | None
+) -> Table:
     """Every line is looked at for its keys. DuckDB would go by a sample, and take some texts for dates."""
 
     kinds: defaultdict[str, set[object]] = defaultdict(set)
