@@ -35,6 +35,7 @@ RUN = [
     "packages",
     "testing",
     "command-line",
+    "files",
 ]
 
 FENCE = re.compile(r"^(`{3,})(\w*)\n(.*?)^\1\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
@@ -84,6 +85,8 @@ def perform(example, module):
     elif example.language == "kedi":
         path = saved(example.code)
         assert FILE_NAME.match(example.code) or main([path]) == 0, example.code
+    elif example.language == "csv":
+        Path("tickets.csv").write_text(example.code, encoding="utf-8")
     elif example.language == "sh" and all(line.startswith("kedi ") for line in lines):
         for line in lines:
             assert main(shlex.split(line)[1:]) == 0, line

@@ -23,6 +23,7 @@ from kedi_lang.model.ledger import Ledger
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import printable
 from kedi_lang.model.usage import dollars
+from kedi_lang.reports.figures import counted
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
@@ -78,6 +79,8 @@ def _load_and_map(program: Program, session: Session, run: Run, options: Namespa
         ) as output:
             if options.estimate:
                 print(job.estimate(options.sample))
+                if job.needs_all_rows:
+                    run.cell.emit(Notice("That is before what --unique, --agreement or --batch saves."))
                 return 0
             return _map(run, job, output, options)
 
@@ -99,7 +102,7 @@ def _read(space: Workspace, options: Namespace, parameters: list[str], run: Run)
         (table.empty_rows, "empty row", "of"),
     ):
         if count:
-            run.cell.emit(Notice(f"Left out {_counted(count, noun)} {place} {options.input}.", is_warning=True))
+            run.cell.emit(Notice(f"Left out {counted(count, noun)} {place} {options.input}.", is_warning=True))
     run.cell.serve()
     return table
 
@@ -117,9 +120,9 @@ def _map(run: Run, job: FileJob, output: Output, options: Namespace) -> int:
         output.write(_Screen() if sys.stdout.isatty() else sys.stdout.buffer)
     usage = ledger.report()
     cost = f", {dollars(usage.cost)}" if usage.cost else ""
-    calls = f"{_counted(usage.calls - usage.replayed, 'new call')}, {usage.replayed:,} reused{cost}"
+    calls = f"{counted(usage.calls - usage.replayed, 'new call')}, {usage.replayed:,} reused{cost}"
     written = f". Wrote {options.output}" if is_written and options.output else ""
-    run.cell.emit(Notice(f"{_counted(output.rows, 'row')}: {calls}{written}."))
+    run.cell.emit(Notice(f"{counted(output.rows, 'row')}: {calls}{written}."))
     if job.first_failure is not None:
         position, error = job.first_failure
         text = f"{job.failed:,} of {output.rows:,} rows failed. The first, row {position + 1:,}: "
@@ -127,10 +130,6 @@ def _map(run: Run, job: FileJob, output: Output, options: Namespace) -> int:
         text += f"{error.cause_name}: {error.message}\n{advice} Running again tries these rows again."
         run.cell.emit(Notice(text, is_warning=True))
     return 1 if job.failed else 0
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class _Screen:

@@ -46,6 +46,9 @@ def stream_rows(
         raise KediTypeExecutionError("stream cannot take a Dask collection", hint="Use .map(), which is lazy for one.")
     caller, rows = lazy_rows(function, source, constants)
     run, total = Run.within_current(function.session), len(source) if isinstance(source, Sized) else None
+    if sys.stdout is not None and not sys.stdout.closed and sys.stdout.isatty():
+        # No bar, because drawing it again would erase what the reader has printed meanwhile.
+        total = 0
     return _results(contextvars.copy_context(), run, caller, rows, options, total)
 
 

@@ -10,10 +10,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import kedi
 from kedi_lang.tables.files.workspace import workspace
+from tests.support.fake_batches import FakeBatches
 from tests.support.fake_provider import KEY, HttpError, sure
 from tests.support.file_jobs import PROGRAM, column, write_texts
 from tests.support.jobs import paid
+from tests.support.similar import by_words
 
 SAY = ("say", "in.csv", "-o", "out.csv")
 
@@ -117,6 +120,18 @@ def test_confidence_is_a_column_before_the_error(kedi_map, provider, flags, call
     kedi_map("odd", *SAY[1:], "--confidence", *flags, program="@odd(text) -> bool:\n  >> <text> [odd: bool]\n  = `odd`")
     assert Path("out.csv").read_text().splitlines()[:2] == ["id,text,odd,confidence,error", "000,a,true,0.5,"]
     assert (column("confidence"), len(paid(provider))) == (["0.5"] * 3 + [""], calls)
+
+
+def test_a_student_and_batches_fill_a_file(kedi_map, monkeypatch):
+    program = "> model: openai-chat:gpt-4o-mini\n@is_card(text) -> bool:\n  >> <text> [card: bool]\n  = `card`"
+    write_texts(*(f"{topic} {topic} n{n}" for n in range(150) for topic in ("card", "loan")))
+    monkeypatch.setattr("kedi_lang.calls.dispatcher._SHORTEST_PAUSE", 0.005)
+    with kedi.context(embedder=by_words), FakeBatches(lambda request: "card card" in request.prompt) as batches:
+        for name, value in batches.env.items():
+            monkeypatch.setenv(name, value)
+        status, _, said = kedi_map("is_card", *SAY[1:], "--agreement", "0.9", "--batch", program=program)
+    assert (status, batches.requests, column("is_card")) == (0, [], ["true", "false"] * 150), said
+    assert column("source").count("model") == sum(batches.sizes) < 200
 
 
 def test_an_option_gives_all_rows_an_argument_and_a_misspelt_one_is_refused(kedi_map):

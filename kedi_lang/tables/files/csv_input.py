@@ -18,6 +18,7 @@ from kedi_lang.tables.files.table import Column, Table, lines_of, size_for, unre
 from kedi_lang.tables.files.workspace import Workspace
 
 _DELIMITERS = ",;\t|"
+_BLANK = f'{_DELIMITERS}" \r\n'
 # With one column, a comma is part of the text.
 _NO_DELIMITER = "\x1f"
 _LINES_SEARCHED = 50
@@ -41,7 +42,7 @@ def read_csv(space: Workspace, path: Path, encoding: str, parameters: Collection
     if (header := _header_of(head, set(map(plain_name, parameters)))) is None:
         raise unreadable(path, "it has no header", "The first line must name the columns.")
     table = Table(space, path, [Column(name, f"c{at}", f"c{at}") for at, name in enumerate(header.names)])
-    table.title_lines = sum(bool(line.strip(f"{_DELIMITERS} \r\n")) for line in head[: header.starts_at])
+    table.title_lines = sum(bool(line.strip(_BLANK)) for line in head[: header.starts_at])
     rows = islice(_rows(chain(head[header.ends_before :], lines), header, table), limit)
     with (space.folder / "input").open("w", encoding="utf-8", newline="") as copy:
         size = size_for(map(csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow, rows))
@@ -96,7 +97,7 @@ def _candidates(head: list[str], delimiter: str) -> Iterator[_Header]:
     reader, starts_at, fullest = csv.reader(head, delimiter=delimiter), 0, 0
     with suppress(csv.Error):
         for names in reader:
-            is_set_apart = fullest <= 1 or not head[starts_at - 1].strip(f"{_DELIMITERS} \r\n")
+            is_set_apart = fullest <= 1 or not head[starts_at - 1].strip(_BLANK)
             if _filled(names) > (0 if is_set_apart else fullest):
                 yield _Header(names, delimiter, starts_at, reader.line_num)
             starts_at, fullest = reader.line_num, max(fullest, _filled(names))

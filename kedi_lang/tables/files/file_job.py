@@ -45,18 +45,17 @@ class FileJob:
         self._readers = [reader_for(parameters[name]) for name in self._caller.names]
         self.added = ["confidence"] * options.confidence + ["source"] * (options.agreement is not None)
         """The columns that the options add to the results."""
+        self.needs_all_rows = options.unique or options.batch or options.agreement is not None
         self.failed = 0
         self.first_failure: tuple[int, KediExecutionError] | None = None
 
     def estimate(self, sample: int) -> Any:
-        return self._function.jobs.estimate(
-            self._function, self._whole(), self._caller.constants, self._options, sample
-        )
+        options = replace(self._options, unique=False, batch=False, agreement=None)
+        return self._function.jobs.estimate(self._function, self._whole(), self._caller.constants, options, sample)
 
     def fill(self, run: Run, output: Output) -> None:
         """Raises if the job stops before every row has run."""
-        options = self._options
-        if options.unique or options.batch or options.agreement is not None:
+        if self.needs_all_rows:
             self._fill_from_memory(output)
         else:
             self._fill_as_rows_end(run, output)
