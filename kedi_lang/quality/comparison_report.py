@@ -80,6 +80,8 @@ def _plot(scores: Mapping[str, Score]) -> Plot:
     if None not in costs and any(costs):
         points = [Point(name, one.cost or 0.0, one.score, one.low, one.high) for name, one in scores.items()]
         return Plot(points, "cost", dollars)
-    points = [Point(name, one.tokens, one.score, one.low, one.high) for name, one in scores.items()]
+    # The embedded classifier counts no tokens.
+    unit = "tokens" if all(one.tokens or not one.calls for one in scores.values()) else "calls"
+    points = [Point(name, getattr(one, unit), one.score, one.low, one.high) for name, one in scores.items()]
     reason = "a price is not known" if None in costs else "all are free"
-    return Plot(points, f"cost in tokens, as {reason}", lambda tokens: f"{tokens:,.0f}")
+    return Plot(points, f"cost in {unit}, as {reason}", lambda count: f"{count:,.0f}")
