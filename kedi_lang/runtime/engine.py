@@ -71,6 +71,8 @@ class Engine:
             for cassette in self._cassettes.values():
                 cassette.file.close()
             for worker in list(self._store_workers):
+                # That of a stream which is still open has not been told.
+                worker.rest()
                 worker.join(_SECONDS_TO_WRITE)
             if self._checker is not None:
                 self._checker.close()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
 import contextvars
 import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import ConfigurationError, KediExecutionError, KediTypeExecutionError
@@ -17,6 +20,7 @@ from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.system.fibers import wait_for
+from kedi_lang.system.forks import after_fork
 from kedi_lang.tables.inputs import Caller, lazy_rows
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.keys import RollingKeys
@@ -32,6 +36,8 @@ _ON_A_THREAD = (
 )
 
 Outcome = tuple[Any, KediExecutionError | None]
+_open_streams: WeakSet[Generator[Any, None, None]] = WeakSet()
+after_fork(_open_streams.clear)
 
 
 def stream_rows(
@@ -49,7 +55,17 @@ def stream_rows(
     if sys.stdout is not None and not sys.stdout.closed and sys.stdout.isatty():
         # No bar, because drawing it again would erase what the reader has printed meanwhile.
         total = 0
-    return _results(contextvars.copy_context(), run, caller, rows, options, total)
+    _open_streams.add(results := _results(contextvars.copy_context(), run, caller, rows, options, total))
+    return results
+
+
+@atexit.register
+def _close_streams() -> None:
+    """Before their sessions close, and while a thread can still be started to commit their answers."""
+    for stream in list(_open_streams):
+        # Another thread may be reading it.
+        with suppress(ValueError):
+            stream.close()
 
 
 def _results(

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -217,6 +218,12 @@ def test_killed_at_any_stage_it_leaves_the_older_output_and_a_rerun_resumes_and_
     assert litter()
     assert kedi_map(*SAY)[0] == 0
     assert (paid(provider), len(column("say")), litter()) == (list("abcde"), 5, set())
+
+
+def test_an_interrupt_within_the_engine_is_one():
+    with pytest.raises(KeyboardInterrupt), workspace(None) as space:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        space.engine.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
 
 
 def test_an_interrupt_writes_nothing_and_keeps_the_answers(kedi_map, provider):

@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import os
 import sqlite3
 import subprocess
 import sys
@@ -217,8 +218,17 @@ def test_a_later_cell_that_reads_on_is_told_of_its_calls(say):
     assert sum(isinstance(event, CallFinished) for event in events) >= 15
 
 
+def test_a_stream_ends_with_its_session(say, session):
+    stream = say.stream(map(str, itertools.count()))
+    next(stream)
+    session.close()
+    with pytest.raises(KediExecutionError, match="closed"):
+        list(stream)
+
+
 def test_a_script_may_end_with_a_stream_open(provider, say):
     script = f"import itertools, kedi\ns = kedi.interactive().execute({SAY!r}).stream(map(str, itertools.count()))\n"
     done = subprocess.run([sys.executable, "-c", f"{script}print(next(s))"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+    assert os.listdir(os.environ["KEDI_HOME"]) == ["answers.db"]
     assert say.map(["0"]) == [done.stdout.strip()]

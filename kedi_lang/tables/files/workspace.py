@@ -60,8 +60,8 @@ def workspace(output: Path | None) -> Iterator[Workspace]:
             except duckdb.IOException as error:
                 raise KediError(str(error), hint="Make room, or set KEDI_HOME to another disk.") from None
             except RuntimeError as error:
-                # This is how DuckDB passes an interrupt on.
-                raise error.__cause__ if isinstance(error.__cause__, KeyboardInterrupt) else error from None
+                # This is all that DuckDB leaves of an interrupt.
+                raise KeyboardInterrupt if str(error) == "Query interrupted" else error from None
 
 
 @contextmanager
