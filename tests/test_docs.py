@@ -30,6 +30,8 @@ RUN = [
     "store",
     "columns",
     "quality",
+    "agreement",
+    "whole-tables",
     "python-api",
     "agents",
     "packages",

@@ -19,6 +19,7 @@ from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
+from kedi_lang.system.compiled import require
 
 
 def join(left: Any, right: Any, same: Callable[..., bool], candidates: int = 5, **keywords: Any) -> Any:
@@ -28,6 +29,7 @@ def join(left: Any, right: Any, same: Callable[..., bool], candidates: int = 5, 
     """
     from kedi_lang.tables.whole import joining
 
+    require("sklearn", "kedi.join")
     return _perform(joining.join, same, keywords, left, right, _at_least(1, "candidates", candidates))
 
 
@@ -35,6 +37,7 @@ def dedupe(rows: Any, same: Callable[..., bool], candidates: int = 5, **keywords
     """A group number for each row: `same(a, b)` judges each row's `candidates` most similar rows."""
     from kedi_lang.tables.whole import grouping
 
+    require("sklearn", "kedi.dedupe")
     return _perform(grouping.dedupe, same, keywords, rows, _at_least(1, "candidates", candidates))
 
 

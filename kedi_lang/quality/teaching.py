@@ -120,7 +120,7 @@ class Teaching:
     def _chances(self, purpose: str) -> Floats:
         """For each row, a number between 0 and 1 that is independent of those for another purpose."""
         hashes = b"".join(hashlib.sha256(f"{purpose} {key}".encode()).digest()[:8] for key in self._keys)
-        return (np.frombuffer(hashes, ">u8") + 1.0) / 2.0**64
+        return (np.frombuffer(hashes, ">u8").astype(np.float64) + 1) / 2.0**64
 
 
 def _least_sure_first(student: Student, vectors: NDArray[Any], rows: Ints) -> tuple[Ints, Ints, Floats]:

@@ -18,7 +18,7 @@ from kedi_lang.model.call_errors import SharedCallError, TransientCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.identity import digest, portable_name
-from kedi_lang.model.question import Question
+from kedi_lang.model.question import CallKind, Question
 from kedi_lang.model.source import Span
 from kedi_lang.model.trace import FrameKind, KediTraceFrame
 from kedi_lang.model.usage import Usage
@@ -125,7 +125,7 @@ class _Hosted(Embedder):
         self._client: HostedEmbedder | None = None
 
     def source(self) -> str:
-        return digest(f"{self.name} {Servers().of(Question('raw', (), model=self.name)).id}")
+        return digest(f"{self.name} {Servers().of(Question(CallKind.RAW, (), model=self.name)).id}")
 
     async def embed(self, texts: list[str]) -> Any:
         if self._choice is not None and self._choice.mode == "replay":

@@ -124,7 +124,7 @@ class TableJob:
         self.rounds: Callable[[Sequence[int] | None], None] | None = None
         """In place of `run_rows`, for rows that have to run more than once."""
         if not options.resume:
-            run.context = run.context.told(self._warn_if_replayed)
+            run.context = run.context.told(partial(warn_if_replayed, run))
 
     def perform(self, plan: Plan | None = None) -> None:
         is_interrupted = True
@@ -216,10 +216,12 @@ class TableJob:
     def _excuses(self, key: str, error: KediExecutionError) -> bool:
         return self._has_whole_row if is_empty_cell(error) else self.storing.has_failed_before(key, error)
 
-    def _warn_if_replayed(self, call: CallRecord) -> None:
-        choice = self.run.configured().cassette_choice()
-        if call.provenance == "cassette" and choice is not None and choice.mode != "refresh":
-            self.run.cell.emit(Caution(_NOT_AFRESH))
+
+def warn_if_replayed(run: Run, call: CallRecord) -> None:
+    """For a job with `resume=False`."""
+    choice = run.configured().cassette_choice()
+    if call.provenance == "cassette" and choice is not None and choice.mode != "refresh":
+        run.cell.emit(Caution(_NOT_AFRESH))
 
 
 def key_prefix(run: Run) -> str:

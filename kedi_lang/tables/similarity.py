@@ -156,7 +156,8 @@ def _checked(given: Any, count: int, embedder: str) -> NDArray[np.float64]:
 
 def _of_length_one(rows: NDArray[Any]) -> NDArray[Any]:
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    return np.divide(rows, lengths, out=rows, where=lengths > 0)
+    np.divide(rows, lengths, out=rows, where=lengths > 0)
+    return rows
 
 
 def _is_same(one: bytes, other: bytes) -> bool:

@@ -12,7 +12,7 @@ import pytest
 
 import kedi
 from kedi_lang.api.sessions import open_session
-from kedi_lang.model.events import Progress
+from kedi_lang.model.events import Caution, Progress
 from kedi_lang.model.source import Source
 from kedi_lang.tables.whole import candidates
 from tests.support.fake_provider import HttpError
@@ -127,6 +127,9 @@ def test_a_cassette_replays_a_job_where_the_vectors_differ(job, provider, tmp_pa
         assert run() == wanted and paid(provider)
     with kedi.context(cassette=tmp_path / "c.jsonl", cassette_mode="replay", embedder=(other := OnAnotherCpu(50))):
         assert run() == wanted and not paid(provider) and not other.texts
+        with Watcher() as watcher:
+            run(resume=False)
+    assert "refresh" in watcher.seen(Caution)[0].text
 
 
 def test_sorted_rows_ask_nothing_new(procedures, provider):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, combinations, product
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,10 @@ _LABEL = "Finding candidates"
 def candidate_pairs(run: Run, left: Texts, right: Texts | None, count: int) -> list[tuple[int, int]]:
     """Each left row with its `count` nearest right rows, or its nearest fellows. The most similar pairs come first."""
     others = len(left) - 1 if right is None else len(right)
-    if not left or not others:
-        return []
-    if right is not None and count >= others:
-        return [(one, other) for one in range(len(left)) for other in range(others)]
+    if not left or count >= others:
+        return list(combinations(range(len(left)), 2) if right is None else product(range(len(left)), range(others)))
     facts = [count, *(fingerprint(map(repr, side)) for side in (left, right or ()))]
-    found = recorded_choice(run, "candidates", facts, lambda: _nearest(run, left, right, min(count, others)))
+    found = recorded_choice(run, "candidates", facts, lambda: _nearest(run, left, right, count))
     return list(zip(*found, strict=True))
 
 

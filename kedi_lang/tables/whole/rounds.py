@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from kedi_lang.calls.throttle import Throttle
@@ -16,7 +17,7 @@ from kedi_lang.tables.errors import BatchError, blank_batch_error
 from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.keys import RowKeys
-from kedi_lang.tables.mapping import key_prefix
+from kedi_lang.tables.mapping import key_prefix, warn_if_replayed
 from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Storing
 from kedi_lang.tables.survey import SCALARS, Survey
@@ -58,6 +59,8 @@ class Rounds:
         self.errors: dict[Place, KediExecutionError] = {}
         self.stopped_by: KediExecutionError | None = None
         self._failures: dict[str, str] = {}
+        if not options.resume:
+            run.context = run.context.told(partial(warn_if_replayed, run))
 
     def perform(self, calls: int, plan: Callable[[], T]) -> T:
         """`plan` asks in rounds, about `calls` times. After a failure it gives what it has, which is raised."""
