@@ -98,7 +98,7 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module(f"kedi_lang.{_HOMES[name]}"), "kedi_type" if name == "type" else name)
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
-    if name in ("agent_adapter", "agent_profile", "lang"):
+    if name in ("agent_adapter", "agent_profile", "lang", "media"):
         return import_module(f"kedi.{name}")
     if name in _UPSTREAM_ONLY:
         raise AttributeError(f"kedi.{name} is an upstream feature that is not supported")

@@ -105,7 +105,9 @@ class Media:
         return cast(Self, found)
 
     @classmethod
-    def deferred(cls, make: Callable[[], bytes], media_type: str, fingerprint: str, filename: str | None = None) -> Self:
+    def deferred(
+        cls, make: Callable[[], bytes], media_type: str, fingerprint: str, filename: str | None = None
+    ) -> Self:
         """One whose bytes are made each time that they are read, and never kept.
 
         `fingerprint` must change whenever they would. `make` may be called from any thread, is pickled with the value,
