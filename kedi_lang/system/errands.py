@@ -43,6 +43,12 @@ class Errand:
         if self._is_cancelled:
             self._task.cancel()
 
+    def turn_away(self) -> None:
+        """In place of `begin`, from any thread: it ends as cancelled, and never runs."""
+        coroutine, when_over = self._work.pop()
+        coroutine.close()
+        when_over(asyncio.CancelledError())
+
     async def run_here(self) -> None:
         """In place of `begin`, for a task that has nothing to do but wait for it."""
         coroutine, when_over = self._work.pop()

@@ -29,6 +29,7 @@ class BackgroundLoop:
         else:
             self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(self._helpers)
+        self._is_open, self._closing = True, threading.Lock()
         self._thread = threading.Thread(target=self._serve, name="kedi-loop", daemon=True)
         self._thread.start()
 
@@ -42,13 +43,20 @@ class BackgroundLoop:
     def start(self, errand: Errand, *, needs_own_context: bool) -> None:
         """`needs_own_context`: it may set context variables, which a later errand must not see."""
         if threading.get_ident() != self._thread.ident:
-            self._loop.call_soon_threadsafe(errand.begin)
+            with self._closing:
+                if is_open := self._is_open:
+                    self._loop.call_soon_threadsafe(errand.begin)
+            if not is_open:
+                # The loop may stop before it gets to it, and its owner would wait for ever.
+                errand.turn_away()
         elif needs_own_context or not start_in_fiber(errand):
             errand.begin()
 
     def close(self, release: Callable[[], Awaitable[None]] | None = None) -> None:
         """Cancel what is running, let `release` close the clients, and end the thread."""
         if self._thread.is_alive():
+            with self._closing:
+                self._is_open = False
             self.submit(self._wind_down(release))
             self._thread.join(3 * _SECONDS_TO_CLOSE)
 

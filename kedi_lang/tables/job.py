@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -117,7 +118,8 @@ class Job:
         if self.parked and self.stopped_by is None and self._run.context.row is not None:
             raise Parked
         if self.done + len(self.parked) < self.count and self.stopped_by is None:
-            message = f"the session was closed with {self.done:,} of {self.count:,} rows done"
+            of_all = f" of {self.count:,}" * (self.count < sys.maxsize)
+            message = f"the session was closed with {self.done:,}{of_all} rows done"
             raise KediExecutionError(message, hint="Run the job again in an open one; it pays only for the others.")
 
     def _failed_alike(self) -> bool:

@@ -144,7 +144,7 @@ class _OpenJob(Job):
         self._idle: deque[Future[None]] = deque()
         self._outcomes: deque[Outcome] = deque()
         self._news: Future[None] = Future()
-        self._has_all_rows = self._has_ended = False
+        self._has_all_rows = self._is_ending = self._has_ended = False
         self._put_up_to = 0
 
     def start(self, context: contextvars.Context, rows: Iterable[Any]) -> None:
@@ -219,13 +219,15 @@ class _OpenJob(Job):
             super()._take_rows()
         finally:
             with self._lock:
+                # It may have left a gap, as when closing the session cancels its row, and no result can follow one.
+                self._is_ending = True
                 self._wake(len(self._idle))
 
     def _next_row(self) -> tuple[int, Any] | None:
         while True:
             with self._lock:
                 is_stopped = self.stopped_by is not None or self._run.tasks.stopped is not None or self.parked
-                if is_stopped or (self._has_all_rows and not self._arrived):
+                if is_stopped or self._is_ending or (self._has_all_rows and not self._arrived):
                     return None
                 if self._arrived:
                     self._under_way += 1
