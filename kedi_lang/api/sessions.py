@@ -61,6 +61,10 @@ class _Services:
     ) -> Any:
         from kedi_lang.tables.estimates import estimate_rows
 
+        if options.agreement is not None:
+            from kedi_lang.quality.agreement import check_for_a_student
+
+            check_for_a_student(function, rows, options)
         return estimate_rows(function, rows, constants, options, sample)
 
     def variant(self, kind: str, function: Mappable, *arguments: Any) -> Mappable:

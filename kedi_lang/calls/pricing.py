@@ -15,6 +15,9 @@ from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.usage import Usage
 from kedi_lang.system.forks import after_fork
 
+BATCH_SHARE = 0.5
+"""Of the usual price, at OpenAI and Anthropic alike."""
+
 Price: TypeAlias = Callable[[Usage], float]
 
 _PROVIDER_IDS = {"openai-chat": "openai", "openai-responses": "openai", "google-cloud": "google", "bedrock": "aws"}
@@ -47,8 +50,7 @@ def require_price(model: str, price: Price | None, budgets: Sequence[Budget]) ->
 
 
 def at_batch_price(usage: Usage, price: Price | None) -> Usage:
-    """OpenAI and Anthropic both charge half."""
-    return usage if price is None else replace(usage, cost=price(usage) / 2)
+    return usage if price is None else replace(usage, cost=price(usage) * BATCH_SHARE)
 
 
 def _settle(price: Future[Price | None], model: str) -> None:

@@ -79,8 +79,6 @@ def _load_and_map(program: Program, session: Session, run: Run, options: Namespa
         ) as output:
             if options.estimate:
                 print(job.estimate(options.sample))
-                if job.needs_all_rows:
-                    run.cell.emit(Notice("That is before what --unique, --agreement or --batch saves."))
                 return 0
             return _map(run, job, output, options)
 

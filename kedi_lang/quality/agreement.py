@@ -37,13 +37,17 @@ _CHOICE_IN_SOURCE = re.compile(r"\b(Literal|bool)\b")
 
 
 def with_a_student(function: Mappable, source: Any, options: MapOptions) -> Plan:
+    check_for_a_student(function, source, options)
+    return lambda job: _Lesson(job).perform()
+
+
+def check_for_a_student(function: Mappable, source: Any, options: MapOptions) -> None:
     if options.confidence:
         message = "agreement= cannot go with confidence=True, since the model is not asked about the student's rows"
         raise ConfigurationError(message, hint="Leave one of them out.")
     _check_for_choices(function)
     if library_of(source):
         check_room_for("source", "agreement=", function, source)
-    return lambda job: _Lesson(job).perform()
 
 
 class _Halted(Exception):

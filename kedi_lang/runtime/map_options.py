@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,9 @@ class MapOptions:
             raise ConfigurationError(f"agreement cannot be {self.agreement!r}", hint="Give a share, such as 0.95.")
 
 
-def take_later_options(keywords: dict[str, Any], parameters: Container[str]) -> dict[str, Any]:
+def take_later_options(
+    keywords: dict[str, Any], parameters: Container[str], also: Iterable[str] = ()
+) -> dict[str, Any]:
     """A function's own parameter wins over a keyword that the first release did not have."""
-    names = [name for name in (*_SWITCHES, "agreement") if name in keywords and name not in parameters]
+    names = [name for name in (*_SWITCHES, "agreement", *also) if name in keywords and name not in parameters]
     return {name: keywords.pop(name) for name in names}

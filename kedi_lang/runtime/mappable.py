@@ -159,5 +159,9 @@ class Mappable:
         tpm: float | None = None,
         **constants: Any,
     ) -> Any:
-        """Run a few evenly spaced rows, and project the calls, tokens, cost and time of `map` over all of them."""
-        return self.jobs.estimate(self, rows, constants, MapOptions(concurrency, rpm=rpm, tpm=tpm), sample)
+        """Run a few evenly spaced rows, and project the calls, tokens, cost and time of `map` over all of them.
+
+        It takes the other keywords of `map` too.
+        """
+        later = take_later_options(constants, self.__signature__.parameters, also=("errors", "resume"))
+        return self.jobs.estimate(self, rows, constants, MapOptions(concurrency, rpm=rpm, tpm=tpm, **later), sample)

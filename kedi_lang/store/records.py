@@ -133,13 +133,18 @@ def finish(connection: Connection, attempt: str, part: int | None, parts: int) -
         )
 
 
-def answers_by_row(connection: Connection, recipes: Collection[str], job: str) -> Counter[str]:
-    """How many first-pass answers that were made by one of `recipes` each row has."""
+def answers_by_row(connection: Connection, recipes: Collection[str], job: str, *, is_rated: bool) -> Counter[str]:
+    """How many first-pass answers that were made by one of `recipes` each row has. `is_rated`: with a confidence."""
     found = connection.execute(
         f"""SELECT DISTINCT row, question, sample FROM answers
         WHERE recipe IN (SELECT value FROM json_each(:recipes)) AND pass = 0 AND {USABLE}
-        AND json_type(content, '$.reply') IS NOT NULL""",
-        {"recipes": as_json(list(recipes)), "job": job, "attempt": None},
+        AND json_type(content, :member) IS NOT NULL""",
+        {
+            "recipes": as_json(list(recipes)),
+            "job": job,
+            "attempt": None,
+            "member": "$.confidence" if is_rated else "$.reply",
+        },
     )
     return Counter(row for row, _, _ in found)
 

@@ -69,12 +69,16 @@ def caller_for(function: Mappable, source: Any, constants: Mapping[str, Any]) ->
     return Caller.of(function, list(source.columns) if getattr(source, "ndim", 1) == 2 else None, constants)
 
 
-def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
-    caller_for(function, source, constants)
+def check_options(options: MapOptions) -> None:
     for keyword in ("unique", "agreement", "batch"):
         if getattr(options, keyword):
             message = f"{keyword}= needs all the rows in one place, so it does not work on Dask"
             raise ConfigurationError(message, hint="Call .compute() first, or leave the keyword out.")
+
+
+def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
+    caller_for(function, source, constants)
+    check_options(options)
     run = Run.within_current(function.session)
     task = run.perform(_task, run, function, constants, options, source.npartitions)
     if _is_bag(source):

@@ -1,10 +1,13 @@
 """Jobs that are interrupted or killed while their batches are out."""
 
 import os
+import re
 import signal
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -134,6 +137,24 @@ def test_a_resumed_job_does_not_try_for_confidence_again(provider, session):
     interrupted(provider, lambda: double.map(range(4), batch=True, confidence=True))
     assert double.map(range(4), batch=True, confidence=True) == [(1, pytest.approx(0.5))] * 4
     assert (provider.sizes, len(provider.requests)) == ([3], 1)
+
+
+def test_a_student_that_is_interrupted_in_its_second_round_submits_no_row_twice(provider):
+    def by_parity(texts):
+        return [[1.0 - int(text) % 2, int(text) % 2, int(text) / 3000] for text in texts]
+
+    provider.script = lambda request: {"odd": number_in(request) % 2 == 1}
+    with kedi.interactive(embedder=by_parity) as session:
+        source = "@is_odd(n: int) -> bool:\n  >> That <n> is odd is [odd: bool].\n  = `odd`\n= `is_odd`"
+        job = partial(
+            session.execute(MAKERS["openai"] + source).with_votes(3).map, range(220), agreement=0.9, batch=True
+        )
+        interrupted(provider, job, at=1)
+        assert job() == [n % 2 == 1 for n in range(220)]
+    asked = Counter(
+        re.search(r"That (\d+)", str(item))[1] for batch in provider.batches for item in batch.items.values()
+    )
+    assert set(asked.values()) == {2} and len(asked) < 180 and not provider.requests
 
 
 def test_a_batch_that_cannot_be_found_is_paid_for_again_only_on_request(provider, session):

@@ -175,6 +175,15 @@ def test_the_votes_that_are_certainly_needed_share_a_round(provider, session, co
     assert cell(voted.map)([3, 1, 2], confidence=confidence) == results and provider.requests == []
 
 
+def test_equal_rows_share_their_votes_and_their_confidence(provider, session):
+    votes = {1: iter([7, 8, 7]), 2: iter([9, 9, 9])}
+    provider.script = lambda request: {"twice": next(votes[number_in(request)])}
+    voted = double_in(session).with_votes(3)
+    rated = voted.map([1, 2, 1, 1], batch=True, unique=True, confidence=True)
+    assert [(value, round(share, 2)) for value, share in rated] == [(7, 0.67), (9, 1), (7, 0.67), (7, 0.67)]
+    assert (provider.sizes, provider.requests) == ([6], [])
+
+
 @pytest.mark.parametrize("limit", [{"request_limit": 9}, {"token_limit": 100}, {"cost_limit": 1e-6}], ids=str)
 def test_a_batch_that_would_break_the_budget_is_not_submitted(provider, limit):
     ((name, value),) = limit.items()

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from aiohttp import web
 
+from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from tests.support.batch_jobs import double_in
+from tests.support.fake_provider import sure
 from tests.support.jobs import SAY, cell
 
 
@@ -61,3 +64,54 @@ def test_a_changed_value_makes_the_calls_new_and_an_unused_argument_does_not(ses
     assert styled.estimate(rows.assign(extra=2)).new_calls == 0
     session.execute("[style] = warm")
     assert [styled.estimate(rows).new_calls for _ in range(2)] == [45, 45]
+
+
+def test_unique_rows_are_counted_once(say, provider):
+    rows = pd.Series([f"Note {n % 20}" for n in range(200)])
+    say.map(list(rows[:10]) * 3)
+    estimate, _ = say.estimate(rows, unique=True, errors="keep"), provider.requests.clear()
+    assert (estimate.rows, estimate.distinct, estimate.calls) == (200, 20, 20)
+    assert repr(estimate).startswith("200 rows, 20 distinct: about 20 calls")
+    say.map(rows, unique=True)
+    assert estimate.new_calls == len(provider.requests) == 7
+    assert say.estimate(rows, unique=True, resume=False).new_calls == 20
+    assert say.estimate([], unique=True).calls == 0
+
+
+def test_batches_cost_half_and_take_the_providers_time(say):
+    live, batched = (say.estimate(list(map(str, range(40))), batch=batch) for batch in (False, True))
+    assert (batched.cost, batched.new_cost) == pytest.approx((live.cost / 2, live.new_cost / 2))
+    assert (batched.calls, batched.seconds) == (40, None) and "batch price, up to 24 hours" in repr(batched)
+
+
+def test_confidence_counts_every_vote_and_the_answers_that_lack_it(session, provider):
+    provider.script, rows = lambda request: sure(0.5, twice=2), list(range(40))
+    double = double_in(session)
+    cell(double.map)(rows)
+    estimate, _ = double.estimate(rows, confidence=True), provider.requests.clear()
+    cell(double.map)(rows, confidence=True)
+    assert estimate.new_calls == len(provider.requests) == 35
+    voted = double.with_votes(5)
+    assert [voted.estimate(rows, confidence=confidence).calls for confidence in (False, True)] == [120, 200]
+
+
+def test_with_a_student_the_estimate_is_a_ceiling(session, provider):
+    provider.script = lambda request: {"odd": True}
+    is_odd = session.execute("@is_odd(n: int) -> bool:\n  >> That <n> is odd is [odd: bool].\n  = `odd`\n= `is_odd`")
+    estimate = is_odd.estimate(range(500), agreement=0.95)
+    assert (estimate.calls, len(provider.requests)) == (500, 5) and "That is the most" in repr(estimate)
+
+
+def test_what_a_map_would_refuse_is_refused(say):
+    with pytest.raises(ConfigurationError, match="is for choices"):
+        say.estimate(["a"], agreement=0.95)
+    with pytest.raises(ConfigurationError, match="does not work on Dask"):
+        say.estimate(dd.from_pandas(table([]), npartitions=2), unique=True)
+    with pytest.raises(KediExecutionError, match="no batch API"):
+        say.using(fallback="groq:llama").estimate(["a"], batch=True)
+
+
+def test_a_parameter_wins_over_a_keyword_that_the_first_release_did_not_take(session, provider):
+    f = session.execute("@f(n, resume, batch):\n  [said] << <n> <resume> <batch>\n  = <said>\n= `f`")
+    provider.script = lambda request: "ok"
+    assert f.estimate(["1"], resume="CV", batch="B7").calls == 1 and provider.requests[0].prompt == "1 CV B7"

@@ -50,8 +50,8 @@ class FileJob:
         self.first_failure: tuple[int, KediExecutionError] | None = None
 
     def estimate(self, sample: int) -> Any:
-        options = replace(self._options, unique=False, batch=False, agreement=None)
-        return self._function.jobs.estimate(self._function, self._whole(), self._caller.constants, options, sample)
+        function = self._function
+        return function.jobs.estimate(function, self._whole(), self._caller.constants, self._options, sample)
 
     def fill(self, run: Run, output: Output) -> None:
         """Raises if the job stops before every row has run."""
