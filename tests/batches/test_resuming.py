@@ -1,7 +1,6 @@
 """Jobs that are interrupted or killed while their batches are out."""
 
 import os
-import re
 import signal
 import threading
 import time
@@ -151,9 +150,7 @@ def test_a_student_that_is_interrupted_in_its_second_round_submits_no_row_twice(
         )
         interrupted(provider, job, at=1)
         assert job() == [n % 2 == 1 for n in range(220)]
-    asked = Counter(
-        re.search(r"That (\d+)", str(item))[1] for batch in provider.batches for item in batch.items.values()
-    )
+    asked = Counter(number_in(item) for batch in provider.batches for item in batch.items.values())
     assert set(asked.values()) == {2} and len(asked) < 180 and not provider.requests
 
 
