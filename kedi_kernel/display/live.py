@@ -89,7 +89,7 @@ class LiveView:
             # Python code may run for long after its last call, and must not seem to wait for a model.
             self._redraw({}, now)
         elif is_busy and now >= self._due:
-            status = [*self._activity.job_bars(now)] or [self._activity.of_calls(now - self._began)]
+            status: list[Line | Bar] = [*self._activity.job_bars(now)] or [self._activity.of_calls(now - self._began)]
             if self._panel is None:
                 # A console prints this first form for good, so it holds no half of a reply.
                 self._drawn = _panel(status)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from kedi_lang.reports.parts import Part
 from kedi_lang.reports.text import block
@@ -56,7 +56,7 @@ def as_html(*parts: Part) -> str:
     return block("".join(part.html() for part in parts))
 
 
-def show(*parts: Part, file: IO[str], wraps: bool = True) -> None:
+def show(*parts: Part, file: TextIO, wraps: bool = True) -> None:
     """In a terminal, to its width and in colour unless `NO_COLOR` is set. A pipe gets plain text.
 
     Without `wraps`, no line is broken, so that a path or a command in it can be copied and searched for.
@@ -68,14 +68,14 @@ def show(*parts: Part, file: IO[str], wraps: bool = True) -> None:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
 
 
-def show_error(error: KediError, *, file: IO[str], color: bool = True) -> None:
+def show_error(error: KediError, *, file: TextIO, color: bool = True) -> None:
     if file.isatty():
         terminal(file, color=color).print(error, soft_wrap=True)
     else:
         print(error, file=file)
 
 
-def terminal(file: IO[str], *, color: bool = True) -> Console:
+def terminal(file: TextIO, *, color: bool = True) -> Console:
     # Under NO_COLOR Rich itself would still write bold and dim.
     return _console(file, color_system="auto" if color and not os.environ.get("NO_COLOR") else None)
 
@@ -83,7 +83,7 @@ def terminal(file: IO[str], *, color: bool = True) -> Console:
 class LastLines:
     """The end of a terminal, drawn again and again. Rich's `Live` would take over `sys.stdout` and the cursor."""
 
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: TextIO) -> None:
         from rich.live_render import LiveRender
 
         self._console, self._lines = terminal(file), LiveRender("")
@@ -99,7 +99,7 @@ class LastLines:
         self._console.control(self._lines.position_cursor())
 
 
-def _console(file: IO[str], **options: Any) -> Console:
+def _console(file: TextIO, **options: Any) -> Console:
     from rich.console import Console
 
     return Console(file=file, force_jupyter=False, markup=False, emoji=False, highlight=False, **options)

@@ -41,8 +41,8 @@ class Excerpt(NamedTuple):
         end = max(start, self.span.end_column) if self.span.end_line == self.span.line else len(line)
         # Keys are hidden before the line is cut, which could leave half of one.
         start, end, line = len(redact(line[:start])), len(redact(line[:end])), redact(line)
-        whole = line[indent:start][-room - 1 :], line[start:end][: room + 1], line[end : end + room + 1]
-        before, place, after = whole = tuple(printable(text).replace("\t", " ") for text in whole)
+        near = line[indent:start][-room - 1 :], line[start:end][: room + 1], line[end : end + room + 1]
+        before, place, after = whole = tuple(printable(text).replace("\t", " ") for text in near)
         if _width("".join(whole)) > room:
             before = _cropped(before[::-1], max(room // 2, room - _width(place + after)))[::-1]
             place = _cropped(place, room - _width(before))
