@@ -22,6 +22,7 @@ from kedi_lang.tables.errors import BatchError
 from kedi_lang.version import __version__
 
 if TYPE_CHECKING:
+    from kedi_kernel.stale import stale
     from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
@@ -66,6 +67,7 @@ __all__ = [
     "reset_config",
     "review",
     "session",
+    "stale",
     "tool",
     "top",
     "type",
@@ -96,6 +98,8 @@ _UPSTREAM_ONLY = (
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"kedi_lang.{_HOMES[name]}"), "kedi_type" if name == "type" else name)
+    if name == "stale":
+        return import_module("kedi_kernel.stale").stale
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
     if name in ("agent_adapter", "agent_profile", "lang", "media"):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kedi_kernel import keys
 from kedi_kernel.display.status import status_bundle
 from kedi_kernel.display.tables import table
-from kedi_kernel.display.text import note
+from kedi_kernel.display.text import bundle_of, note
 from kedi_kernel.display.timeline import trace_bundle
 from kedi_kernel.display.usage import usage_bundle
 from kedi_kernel.notebook import Notebook
@@ -54,6 +54,12 @@ def show_trace(notebook: Notebook, parser: MagicParser, line: str) -> None:
     else:
         hint = f"The last {CELLS_KEPT} cells with calls are kept: {', '.join(map(str, traces))}."
         raise ConfigurationError(f"there is no trace of cell {number}", hint=hint)
+
+
+def show_stale(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """List the cells that used something which has changed since, and why."""
+    parser.parse_line(line)
+    notebook.frontend.show(bundle_of(*notebook.tracker.report()))
 
 
 def ask_for_key(notebook: Notebook, parser: MagicParser, line: str) -> None:
@@ -147,6 +153,7 @@ COMMANDS = {
     "": Command("", show_status),
     "usage": Command("", show_usage),
     "trace": Command("[N] [--row R ...] [--failed] [--find TEXT]", show_trace),
+    "stale": Command("", show_stale),
     "key": Command("VARIABLE", ask_for_key),
     "cassette": Command("PATH [--replay | --refresh] | off", set_cassette),
     "store": Command("[prune --older-than AGE | clear]", manage_store),

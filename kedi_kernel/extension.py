@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from kedi_kernel.notebook import Notebook
 
 _log = logging.getLogger("kedi")
+# The Lab extension asks for its marks by inspecting this. Unlike a comm or a silent cell, that disturbs no kernel.
+_ASKS_FOR_MARKS = "%kedi stale --marks "
 
 
 class Extension:
@@ -78,6 +80,8 @@ class Extension:
         self._complete_python, shell.Completer.completions = shell.Completer.completions, self._complete
         # A value that a model gave may hold a key, and a Python cell may display it.
         self._format_python, shell.display_formatter.format = shell.display_formatter.format, self._format
+        # Not `ast_transformers`, since IPython walks every tree once more when that list is not empty.
+        self._transform_python, shell.transform_ast = shell.transform_ast, self._read_python
         if (kernel := getattr(shell, "kernel", None)) is not None:
             self._inspect_python, kernel.do_inspect = kernel.do_inspect, self._inspect
         _log.addHandler(self._warnings)
@@ -94,6 +98,8 @@ class Extension:
             shell.showtraceback = self._show_other_error
         if shell.display_formatter.format == self._format:
             shell.display_formatter.format = self._format_python
+        if shell.transform_ast == self._read_python:
+            shell.transform_ast = self._transform_python
         if shell.Completer.completions == self._complete:
             shell.Completer.completions = self._complete_python
         if (kernel := getattr(shell, "kernel", None)) is not None and kernel.do_inspect == self._inspect:
@@ -101,6 +107,12 @@ class Extension:
         _log.removeHandler(self._warnings)
         _log.propagate, self.is_attached = True, False
         self.notebook.end_cell()
+        self.notebook.tracker.end_cell(has_failed=False)
+
+    def _read_python(self, tree: Any) -> Any:
+        if "notebook" in vars(self):
+            self.notebook.tracker.expect_python(tree)
+        return self._transform_python(tree)
 
     def _format(self, *arguments: Any, **keywords: Any) -> Any:
         from kedi_kernel.display.text import without_keys
@@ -112,6 +124,9 @@ class Extension:
         return self._assistance(text, offset).completions(self._complete_python, offset)
 
     def _inspect(self, code: str, cursor_pos: int, detail_level: int = 0, omit_sections: Any = ()) -> Any:
+        if code.startswith(_ASKS_FOR_MARKS):
+            return self.notebook.tracker.marks(code.removeprefix(_ASKS_FOR_MARKS))
+
         def python(code: str, offset: int) -> Any:
             return self._inspect_python(code, offset, detail_level, omit_sections)
 
@@ -127,6 +142,15 @@ class Extension:
             number = self.shell.execution_count
             self.cell_titles[compiler.get_code_name(info.raw_cell, info.raw_cell, number)] = f"Cell In[{number}]"
         self.notebook.begin_cell(is_numbered=info.store_history)
+        count = self.shell.displayhook.prompt_count if info.store_history else None
+        self.notebook.tracker.begin_cell(str(info.raw_cell), self._cell_id(), count)
+
+    def _cell_id(self) -> str | None:
+        """From the request itself, since IPython 7 does not pass it on."""
+        kernel = getattr(self.shell, "kernel", None)
+        metadata = (kernel and kernel.get_parent("shell").get("metadata")) or {}
+        found = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+        return found and str(found)
 
     def _end_cell(self, result: Any) -> None:
         if result is not None and result.error_in_exec is not None:
@@ -134,6 +158,7 @@ class Extension:
         # IPython reports the end of a blank cell, but not its start.
         if result is None or result.info.raw_cell.strip():
             self.notebook.end_cell()
+            self.notebook.tracker.end_cell(has_failed=result is None or not result.success)
 
     def _show_error(self, exc_tuple: Any = None, *arguments: Any, **keywords: Any) -> None:
         error = (exc_tuple or sys.exc_info())[1] or getattr(sys, "last_value", None)

@@ -18,6 +18,7 @@ from kedi_kernel.observer import CellObserver, LoggedWarning
 from kedi_kernel.options import NO_OPTIONS, CellOptions
 from kedi_kernel.pieces import run_cell_text
 from kedi_kernel.python_help import extend_python
+from kedi_kernel.stale.tracker import Tracker
 from kedi_kernel.tracebacks import show_error
 from kedi_kernel.traces import Traces
 from kedi_lang.api.configuration import load_dotenv_once
@@ -54,6 +55,7 @@ class Notebook:
         self.frontend = Frontend(shell)
         self.session = open_session(namespace=shell.user_ns)
         self.traces = Traces()
+        self.tracker = Tracker(shell, self.session)
         self._running = _Running()
         self._cells_since_sweep = 0
         use_as_default(self.session)
@@ -89,11 +91,12 @@ class Notebook:
             source = Source(text, name=f"In[{current.observer.number}]", is_cell=True)
             with capture_output() if options.is_quiet else nullcontext():
                 try:
-                    outcome = run_cell_text(source, self.session, self.shell, options.overrides)
+                    outcome = run_cell_text(source, self.session, self.shell, options.overrides, self.tracker)
                 finally:
                     current.cell.serve()
                     current.observer.clear()
             if options.result_name:
+                self.tracker.expect_result(options.result_name)
                 self.session.top.declare(options.result_name, outcome.result)
                 if not outcome.has_result:
                     self.warn(f"The cell has no = line, so {options.result_name} is None.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import re
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.error import UsageError
 
+from kedi_kernel.stale.tracker import Tracker
 from kedi_lang.agents.state import AgentState
 from kedi_lang.model.errors import KediExecutionError, KediParseError
 from kedi_lang.model.source import Diagnostic, Source, Span
@@ -29,9 +31,10 @@ class _IPythonLine(NamedTuple):
     place: Place
 
 
-def run_cell_text(source: Source, session: Session, shell: Any, overrides: AgentState) -> Outcome:
+def run_cell_text(source: Source, session: Session, shell: Any, overrides: AgentState, tracker: Tracker) -> Outcome:
     word = _COMMENT_LINE.sub("", source.text).strip()
     if word.isidentifier() and (word in session.top.visible() or hasattr(builtins, word)):
+        tracker.expect_read(word)
         return Outcome(has_result=True, result=session.top[word])
     if _HELP.fullmatch(word):
         shell.run_line_magic("pinfo2" if "??" in word else "pinfo", word.strip("?"))
@@ -45,7 +48,7 @@ def run_cell_text(source: Source, session: Session, shell: Any, overrides: Agent
             so_far = _merged(so_far, session.execute(piece, overrides=overrides))
             if so_far.has_result:
                 break
-        elif (value := _run_ipython_line(piece, shell)) is not None and piece is pieces[-1]:
+        elif (value := _run_ipython_line(piece, shell, tracker)) is not None and piece is pieces[-1]:
             so_far = replace(so_far, has_result=True, result=value)
     return so_far
 
@@ -82,11 +85,12 @@ def _split(source: Source, numbers: list[int]) -> list[Source | _IPythonLine]:
     return pieces
 
 
-def _run_ipython_line(line: _IPythonLine, shell: Any) -> Any:
+def _run_ipython_line(line: _IPythonLine, shell: Any, tracker: Tracker) -> Any:
     try:
         if line.text.startswith("%%"):
             raise UsageError(f"{line.text.split()[0]} is a cell magic, so it must be the first line of its cell")
-        return eval(shell.transform_cell(line.text), shell.user_global_ns, shell.user_ns)
+        tracker.expect_python(ast.parse(code := shell.transform_cell(line.text)))
+        return eval(code, shell.user_global_ns, shell.user_ns)
     except UsageError as error:
         hint = "%lsmagic lists the magics. To send this line to a model, start it with >>."
         failure: Exception = KediExecutionError(str(error), hint=hint, original=error)

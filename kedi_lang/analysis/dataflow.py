@@ -45,8 +45,8 @@ def flow_of(body: Iterable[nodes.Node], parameters: Collection[str] = ()) -> Flo
     return Flow(
         reads=tuple(name for name in reads if name not in parameters),
         unread=frozenset(parameters).difference(reads),
-        writes=tuple(dict.fromkeys([*(name for statement in body for name in _declared_by(statement)), *defined])),
-        asks_a_model=any(map(_asks_a_model, everything)),
+        writes=tuple(dict.fromkeys([*(name for statement in body for name in declared_by(statement)), *defined])),
+        asks_a_model=any(map(asks_a_model, everything)),
         is_straight=all(map(_is_straight, everything)),
     )
 
@@ -86,7 +86,7 @@ def _reads_of_body(body: Iterable[nodes.Node], bound: set[str]) -> Iterator[str]
     """Adds what the body declares to `bound`."""
     for statement in body:
         yield from (name for name in _reads(statement, bound) if name not in bound)
-        bound.update(_declared_by(statement))
+        bound.update(declared_by(statement))
 
 
 def _reads(statement: nodes.Node, bound: set[str]) -> Iterator[str]:
@@ -114,7 +114,7 @@ def _header_of(procedure: nodes.ProcedureDefinition) -> list[nodes.Node]:
     return [*procedure.parameters, *filter(None, [procedure.returns])]
 
 
-def _declared_by(statement: nodes.Node) -> Iterator[str]:
+def declared_by(statement: nodes.Node) -> Iterator[str]:
     if isinstance(statement, nodes.Template | nodes.Optimize):
         yield from (node.name.text for node in nodes.walk(statement) if isinstance(node, nodes.Capture))
     elif not isinstance(statement, nodes.Assignment | nodes.Parameter | nodes.TestSuite | nodes.EvalSuite):
@@ -129,6 +129,6 @@ def _is_straight(node: nodes.Node) -> bool:
     return isinstance(node, _STRAIGHT) or not isinstance(node, nodes.Statement)
 
 
-def _asks_a_model(node: nodes.Node) -> bool:
+def asks_a_model(node: nodes.Node) -> bool:
     is_claim = isinstance(node, nodes.If | nodes.ConditionalLoop) and isinstance(node.condition, nodes.Text)
     return is_claim or isinstance(node, nodes.Template | nodes.RawInvoke | nodes.Task)

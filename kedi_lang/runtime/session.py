@@ -61,6 +61,8 @@ class Session(SessionState):
         super().__init__(directory, configuration, new_observer)
         self.services, self.arguments = services, arguments or ProgramArguments()
         self.top = Module(self, services, {} if namespace is None else namespace, is_interactive=True)
+        self.before_fragment: Callable[[nodes.Program], None] = lambda program: None
+        """Is told of each fragment that is about to run."""
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -72,6 +74,7 @@ class Session(SessionState):
     def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
         """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
         program = parse_or_raise(as_fragment(source), mode=Mode.FRAGMENT)
+        self.before_fragment(program)
         doubts = self.check_names(program, self.top)
         body = compile_fragment(program, self.top)
         self.fragments.append(program)
