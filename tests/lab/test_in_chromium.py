@@ -1,5 +1,6 @@
 """JupyterLab as a person uses it. One module, so that its tests share a server and a browser."""
 
+import re
 import subprocess
 import sys
 
@@ -12,8 +13,10 @@ from kedi_kernel.display.usage import CellUsage
 from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse_or_raise
+from tests.support.examples import kedi_examples
 from tests.support.fake_provider import KEY, Said
 from tests.support.lab import painted
+from tests.support.lab_grammar import disagreements, lab_nodes
 from tests.support.syntax import EVERYTHING, covered
 
 MARKUP = '<script>window.ran = true</script> <img src="x" onerror="window.ran = true"> **$5** or $6'
@@ -199,6 +202,128 @@ def test_new_lines_are_indented_below_headers_only(lab):
         "        if x:",
         "            # pass",
     ]
+
+
+TYPED = """\
+@f(x):  # a remark
+    > if: `x`:  # outer
+        > if: `x > 1`:
+            = a
+        > else:
+            > system: Answer like this:
+            = b
+    > else:
+        > loop [n]: `x`:
+            ```
+            try:  # a remark
+                n = [
+                    1,
+                ]
+            except OSError:
+                if n:
+                    pass
+                else:
+                    pass
+            ```
+        > map:
+            > agent: a2a:
+                auth:  # a remark
+                    scheme: bearer"""
+TYPED_SUITE = """\
+@test: f:
+    > case: one:  # a remark
+        `assert f(1)`
+    > case: two:
+        `assert f(2)`"""
+TYPED_TYPE = """\
+~Stop(
+    name,
+)"""
+
+
+@pytest.mark.parametrize(("kernel", "heading"), [("kedi", ""), ("python3", "%%kedi\n")])
+def test_lines_find_their_indentation_as_they_are_typed(lab, kernel, heading):
+    texts = [TYPED, TYPED_SUITE, TYPED_TYPE]
+    lab.open_notebook(f"typed-{kernel}.ipynb", kernel, [heading] * len(texts))
+    for index, text in enumerate(texts):
+        editor = lab.cells.nth(index).locator(".cm-content")
+        expect(editor).to_have_attribute("data-language", "kedi")
+        editor.click()
+        lab.page.keyboard.press("Control+End")
+        for number, line in enumerate(text.split("\n")):
+            if number:
+                lab.page.keyboard.press("Enter")
+            # A line moves when its colon is typed.
+            for piece in re.findall("[^:]*:|[^:]+", line.strip()):
+                lab.page.keyboard.insert_text(piece)
+        assert "\n".join(editor.locator(".cm-line").all_text_contents()) == heading + text
+
+
+def test_the_grammar_agrees_with_the_parser_on_every_example(lab):
+    lab.open("grammar.kedi", "= x")
+    expect(lab.front.locator(".cm-content")).to_have_attribute("data-language", "kedi")
+    examples = kedi_examples() | {"look-alikes": LOOK_ALIKES, "typed": f"{TYPED}\n{TYPED_SUITE}\n{TYPED_TYPE}"}
+    found = lab_nodes(lab.page, list(examples.values()))
+    assert len(examples) > 50
+    assert [
+        f"{place}: {fault}"
+        for (place, text), drawn in zip(examples.items(), found, strict=True)
+        for fault in disagreements(text, drawn)
+    ] == []
+
+
+@pytest.mark.parametrize("kernel", ["kedi", "python3"])
+def test_stale_marks(lab, endpoint, kernel):
+    kedi, python = ("", "%%python\n") if kernel == "kedi" else ("%%kedi\n", "")
+    triage = f"{kedi}@triage(text) -> str:\n  >> <text> is for [team].\n  = <team>"
+    cells = [
+        "%load_ext kedi\n" * (kernel != "kedi") + f"{python}table = {{'text': ['late', 'broken']}}",
+        triage,
+        f"{python}table['<b>team'] = list(triage.map(table['text']))",
+        f"{python}len(table['text'])",
+        f"{python}print(*table['<b>team'])",
+        "%kedi stale",
+    ]
+    endpoint.script = lambda request: {"team": "sales" if "meant for" in request.prompt else "support"}
+    lab.open_notebook(f"stale-{kernel}.ipynb", kernel, cells)
+
+    def shows(*reasons):
+        expect(lab.front.locator(".kedi-stale-mark")).to_have_text([f"Stale: {reason}" for reason in reasons])
+        expect(lab.front.locator(".kedi-run-stale")).to_be_visible(visible=bool(reasons))
+
+    def edit_procedure(text):
+        lab.cells.nth(1).locator(".cm-content").fill(text)
+        lab.run(1)
+
+    lab.command("notebook:run-all-cells")
+    expect(lab.cells.nth(5)).to_contain_text("No cell is stale.")
+    asked = len(endpoint.requests)
+    edit_procedure(triage.replace("is for", "is meant for"))
+    marks = "triage changed in cell [7]", "it uses table['<b>team'] from cell [3], which is stale"
+    shows(*marks)
+    assert [cell.locator(".kedi-stale-mark").count() for cell in lab.cells.all()] == [0, 0, 1, 0, 1, 0]
+
+    if kernel == "kedi":
+        lab.reload()
+        shows(*marks)
+    assert len(endpoint.requests) == asked
+    lab.front.locator(".kedi-run-stale").click()
+    expect(lab.cells.nth(4).locator(".jp-OutputArea")).to_contain_text("sales sales")
+    shows()
+    expect(lab.cells.locator(".jp-InputPrompt")).to_have_text([f"[{count}]:" for count in (1, 7, 8, 4, 9, 6)])
+
+    if kernel == "python3":
+        lab.cells.nth(1).locator(".jp-InputPrompt").click()
+        lab.command("notebook:delete-cell")
+        shows("triage came from a cell that has been deleted", marks[1].replace("[3]", "[8]"))
+        lab.command("notebook:undo-cell-action")
+        shows()
+        lab.page.evaluate("jupyterapp.shell.currentWidget.content.moveCell(1, 5)")
+        lab.cells.last.locator(".cm-content").fill(triage)
+        lab.run(5)
+        shows("triage changed in cell [10]", marks[1].replace("[3]", "[8]"))
+        lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        shows()
 
 
 def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):

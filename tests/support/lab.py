@@ -111,6 +111,19 @@ class Lab:
         self.open(name, nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=metadata)))
         self.wait_for_kernel()
 
+    def reload(self):
+        """Saves the document in front, and loads the page again with only that one open."""
+        path = self.page.evaluate(
+            """async () => {
+                const { context } = jupyterapp.shell.currentWidget;
+                await context.save();
+                return context.path;
+            }"""
+        )
+        self.page.goto(f"{self.server.url}lab/tree/{path}?reset")
+        self.page.wait_for_function("path => window.jupyterapp?.shell.currentWidget?.context?.path === path", arg=path)
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
     def wait_for_kernel(self):
         self.page.wait_for_function(
             """() => {

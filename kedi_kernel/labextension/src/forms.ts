@@ -30,6 +30,7 @@ const CLOSING = pattern`[)\]]`;
 const PARAMETER_FOLLOWS = pattern`[(,]`;
 const NUMERIC_VALUE = pattern`-?\d[\d_.]*(?=BLANK*(?:\n|$)|BLANK+#)`;
 const WORD_OF_VALUE = pattern`(?:[^\s\`:]|:(?=\S))+`;
+export const WORD_OF_LABEL = pattern`(?:[^\s\`:()/*]|:(?=\S))+`;
 
 export function comment(cursor: Cursor): boolean {
   return !!cursor.take(COMMENT, Node.Comment);
@@ -148,14 +149,14 @@ export function signature(cursor: Cursor, continues: RegExp): void {
 }
 
 /** The value of a directive or of one of its keys, with plain words drawn as `type`. */
-export function setting(cursor: Cursor, type: Node): void {
+export function setting(cursor: Cursor, type: Node, word = WORD_OF_VALUE): void {
   while (!cursor.isAtLineEnd) {
     const isKnown =
       python(cursor) ||
       comment(cursor) ||
       cursor.take(NUMERIC_VALUE, Node.Number) ||
       cursor.take(STRING, type) ||
-      cursor.take(WORD_OF_VALUE, type);
+      cursor.take(word, type);
     if (!isKnown) {
       cursor.skipWord();
     }

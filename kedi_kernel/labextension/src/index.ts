@@ -7,6 +7,7 @@ import { LabIcon } from "@jupyterlab/ui-components";
 import logo from "../../../share/jupyter/kernels/kedi/logo-svg.svg";
 import { kediSupport, MIME_TYPE } from "./language";
 import { kediCells } from "./magic";
+import { stalePlugin } from "./stale";
 
 function activate(
   app: JupyterFrontEnd,
@@ -45,4 +46,4 @@ const plugin: JupyterFrontEndPlugin<void> = {
   activate,
 };
 
-export default plugin;
+export default [plugin, stalePlugin];

@@ -28,7 +28,7 @@ const FENCE = pattern`\`\`\`(?=[^\`\n]*(?:\n|$))`;
 const FENCE_END = pattern`\`\`\`(?=BLANK*(?:\n|$)|BLANK+#)`;
 
 /** What the deeper lines below a directive hold, where that is not statements. */
-type Body = "entries" | "rows" | "verbatim";
+type Body = "entries" | "values" | "names" | "rows" | "verbatim";
 
 export class Scanner {
   /** The least indentation of a row, while a prompt is open. */
@@ -105,6 +105,10 @@ export class Scanner {
         this.cursor.take(COLON);
       }
       forms.setting(this.cursor, Node.String);
+    } else if (holds === "values") {
+      forms.setting(this.cursor, Node.String);
+    } else if (holds === "names") {
+      forms.setting(this.cursor, Node.String, forms.WORD_OF_LABEL);
     }
   }
 
@@ -169,6 +173,13 @@ export class Scanner {
       case "test_data":
       case "metric":
         return this.label();
+      case "fallback":
+        this.body = { holds: "values", headerIndent: indent };
+        return this.item("values");
+      case "import":
+      case "export":
+        this.body = { holds: "names", headerIndent: indent };
+        return this.item("names");
       default:
         this.body = { holds: name === "auto" ? "verbatim" : "entries", headerIndent: indent };
         return forms.setting(cursor, Node.String);
@@ -177,7 +188,7 @@ export class Scanner {
 
   private label(): void {
     this.cursor.take(COLON);
-    forms.setting(this.cursor, Node.Definition);
+    forms.setting(this.cursor, Node.Definition, forms.WORD_OF_LABEL);
   }
 
   /** A fence that is never closed ends where its block does, so that the lines below keep their colours. */
