@@ -18,6 +18,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import psutil
 from jupyter_client.blocking.client import BlockingKernelClient
@@ -37,10 +38,12 @@ class Contender(NamedTuple):
     module: str
     cell: Callable[[int], str]
     """The nth cell. Each has new text and binds a new name, so that no cache answers it."""
+    first_cell: str = ""
 
 
 KEDI = Contender("kedi_kernel", lambda n: f"[x{n}] = `{n} + 1`\n= `x{n}`")
 STOCK = Contender("ipykernel_launcher", lambda n: f"x{n} = {n} + 1\nx{n}")
+EXTENDED = STOCK._replace(first_cell="%load_ext kedi")
 
 
 @contextmanager
@@ -61,10 +64,13 @@ def started(module: str, folder: Path, **variables: str) -> Iterator[tuple[Block
 
 
 def seconds_for(client: BlockingKernelClient, code: str) -> float:
+    """The request names its cell, as JupyterLab's do, so the kernel keeps a record of each to tell which are stale."""
+    request = client.session.msg("execute_request", {"code": code, "silent": False}, metadata={"cellId": uuid4().hex})
     start = time.perf_counter()
-    reply = client.execute(code, reply=True, timeout=TIMEOUT)["content"]
+    client.shell_channel.send(request)
+    reply = client.get_shell_msg(timeout=TIMEOUT)
     seconds = time.perf_counter() - start
-    assert reply["status"] == "ok", reply
+    assert (reply["parent_header"]["msg_id"], reply["content"]["status"]) == (request["msg_id"], "ok"), reply
     while client.iopub_channel.msg_ready():
         client.get_iopub_msg()
     return seconds
@@ -89,6 +95,7 @@ def round_trips(folder: Path, *sessions: tuple[Contender, int]) -> list[float]:
         turns = {}
         for index, (contender, earlier) in enumerate(sessions):
             client, _ = stack.enter_context(started(contender.module, folder))
+            seconds_for(client, contender.first_cell)
             cells = map(contender.cell, itertools.count())
             for cell in itertools.islice(cells, earlier):
                 seconds_for(client, cell)
@@ -125,6 +132,14 @@ def interrupt(folder: Path) -> float:
         return statistics.median(once() for _ in range(ROUNDS))
 
 
+def report_round_trips(folder: Path) -> None:
+    ours, extended, stock = round_trips(folder, (KEDI, 50), (EXTENDED, 50), (STOCK, 50))
+    report("Round trip of a cell without a model call", ours, stock, "ms", at_most=1.15)
+    report("A Python cell with the extension, beside without", extended, stock, "ms", at_most=1.1)
+    late, early = round_trips(folder, *((KEDI, middle - _HALF_OF_THE_TIMED_CELLS) for middle in (5000, 50)))
+    report("Cells around the 5,000th, beside those around the 50th", late, early, "ms", at_most=1.1)
+
+
 def main() -> None:
     # An installed package has its bytecode, as ipykernel does here.
     for package in ("kedi", "kedi_kernel", "kedi_lang"):
@@ -145,10 +160,7 @@ def main() -> None:
         calls = overlapping_calls(folder)
         report("Eight independent 200 ms calls, beside one", calls[8], calls[1], "s", at_most=1.3)
         report("An interrupt, beside half a second", interrupt(folder), 0.5, "s", at_most=1)
-        ours, stock = round_trips(folder, (KEDI, 50), (STOCK, 50))
-        report("Round trip of a cell without a model call", ours, stock, "ms", at_most=1.2)
-        late, early = round_trips(folder, *((KEDI, middle - _HALF_OF_THE_TIMED_CELLS) for middle in (5000, 50)))
-        report("Cells around the 5,000th, beside those around the 50th", late, early, "ms", at_most=1.1)
+        report_round_trips(folder)
 
 
 if __name__ == "__main__":
