@@ -13,6 +13,7 @@ from kedi_lang.agents.tools import tool
 from kedi_lang.api import shutdown as _shutdown  # noqa: F401 - registers its exit handler before the user's
 from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded
+from kedi_lang.model.cited import Cited
 from kedi_lang.model.errors import KediPromiseLeak, LoopIterationLimitError
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.runtime import latest
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from kedi_lang.api.functions import kedi_type as type
     from kedi_lang.api.sessions import InteractiveSession, interactive, usage
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
+    from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
@@ -37,6 +39,8 @@ __all__ = [
     "ApprovalRequest",
     "BatchError",
     "CacheInfo",
+    "Chunk",
+    "Cited",
     "Constraints",
     "ConversationState",
     "InteractiveSession",
@@ -52,6 +56,7 @@ __all__ = [
     "approval",
     "bind",
     "cache_info",
+    "chunks",
     "clear_cache",
     "compare",
     "configure",
@@ -79,6 +84,7 @@ _HOMES = {
     **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "api.caches"),
     **dict.fromkeys(("bind", "query", "type"), "api.functions"),
     **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
+    **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),

@@ -59,12 +59,21 @@ def test_the_lock_names_every_declared_package():
         ("linux", "aarch64", ["manylinux_2_28_aarch64", "manylinux_2_17_aarch64"], ""),
         ("darwin", "arm64", [f"macosx_{version}_0_arm64" for version in (14, 13, 12, 11)], ""),
         ("win32", "AMD64", ["win_amd64"], ""),
-        ("linux", "aarch64", ["manylinux_2_17_aarch64"], "duckdb scikit-learn"),
-        ("linux", "x86_64", ["musllinux_1_2_x86_64", "linux_x86_64"], "duckdb scikit-learn xllamacpp"),
+        ("linux", "aarch64", ["manylinux_2_17_aarch64"], "duckdb scikit-learn semantic-text-splitter"),
+        (
+            "linux",
+            "x86_64",
+            ["musllinux_1_2_x86_64", "linux_x86_64"],
+            "duckdb scikit-learn semantic-text-splitter xllamacpp",
+        ),
         ("darwin", "x86_64", ["macosx_12_0_x86_64", "macosx_11_0_x86_64"], "xllamacpp"),
-        ("win32", "ARM64", ["win_arm64"], "xllamacpp"),
+        ("win32", "ARM64", ["win_arm64"], "semantic-text-splitter xllamacpp"),
         pytest.param(
-            "win32", "ARM64", ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64"], "xllamacpp", id="built elsewhere"
+            "win32",
+            "ARM64",
+            ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64"],
+            "semantic-text-splitter xllamacpp",
+            id="built elsewhere",
         ),
     ],
 )

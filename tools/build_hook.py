@@ -14,6 +14,7 @@ WHEELS = {
     "xllamacpp": r"manylinux_2_17_(x86_64|aarch64)|macosx_13_0_(x86_64|arm64)|win_amd64",
     "duckdb": r"manylinux_2_28_(x86_64|aarch64)|macosx_11_0_(x86_64|arm64)|win_(amd64|arm64)",
     "scikit-learn": r"manylinux_2_28_(x86_64|aarch64)|macosx_11_0_x86_64|macosx_12_0_arm64|win_(amd64|arm64)",
+    "semantic-text-splitter": r"manylinux_2_28_(x86_64|aarch64)|macosx_11_0_(x86_64|arm64)|win_amd64",
 }
 KERNELSPEC = "share/jupyter/kernels/kedi/kernel.json"
 

@@ -33,6 +33,7 @@ _TYPES = {
     "HttpUrl": "A str that is an http or https URL.",
     "FileUrl": "A str that is a file URL.",
     "Regex": "A str that is a regular expression.",
+    "Cited[T]": "A T with its evidence: value, quote, and the quote's start and end in the substituted text.",
 }
 BUILT_IN_TYPES = {
     (name := usage.partition("[")[0]): Symbol(name, SymbolKind.TYPE, usage, doc) for usage, doc in _TYPES.items()

@@ -14,6 +14,8 @@ from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.question import EMBEDDED_MODEL, USUAL_RECOVERY, Answer, Backend, Question
 from kedi_lang.model.secrets import remember_setting_secrets
 
+_TO_CITE = "Put the text in as <name> or <<name>>. A picture or a PDF has no text: transcribe it in an earlier call."
+
 
 def facts_of(backend: Backend) -> BackendFacts:
     instance = backend.instance
@@ -44,6 +46,8 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
         raise MissingAdapterCapabilityError("mcp", "dspy", hint="It reaches MCP servers over stdio only.")
     if question.recovery.backups and question.model is None and question.model_name == EMBEDDED_MODEL:
         raise SharedCallError("> fallback: has no model to fall back from", hint="Name the first one with > model:.")
+    if question.output is not None and question.output.cites and not any(map(str.strip, question.quotable)):
+        raise ModelCallError("Cited needs a text to quote, and this prompt substitutes none", hint=_TO_CITE)
     if question.recovery.retries is None and question.backend.instance is not None:
         retries = checked_retries(getattr(question.backend.instance, RETRIES_SETTING, None))
         question = replace(question, recovery=question.recovery._replace(retries=retries))

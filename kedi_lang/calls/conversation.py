@@ -69,7 +69,7 @@ def _without_keys(error: InvalidReplyError, question: Question, reply: str) -> s
     if question.output is None or (hidden := redact(reply)) == reply:
         return error.message
     try:
-        question.output.decode(hidden)
+        question.values_in(hidden)
     except InvalidReplyError as same:
         return same.message
     return "a value that holds a key is not of its type"

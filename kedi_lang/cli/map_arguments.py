@@ -26,7 +26,9 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         if not word.startswith("--") and not re.fullmatch("--[^=]+", before):
             parser.error(f"unexpected {word}: give FILE PROCEDURE INPUT, and then options, such as --output")
     try:
-        options.mapping = MapOptions(**{name: getattr(options, name) for name in MapOptions.__dataclass_fields__})
+        options.mapping = MapOptions(
+            **{name: vars(options)[name] for name in MapOptions.__dataclass_fields__.keys() & vars(options)}
+        )
     except ConfigurationError as error:
         parser.error(f"--{error.message}. {error.hint}")
     options.rest = rest

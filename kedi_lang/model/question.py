@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from kedi_lang.model.backends import BACKENDS, HARNESS, BackendKind
+from kedi_lang.model.cited import SOURCES
 from kedi_lang.model.lazy import lazy
 from kedi_lang.model.usage import NO_USAGE, Usage
 
@@ -243,6 +244,23 @@ class Question:
         pairs = ((Question(self.kind, one.parts).asked, Message("assistant", one.reply)) for one in self.examples)
         return tuple(chain.from_iterable(pairs)) if self.examples else ()
 
+    @property
+    def quotable(self) -> list[str]:
+        """The texts that a citation may come from."""
+        return [part for at in self.substituted if isinstance(part := self.parts[at], str)]
+
+    def values_in(self, reply: str) -> dict[str, Any]:
+        """The validated fields of a reply, with each citation found in its text."""
+        if self.output is None or not self.output.cites:
+            return self.output.decode(reply) if self.output else {}
+        from kedi_lang.model.quotes import Sources
+
+        token = SOURCES.set(Sources(self.quotable))
+        try:
+            return self.output.decode(reply)
+        finally:
+            SOURCES.reset(token)
+
     def answered(
         self,
         turns: tuple[Message, ...],
@@ -253,8 +271,7 @@ class Question:
     ) -> Answer:
         """Validates the last of `turns`, which are any tool turns and then the reply."""
         text = turns[-1].text
-        values = self.output.decode(text) if self.output else {}
-        return Answer(text, usage, (), None, values, turns, provenance, model, confidence)
+        return Answer(text, usage, (), None, self.values_in(text), turns, provenance, model, confidence)
 
 
 @dataclass(frozen=True, slots=True)

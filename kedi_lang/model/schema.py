@@ -16,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import TypedDict
 
 from kedi_lang.model.call_errors import InvalidReplyError
+from kedi_lang.model.cited import QUOTE
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.labels import Choices, Meanings, choices_in, with_note
 from kedi_lang.model.loose_json import parsed
@@ -55,6 +56,11 @@ class OutputSchema:
         from kedi_lang.model.careful_reading import CarefulReader
 
         return CarefulReader(self._adapter)
+
+    @cached_property
+    def cites(self) -> bool:
+        """Some part of it is `Cited`."""
+        return QUOTE in repr(self.json_schema)
 
     def choices(self, field: str) -> Choices | None:
         """The options of a field that is a choice, with their descriptions. `choices_in` reads deeper parts."""

@@ -10,7 +10,7 @@ from typing import Any
 from kedi_lang.model.errors import ConfigurationError
 
 MOST_CONCURRENCY = 1024
-_SWITCHES = ("confidence", "unique", "batch")
+_SWITCHES = ("confidence", "unique", "batch", "explode")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class MapOptions:
     unique: bool = False
     agreement: float | None = None
     batch: bool = False
+    explode: bool = False
 
     def __post_init__(self) -> None:
         if type(self.concurrency) is not int or not 1 <= self.concurrency <= MOST_CONCURRENCY:

@@ -123,8 +123,8 @@ class Mappable:
     ) -> Any:
         """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order.
 
-        `confidence=True`, `unique=True`, `agreement=0.95` and `batch=True` are keywords too, unless this function
-        has a parameter of that name. Every other keyword is an argument that all rows get.
+        `confidence=True`, `unique=True`, `agreement=0.95`, `batch=True` and `explode=True` are keywords too, unless
+        this function has a parameter of that name. Every other keyword is an argument that all rows get.
         """
         later = take_later_options(constants, self.__signature__.parameters)
         return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))
@@ -143,7 +143,8 @@ class Mappable:
     ) -> Generator[Any, None, None]:
         """Like `map`, but yield each result in its turn, and read only a few rows ahead. The rows may be endless.
 
-        It takes `confidence=True` too. Closing it cancels the rows under way, and keeps what was paid for.
+        It takes `confidence=True` and `explode=True` too. Closing it cancels the rows under way, and keeps what was
+        paid for.
         """
         later = take_later_options(constants, self.__signature__.parameters)
         return self.jobs.stream(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))

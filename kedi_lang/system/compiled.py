@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from kedi_lang.model.errors import ConfigurationError
 
-_DISTRIBUTIONS = {"duckdb": "duckdb", "sklearn": "scikit-learn"}
+_DISTRIBUTIONS = {"duckdb": "duckdb", "sklearn": "scikit-learn", "semantic_text_splitter": "semantic-text-splitter"}
 
 
 def require(module: str, feature: str) -> None:

@@ -19,6 +19,7 @@ from kedi_lang.tables.collapse import CollapseWatch
 from kedi_lang.tables.confidence import rated_row
 from kedi_lang.tables.equal_rows import first_equals
 from kedi_lang.tables.errors import BatchError, RowNotRun, blank_batch_error, is_empty_cell
+from kedi_lang.tables.exploding import check_room_beside_items, exploded
 from kedi_lang.tables.inputs import Rows
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
@@ -56,6 +57,8 @@ def map_rows(
 
 
 def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None, plan: Plan | None = None) -> Any:
+    if options.explode:
+        check_room_beside_items(rows.caller.function, rows.library, options)
     if options.errors == "keep" and rows.library:
         check_room_for_errors(rows.caller.function.__signature__.return_annotation)
     if options.confidence and rows.library:
@@ -241,6 +244,8 @@ def _assembled(rows: Rows, collected: Collected, options: MapOptions, columns: M
     if options.errors == "keep":
         not_run = RowNotRun("the job stopped before this row", hint="Run the job again.")
         errors = dict.fromkeys(collected.untried(), not_run) | collected.errors
+    if options.explode:
+        return exploded(rows.library, rows.source, function, collected.results, errors, is_rated=options.confidence)
     if rows.library is None:
         return as_list(collected.results, errors)
     returns = function.__signature__.return_annotation

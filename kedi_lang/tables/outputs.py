@@ -20,7 +20,7 @@ from kedi_lang.tables.records import as_data, field_of, fields_of, holds_record,
 
 NO_LIBRARY = "none"
 ERROR_COLUMN = "error"
-ADDED_COLUMNS = {"confidence": float, "source": str}
+ADDED_COLUMNS = {"confidence": float, "source": str, "row": int}
 
 _PANDAS_DTYPES = {str: "string", int: "Int64", float: "Float64", bool: "boolean"}
 _POLARS_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", date: "Date"}

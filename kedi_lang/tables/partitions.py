@@ -17,6 +17,7 @@ from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
+from kedi_lang.tables.exploding import check_room_beside_items, item_type
 from kedi_lang.tables.inputs import Caller, Rows, length_of, spread
 from kedi_lang.tables.mapping import map_here
 from kedi_lang.tables.outputs import as_table, check_room_for, check_room_for_errors
@@ -79,13 +80,16 @@ def check_options(options: MapOptions) -> None:
 def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
     caller_for(function, source, constants)
     check_options(options)
+    if options.explode:
+        check_room_beside_items(function, None if _is_bag(source) else "pandas", options)
     run = Run.within_current(function.session)
     task = run.perform(_task, run, function, constants, options, source.npartitions)
     if _is_bag(source):
         delayed = import_module("dask").delayed
         parts = [delayed(task.__call__, pure=False)(part, number) for number, part in enumerate(source.to_delayed())]
         return import_module("dask.bag").from_delayed(parts)
-    returns, keeps_errors = function.__signature__.return_annotation, options.errors == "keep"
+    returns = item_type(function) if options.explode else function.__signature__.return_annotation
+    keeps_errors = options.errors == "keep"
     if keeps_errors:
         check_room_for_errors(returns)
     if options.confidence:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
+from kedi_lang.model.cited import Cited
 from kedi_lang.runtime.types.checks import TypeCheck
 
 
 def fields_of(kind: Any) -> dict[str, Any] | None:
-    """The annotations of a `~Type`, a Pydantic model, a dataclass, a NamedTuple or a TypedDict."""
+    """The annotations of a `~Type`, a Pydantic model, a dataclass, a NamedTuple, a TypedDict or a citation."""
+    if (get_origin(kind) or kind) is Cited:
+        return {"value": next(iter(get_args(kind)), Any), "quote": str, "start": int, "end": int}
     if hasattr(kind, "model_fields"):
         return {name: info.annotation for name, info in kind.model_fields.items()}
     if not isinstance(kind, type) or not (names := _field_names(kind)):
@@ -24,6 +27,8 @@ def fields_of(kind: Any) -> dict[str, Any] | None:
 
 
 def is_instance(value: object, record: type) -> bool:
+    if get_origin(record) is Cited:
+        return isinstance(value, Cited)
     if _is_typed_dict(record):
         return isinstance(value, Mapping) and value.keys() <= record.__annotations__.keys()
     # A class that was run again unchanged passes for its earlier self.

@@ -21,6 +21,7 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.system.fibers import wait_for
 from kedi_lang.system.forks import after_fork
+from kedi_lang.tables.exploding import item_type, items_of
 from kedi_lang.tables.inputs import Caller, lazy_rows
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.keys import RollingKeys
@@ -50,6 +51,8 @@ def stream_rows(
             raise ConfigurationError(f"stream cannot take {keyword}, which needs all the rows at once", hint=hint)
     if is_lazy(source):
         raise KediTypeExecutionError("stream cannot take a Dask collection", hint="Use .map(), which is lazy for one.")
+    if options.explode:
+        item_type(function)
     caller, rows = lazy_rows(function, source, constants)
     run, total = Run.within_current(function.session), len(source) if isinstance(source, Sized) else None
     if sys.stdout is not None and not sys.stdout.closed and sys.stdout.isatty():
@@ -101,7 +104,10 @@ def _in_order(rolling: Rolling, job: _OpenJob) -> Iterator[Any]:
             failure = rolling.error(f"the row at position {position} failed", error, 'errors="keep" goes past it.')
             failure.errors = {position: error}
             raise failure
-        yield result if error is None else error
+        if error is None and rolling.options.explode:
+            yield from items_of(result, is_rated=rolling.options.confidence)
+        else:
+            yield result if error is None else error
         position += 1
     if job.stopped_by is None and job.raised is not None:
         raise job.raised

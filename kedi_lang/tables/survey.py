@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from types import EllipsisType, NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from kedi_lang.model.cited import Cited
 from kedi_lang.model.identity import digest
 from kedi_lang.model.labels import Meanings
 from kedi_lang.runtime.mappable import Mappable, Workings
@@ -22,7 +23,7 @@ from kedi_lang.runtime.types.reruns import classes_in
 SCALARS = frozenset({str, int, float, bool, bytes, NoneType, date, datetime, time, timedelta})
 _METADATA = (EllipsisType, Description, Meanings, Constraints, CheckedString)
 _COLLECTIONS = (list, tuple, set, frozenset)
-_GENERICS = (*_COLLECTIONS, dict, abc.Sequence, abc.Mapping, Literal, Annotated, Union, UnionType)
+_GENERICS = (*_COLLECTIONS, dict, abc.Sequence, abc.Mapping, Literal, Annotated, Union, UnionType, Cited)
 _FUNCTIONS = (abs, all, any, enumerate, format, isinstance, len, max, min, repr, round, sorted, sum, zip, Constraints)
 _HARMLESS = frozenset(map(id, (*SCALARS, *_FUNCTIONS, Itself, *ANNOTATION_NAMES.values())))
 # Recursion, and data that holds itself, use up this allowance too.

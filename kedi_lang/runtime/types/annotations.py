@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from kedi_lang.model.cited import Cited
 from kedi_lang.model.errors import KediNameError
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 ResolveType = Callable[["Scope", "Run"], TypeCheck]
 _SPELLED_OUT = {"integer": "int", "string": "str", "text": "str", "boolean": "bool", "number": "float", "array": "list"}
-_NEEDS_ARGUMENTS = ("Literal", "Union", "Optional", "Annotated")
+_NEEDS_ARGUMENTS = ("Literal", "Union", "Optional", "Annotated", "Cited")
 
 
 def compile_annotation(annotation: nodes.Annotation, origin: Origin) -> ResolveType:
@@ -123,7 +124,7 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
         annotated = _as_type(arguments[0], values)
         metadata = [_build(argument, values) for argument in arguments[1:]]
         return [annotated, *(Description(item) if isinstance(item, str) else item for item in metadata)]
-    expected = {list: 1, set: 1, dict: 2}.get(base, len(arguments))
+    expected = {list: 1, set: 1, dict: 2, Cited: 1}.get(base, len(arguments))
     if expected != len(arguments):
         message = f"{base.__name__} takes {expected} type argument{'s' * (expected > 1)}, not {len(arguments)}"
         raise not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")

@@ -17,6 +17,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
+from kedi_lang.model.cited import Cited
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.runtime.types.metadata import UNENFORCED
 from kedi_lang.runtime.types.names import type_text
@@ -80,6 +81,8 @@ class TypeCheck:
             return "To call a procedure once for each row, use its .map()."
         if self.exact in (date, datetime) and isinstance(fault.value, str):
             return f"Parse the text first, with {self!r}.fromisoformat() or, for a column, pandas' to_datetime()."
+        if isinstance(fault.value, Cited) and get_origin(self.annotation) is not Cited:
+            return "For the value without its quote, read .value. To keep the quote, write the type as Cited[...]."
         if self.exact is str:
             return "Without an annotation, a parameter or result is str. Annotate it, or convert the value with str()."
         bare = get_args(self.annotation)[0] if get_origin(self.annotation) is Annotated else self.annotation
@@ -139,6 +142,11 @@ def _inspector(annotation: Any) -> _Inspect:
             return shape
         bounds = _by_pydantic(annotation)
         return lambda value: shape(value) or bounds(value)
+    if origin is Cited:
+        outer, item = _instance_of(Cited), _inspector(arguments[0])
+        return lambda value: (
+            outer(value) or ((fault := item(value.value)) and fault._replace(path=f".value{fault.path}"))
+        )
     if origin is tuple and arguments and arguments[-1] is not ...:
         return _tuple_of([_inspector(member) for member in arguments])
     if origin in (list, set, frozenset, tuple, abc.Sequence) and arguments:

@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Optional, Union, get_args, get_origin
 
+from kedi_lang.model.cited import Cited
 from kedi_lang.runtime.types.metadata import UNENFORCED, CheckedString, Email, FileUrl, HttpUrl, Regex
 
 TYPE_NAMES: dict[str, object] = {
@@ -26,6 +27,7 @@ TYPE_NAMES: dict[str, object] = {
     "HttpUrl": HttpUrl,
     "FileUrl": FileUrl,
     "Regex": Regex,
+    "Cited": Cited,
 }
 """Those that Python does not have already."""
 

@@ -138,7 +138,7 @@ def _type_of(annotation: Any, depth: int = 0) -> str:
         return "JSON"
     if get_origin(core) in (list, set, frozenset) and get_args(core):
         return f"{_type_of(get_args(core)[0], depth + 1)}[]"
-    if (fields := fields_of(core)) and not issubclass(core, tuple) and not _repeated(list(fields)):
+    if (fields := fields_of(core)) and not issubclass(get_origin(core) or core, tuple) and not _repeated(list(fields)):
         return (
             f"STRUCT({', '.join(f'{identifier(name)} {_type_of(kind, depth + 1)}' for name, kind in fields.items())})"
         )
