@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from kedi_lang.api.sessions import InteractiveSession, interactive, usage
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
     from kedi_lang.documents.chunking import Chunk, chunks
+    from kedi_lang.documents.paging import Page, pages
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
@@ -48,6 +49,7 @@ __all__ = [
     "KediPromiseLeak",
     "LoopIterationLimitError",
     "McpServerSpec",
+    "Page",
     "RunBudget",
     "RunBudgetExceeded",
     "SkillsSettings",
@@ -66,6 +68,7 @@ __all__ = [
     "force",
     "interactive",
     "join",
+    "pages",
     "parallel",
     "query",
     "reduce",
@@ -85,6 +88,7 @@ _HOMES = {
     **dict.fromkeys(("bind", "query", "type"), "api.functions"),
     **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
     **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
+    **dict.fromkeys(("Page", "pages"), "documents.paging"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 if TYPE_CHECKING:
@@ -20,19 +19,25 @@ _CHARACTERS_AROUND = 200
 _MARKED = "background:rgba(255,200,0,0.35);color:inherit"
 
 
-@dataclass(frozen=True)
+# No dataclass: for a generic one, pydantic would skip the hooks below.
 class Cited(Generic[T]):
     """`quote` is `text[start:end]`, in the substituted text that holds it. As text, a citation is its value."""
 
-    value: T
-    quote: str
-    start: int
-    end: int
+    __match_args__ = ("value", "quote", "start", "end")
 
-    @property
-    def text(self) -> str | None:
-        """The text that holds the quote. It is no field, so tables and JSON leave it out."""
-        return vars(self).get("_text")
+    def __init__(self, value: T, quote: str, start: int, end: int, text: str | None = None) -> None:
+        self.value, self.quote, self.start, self.end = value, quote, start, end
+        self.text = text
+        """It is no field, so tables and JSON leave it out."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cited) and _as_dict(self) == _as_dict(other)
+
+    def __hash__(self) -> int:
+        return hash((self.quote, self.start))
+
+    def __repr__(self) -> str:
+        return f"Cited(value={self.value!r}, quote={self.quote!r}, start={self.start}, end={self.end})"
 
     def __str__(self) -> str:
         return str(self.value)
@@ -79,7 +84,7 @@ class Cited(Generic[T]):
 
 
 def _as_dict(cited: Any) -> Any:
-    return {name: getattr(cited, name) for name in Cited.__dataclass_fields__} if isinstance(cited, Cited) else cited
+    return {name: getattr(cited, name) for name in Cited.__match_args__} if isinstance(cited, Cited) else cited
 
 
 def _located(members: dict[str, Any]) -> Cited[Any]:
@@ -89,9 +94,7 @@ def _located(members: dict[str, Any]) -> Cited[Any]:
         return Cited(**members)
     if (place := sources.find(members["quote"])) is None:
         raise ValueError(f"the text does not hold the quote {members['quote']!r:.200}; copy its words exactly")
-    cited = Cited(members["value"], place.text[place.start : place.end], place.start, place.end)
-    vars(cited)["_text"] = place.text
-    return cited
+    return Cited(members["value"], place.text[place.start : place.end], place.start, place.end, place.text)
 
 
 def _checked(given: Any, validate: Any) -> Any:
@@ -103,5 +106,5 @@ def _checked(given: Any, validate: Any) -> Any:
         checked = validate(_as_dict(given))
     finally:
         SOURCES.reset(token)
-    vars(checked)["_text"] = given.text
+    checked.text = given.text
     return checked

@@ -77,6 +77,8 @@ def holds_record(value: Any) -> bool:
 
 
 def _field_names(kind: type) -> list[str]:
+    if kind is Cited:
+        return list(Cited.__match_args__)
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     if issubclass(kind, tuple):

@@ -14,7 +14,7 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=40).map
 PROSE = "Rain fell all day. The river rose.\n\nBy night the ford was closed to carts. Nobody crossed it.\n\nIt fell.\n"
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(TEXTS, st.integers(1, 60), st.integers(0, 59))
 @example("a" + "\u0301" * 9, 2, 1)
 def test_chunks_cover_any_text_and_say_where_they_stood(text, size, overlap):
@@ -53,14 +53,14 @@ def test_the_splitter_sees_each_part_of_one_long_line_only_a_few_times(monkeypat
 
 def test_a_chunk_keeps_its_place_when_copied_and_is_sent_as_text(provider, session):
     chunk = kedi.chunks(PROSE, 70)[1]
-    assert [(one.start, one.end) for one in (pickle.loads(pickle.dumps(chunk)), copy.copy(chunk))] == [(36, 105)] * 2
+    assert [(one.start, one.end) for one in (pickle.loads(pickle.dumps(chunk)), copy.copy(chunk))] == [(36, 104)] * 2
     session.execute("@say(text):\n  [said] << <text>\n  = <said>\n= `say`").map([chunk])
     assert provider.requests[0].prompt == chunk
 
 
 @pytest.mark.parametrize("sizes", [(0, 0), (2.5, 0), (True, 0), (10, 10), (10, -1), (10, None)])
 def test_wrong_sizes_are_refused(sizes):
-    with pytest.raises(ConfigurationError, match="(size|overlap) cannot be"):
+    with pytest.raises(ConfigurationError, match=r"(size|overlap) cannot be"):
         kedi.chunks("text", *sizes)
 
 

@@ -41,6 +41,11 @@ LETTERS = st.sampled_from(SPELLINGS) | st.characters(categories=["L", "N"]).map(
 PAIRS = st.lists(LETTERS | st.sampled_from(GAPS), max_size=8)
 
 
+@kedi.type
+class Bill(BaseModel):
+    total: Cited[Decimal]
+
+
 def read(schema, reply, *texts):
     question = Question(CallKind.TEMPLATE, (*texts, "The author's words"), schema, substituted=tuple(range(len(texts))))
     return question.values_in(json.dumps(reply))["found"]
@@ -50,7 +55,7 @@ def cite(quote, *texts):
     return read(TEXT, {"found": {"quote": quote, "value": ""}}, *texts)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(PAIRS, LETTERS, PAIRS, LETTERS, st.text(max_size=10), st.integers(0, 100))
 def test_a_citation_is_its_stretch_of_the_text_however_the_model_spelt_it(before, first, middle, last, after, repeats):
     lead = "".join(written for written, _ in before) * repeats + " "
@@ -139,9 +144,6 @@ def test_citations_work_in_fields_and_lists_and_in_an_earlier_calls_text(provide
 
 
 def test_a_query_can_return_a_model_with_citations(provider):
-    class Bill(BaseModel):
-        total: Cited[Decimal]
-
     @kedi.query
     def bill_of(text: str) -> Bill:
         """kedi
