@@ -10,14 +10,22 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from io import BytesIO
-from pathlib import Path
 
 import pypdfium2
 from PIL import Image, ImageFilter
 from reportlab.lib.utils import ImageReader, simpleSplit
 from reportlab.pdfgen.canvas import Canvas
 
-NAMES = ["Quillmoor", "Brackwell", "Ostrava Finch", "Tarnwick", "Veldhoven Ash", "Marlowe Pike", "Zennor Gale", "Hollin"]
+NAMES = [
+    "Quillmoor",
+    "Brackwell",
+    "Ostrava Finch",
+    "Tarnwick",
+    "Veldhoven Ash",
+    "Marlowe Pike",
+    "Zennor Gale",
+    "Hollin",
+]
 TRADES = {
     "Stationers": ["Copy paper", "Ring binders", "Ink cartridges", "Desk lamps", "Envelopes", "Marker pens"],
     "Timber": ["Oak planks", "Pine battens", "Wood glue", "Brass hinges", "Fence posts", "Deck oil"],
@@ -80,7 +88,11 @@ class Invoice:
         off = (net * self.discount / 100).quantize(CENT)
         tax = ((net - off) * self.tax[1] / 100).quantize(CENT)
         steps = [(f"Discount {self.discount}%", -off), ("Shipping", self.shipping), ("{} {}%".format(*self.tax), tax)]
-        return [(self.labels[0], net), *(step for step in steps if step[1]), (self.labels[1], net - off + self.shipping + tax)]
+        return [
+            (self.labels[0], net),
+            *(step for step in steps if step[1]),
+            (self.labels[1], net - off + self.shipping + tax),
+        ]
 
     @property
     def total(self) -> Decimal:
@@ -134,7 +146,9 @@ class _Sheet:
     def letter(self) -> None:
         invoice, money = self.invoice, self.invoice.money
         self._heading()
-        goods = ", ".join(f"{quantity} {name.lower()} at {money(price)} each" for name, quantity, price in invoice.items)
+        goods = ", ".join(
+            f"{quantity} {name.lower()} at {money(price)} each" for name, quantity, price in invoice.items
+        )
         changes = "".join(f" {label} comes to {money(amount)}." for label, amount in invoice.sums[1:-1])
         text = (
             f"Dear customer, we supplied {goods}, which makes {money(invoice.sums[0][1])}.{changes} Please send "
@@ -158,7 +172,9 @@ class _Sheet:
         first, rest = invoice.items[:-1], invoice.items[-1:]
         self._heading()
         self._items(first)
-        self._line("", "Carried forward", invoice.money(sum(quantity * price for _, quantity, price in first)), step=120)
+        self._line(
+            "", "Carried forward", invoice.money(sum(quantity * price for _, quantity, price in first)), step=120
+        )
         self.canvas.showPage()
         self.y = 780
         self._line(f"Invoice {invoice.number}", "Page 2 of 2", gap=20)

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kedi_lang.documents.missing_text import MissingText
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.media import Image, MediaError
-from kedi_lang.model.missing_text import MissingText
 
 if TYPE_CHECKING:
     from kedi_lang.documents.pdf_file import PdfFile
@@ -37,7 +37,9 @@ class Page:
         self._file, self.number, self.is_scan = file, number, is_scan
         self.text = text
         if is_scan and not text.strip():
-            self.text = MissingText.because(f"page {number} of {file.source} is a scan, and has no text", _TO_READ_A_SCAN)
+            self.text = MissingText.because(
+                f"page {number} of {file.source} is a scan, and has no text", _TO_READ_A_SCAN
+            )
 
     @property
     def source(self) -> str:
@@ -53,6 +55,9 @@ class Page:
     def __kedi_reference__(self) -> Image:
         return self.image
 
+    def __kedi_text__(self) -> str:
+        return self.text.__kedi_text__() if isinstance(self.text, MissingText) else self.text
+
     def __str__(self) -> str:
         return self.text
 
@@ -61,7 +66,11 @@ class Page:
         return f"<page {self.number} of {Path(self.source).name}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Page) and (self.source, self.number, self.text) == (other.source, other.number, other.text)
+        return isinstance(other, Page) and (self.source, self.number, self.text) == (
+            other.source,
+            other.number,
+            other.text,
+        )
 
     def __hash__(self) -> int:
         return hash((self.source, self.number))

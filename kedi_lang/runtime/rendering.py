@@ -9,6 +9,7 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,11 +37,11 @@ def render(value: Any) -> str:
     return printed_whole(steady, survey.tables)
 
 
-def render_exactly(value: Any) -> str:
-    """As `render`, unless that would leave out digits or rows of a table."""
+def render_exactly(value: Any, *, is_for_a_model: bool = False) -> str:
+    """As `render`, unless that would leave out digits or rows of a table, or the text of a page in a list."""
     if type(value) in _SCALARS:
         return str(value)
-    survey = _Survey()
+    survey = _Survey(text_of=methodcaller("__kedi_text__") if is_for_a_model else str)
     steady = survey.steadied(value)
     if not survey.tables:
         return str(steady)
@@ -55,7 +56,7 @@ def render_for_model(value: Any) -> str:
     if type(value) in _SCALARS and type(value) is not bytes:
         return str(value)
     _refuse_oversized(value)
-    return render_exactly(value)
+    return render_exactly(value, is_for_a_model=True)
 
 
 def with_tables_whole(value: Any) -> Any:
@@ -102,8 +103,11 @@ class _SortedSet(frozenset[Any]):
 class _Survey:
     """One walk through a value: finds its tables, and copies just the parts that hold a set or a replaced table."""
 
-    def __init__(self, replace_table: Callable[[Any], Any] | None = None) -> None:
-        self._replace_table = replace_table
+    def __init__(
+        self, replace_table: Callable[[Any], Any] | None = None, text_of: Callable[[Any], str] | None = None
+    ) -> None:
+        """`text_of` is for an object with `__kedi_text__`, a method that gives its text for a model or refuses."""
+        self._replace_table, self._text_of = replace_table, text_of
         self.tables: list[Any] = []
         self._open: set[int] = set()
 
@@ -137,6 +141,8 @@ class _Survey:
             for key, item in zip(flat[: len(value)], flat[len(value) :], strict=True):
                 twin[key] = item
             return twin
+        if self._text_of and hasattr(type(value), "__kedi_text__"):
+            return self._text_of(value)
         from kedi_lang.runtime.columns import table_library_of
 
         if table_library_of(value):

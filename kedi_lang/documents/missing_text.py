@@ -19,5 +19,5 @@ class MissingText(str):
         # Itself, so that it is still known after `str(page)`, or a binding such as `[text] = <page>`.
         return self
 
-    def refusal(self) -> KediValueExecutionError:
-        return KediValueExecutionError(self.cause, hint=self.hint)
+    def __kedi_text__(self) -> str:
+        raise KediValueExecutionError(self.cause, hint=self.hint)
