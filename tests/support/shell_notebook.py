@@ -51,7 +51,7 @@ class ShellNotebook:
             reply = tracker.marks(json.dumps([[name, self.counts.get(name)] for name in self.cells]))
             stale = [SimpleNamespace(**one) for one in reply["data"][MIME_TYPE]["cells"]]
         else:
-            stale = tracker.stale()
+            stale = [SimpleNamespace(count=one.number, reason=one.reason) for one in tracker.stale()]
         assert kedi.stale() == [one.count for one in stale]
         names, found = {count: name for name, count in self.counts.items()}, {}
         for one in stale:
