@@ -54,7 +54,9 @@ def run(folder: str, expected: str) -> tuple[float, float]:
         _, status, usage = os.wait4(child.pid, 0)
     if status or expected not in said:
         sys.exit(said)
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), usage.ru_utime + usage.ru_stime
+    peak, seconds = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), usage.ru_utime + usage.ru_stime
+    print(f"{expected}: {peak:.0f} MB, {seconds:.0f} s of CPU", flush=True)
+    return peak, seconds
 
 
 def main(rows: int = 1_000_000) -> None:

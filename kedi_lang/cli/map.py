@@ -31,6 +31,7 @@ from kedi_lang.runtime.session import Session
 from kedi_lang.suites.loading import load_for_suites
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
+from kedi_lang.tables.errors import is_empty_cell
 from kedi_lang.tables.files.arguments import parameters_of
 from kedi_lang.tables.files.csv_input import read_csv
 from kedi_lang.tables.files.file_job import FileJob
@@ -125,7 +126,9 @@ def _map(run: Run, job: FileJob, output: Output, options: Namespace) -> int:
         position, error = job.first_failure
         text = f"{job.failed:,} of {output.rows:,} rows failed. The first, row {position + 1:,}: "
         advice = "The column error has each cause." if is_written else "No output was written."
-        text += f"{error.cause_name}: {error.message}\n{advice} Running again tries these rows again."
+        # That for an empty cell speaks of `.map`.
+        hint = f"Hint: {error.hint}\n" if error.hint and not is_empty_cell(error) else ""
+        text += f"{error.cause_name}: {error.message}\n{hint}{advice} Running again tries these rows again."
         run.cell.emit(Notice(text, is_warning=True))
     return 1 if job.failed else 0
 

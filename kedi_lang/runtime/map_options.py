@@ -39,7 +39,9 @@ class MapOptions:
             if type(switch := getattr(self, name)) is not bool:
                 raise ConfigurationError(f"{name} cannot be {switch!r}", hint="Use True or False.")
         if self.agreement is not None and not (isinstance(self.agreement, float) and 0 < self.agreement < 1):
-            raise ConfigurationError(f"agreement cannot be {self.agreement!r}", hint="Give a share, such as 0.95.")
+            raise ConfigurationError(
+                f"agreement cannot be {self.agreement!r}", hint="Give a share below 1, such as 0.95."
+            )
 
 
 def take_later_options(

@@ -151,7 +151,8 @@ def test_text_is_read_as_the_type_of_its_parameter(kedi_map):
     program += "  = `repr((n, due_day, ok, tags, x))`"
     rows = '007,2024-01-05,TRUE,["a"],\n1.000,2024-01-05,no,[],1\n1,01/02/2024,no,[],1\n'
     Path("in.csv").write_text(f"n,Due Day,ok,tags,x\n{rows}")
-    assert kedi_map("kinds", "in.csv", "-o", "out.csv", program=program)[0] == 1
+    status, _, said = kedi_map("kinds", "in.csv", "-o", "out.csv", program=program)
+    assert status == 1 and "In the file, write whole numbers as 1200" in said
     assert column("kinds") == ["(7, datetime.date(2024, 1, 5), True, ['a'], None)", "", ""]
     assert "must be int, but is the str '1.000'" in column("error")[1]
     assert "must be date, but is the str '01/02/2024'" in column("error")[2]

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from kedi_lang.model.errors import KediError
+from kedi_lang.model.errors import KediError, KediTypeExecutionError
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.typed_dicts import adapter_for
 from kedi_lang.runtime.mappable import Mappable
@@ -21,10 +21,34 @@ from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.files.table import Column
 from kedi_lang.tables.fitting import fitted
+from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.outputs import core_of
 
 # Pydantic reads the first as 1, though it may be a thousand, and the second as seconds since 1970.
 _THOUSANDS, _DIGITS = re.compile(r"\s*-?[1-9]\d{,2}\.000\s*"), re.compile(r"\s*-?[\d.]+\s*")
+_SPELLINGS = {
+    "int": "whole numbers as 1200, with no separator or unit",
+    "float": "numbers as 1234.5, with a decimal point and no other separator or unit",
+    "bool": "true or false, or yes or no",
+    "date": "dates as 2024-01-31",
+    "datetime": "times as 2024-01-31T09:30",
+}
+
+
+class CellCaller(Caller):
+    """Advises on the file where a cell could not be read. The procedure's own check would advise on code."""
+
+    def __call__(self, row: tuple[Any, ...]) -> Any:
+        for name, check, cell in zip(self.names, self.checks, row, strict=True):
+            if type(cell) is str and check and check.exact is not str and (fault := check.fault_in(cell)):
+                spelling = _SPELLINGS.get(getattr(core_of(check.annotation), "__name__", ""))
+                mend = (
+                    f"In the file, write {spelling}" if spelling else "Mend the cell, with JSON for a list or a record"
+                )
+                message = f"the argument {name} of {self.function.__name__} {check.explain(fault)}"
+                hint = f"{mend}. Or make {name} a str, which takes the cell as it is."
+                raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        return super().__call__(row)
 
 
 def plain_name(name: str) -> str:

@@ -16,11 +16,11 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.collapse import CollapseWatch
 from kedi_lang.tables.errors import BatchError, is_empty_cell
-from kedi_lang.tables.files.arguments import columns_for, parameters_of, reader_for
+from kedi_lang.tables.files.arguments import CellCaller, columns_for, parameters_of, reader_for
 from kedi_lang.tables.files.output import Output
 from kedi_lang.tables.files.spool import Row, Spool
 from kedi_lang.tables.files.table import Table
-from kedi_lang.tables.inputs import Arguments, Caller
+from kedi_lang.tables.inputs import Arguments
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.outputs import Unassembled
 from kedi_lang.tables.rolling import Rolling
@@ -41,7 +41,7 @@ class FileJob:
         if not self._columns:
             hint = f"Its parameters are ({', '.join(parameters)}). Name a column after one that has no --NAME VALUE."
             raise KediError(f"no column of {table.path} is an argument of {function.__name__}", hint=hint)
-        self._caller = Caller.of(function, list(self._columns), constants)
+        self._caller = CellCaller.of(function, list(self._columns), constants)
         self._readers = [reader_for(parameters[name]) for name in self._caller.names]
         self.added = ["confidence"] * options.confidence + ["source"] * (options.agreement is not None)
         """The columns that the options add to the results."""

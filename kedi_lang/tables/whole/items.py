@@ -24,6 +24,7 @@ from kedi_lang.tables.records import fields_of
 from kedi_lang.tables.similarity import texts_in
 
 _PACING = ("concurrency", "rpm", "tpm", "resume")
+_OWN_KEYWORDS = {"join": ["candidates"], "dedupe": ["candidates"], "reduce": ["fan_in"]}
 
 
 def caller_of(job: str, function: Mappable, count: int, constants: Mapping[str, Any]) -> Caller:
@@ -39,7 +40,10 @@ def caller_of(job: str, function: Mappable, count: int, constants: Mapping[str, 
         if unknown in MapOptions.__dataclass_fields__:
             hint = f"Of the keywords of .map, it takes {', '.join(_PACING)}."
         else:
-            hint = did_you_mean(unknown, [*names, *_PACING]) or "Other parameters need a default, or a keyword here."
+            hint = (
+                did_you_mean(unknown, [*names, *_PACING, *_OWN_KEYWORDS.get(job, ())])
+                or "Other parameters need a default, or a keyword here."
+            )
         given = "two rows" if count == 2 else "a list of rows"
         message = f"kedi.{job} calls {name}({', '.join(names)}) with {given}: {error}"
         raise KediTypeExecutionError(message, hint=hint, original=error) from None
