@@ -63,9 +63,11 @@ bench: $(VENV)/installed-bench
 record: $(VENV)/installed-dev
 	$(BIN)/python tools/notebooks.py record notebooks/*.ipynb
 
-## Check that the committed JupyterLab bundle is what its source builds. Needs Node.js.
-check-extension:
+## Check that the JupyterLab bundle is what its source builds, and test the VS Code grammar. Needs Node.js.
+check-extension: $(VENV)/installed-dev
 	cd kedi_kernel/labextension && npm ci --ignore-scripts --no-audit --no-fund && npm run check
+	cd editors/vscode && npm ci --ignore-scripts --no-audit --no-fund
+	$(BIN)/pytest editors/vscode/test
 
 ## Resolve the dependencies again after a change to pyproject.toml.
 lock: $(BIN)/uv

@@ -73,6 +73,30 @@ import math  # the prelude
     = `bool(moor(ships))`
   > at_least: 0.5
 """
+# Valid sources that a highlighter easily gets wrong.
+AWKWARD = [
+    ">> Write a post.\n#<topic> is its tag",
+    ">> Write a post.\n#[tag] is its tag",
+    "#<topic> is no row here",
+    ">> Write.\n## About <topic> in [style]",
+    "## No heading here",
+    ">> ## About <topic>",
+    "> system:\n  #<topic> matters\n  = <sign> # why",
+    ">> One \\\n  # two <three> \\ # why\n  four",
+    ">> One \\ # why\n  = <two>",
+    "@f():\n  > auto:\n    Keep <this>, [that] and # these.",
+    "> settings:\n  stop: ['a #b'] # why",
+    "> mcp:\n  command: run <it> [now]",
+    "@f(\n  a,\n#1 why\n  b: dict[str, int],\n):\n  = <a>",
+    "@ f(a):\n  = <a>",
+    "[ x ] and <\u2118> and <a\u00b7b> and [c\u00b7d]",
+    '[x: Literal["]"]] = <y>',
+    '>> Pick [x: Literal["a] = b"]] now',
+    "> loop [a]: `b`: # why\n\t> show: <f(<a>, g)>",
+    "> profile: p:\n  > output: list[a.B]",
+    "```\nx = 1\n``` # why\n= <x>",
+    "= ``` # why\nreturn 1\n```",
+]
 
 
 def statements(text, mode=Mode.FILE):

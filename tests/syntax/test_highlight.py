@@ -11,7 +11,7 @@ from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.highlight import KediLexer
 from kedi_lang.syntax.parser import Mode, parse_or_raise
-from tests.support.syntax import EVERYTHING, faults, sketch, statements
+from tests.support.syntax import AWKWARD, EVERYTHING, faults, sketch, statements
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = {
@@ -153,30 +153,7 @@ def test_line_ends_and_a_byte_order_mark_change_no_colour(ending):
 
 @pytest.mark.parametrize(
     "text",
-    [
-        ">> Write a post.\n#<topic> is its tag",
-        ">> Write a post.\n#[tag] is its tag",
-        "#<topic> is no row here",
-        ">> Write.\n## About <topic> in [style]",
-        "## No heading here",
-        ">> ## About <topic>",
-        "> system:\n  #<topic> matters\n  = <sign> # why",
-        ">> One \\\n  # two <three> \\ # why\n  four",
-        ">> One \\ # why\n  = <two>",
-        "@f():\n  > auto:\n    Keep <this>, [that] and # these.",
-        "> settings:\n  stop: ['a #b'] # why",
-        "> mcp:\n  command: run <it> [now]",
-        "@f(\n  a,\n#1 why\n  b: dict[str, int],\n):\n  = <a>",
-        "@ f(a):\n  = <a>",
-        "[ x ] and <\u2118> and <a\u00b7b> and [c\u00b7d]",
-        '[x: Literal["]"]] = <y>',
-        '>> Pick [x: Literal["a] = b"]] now',
-        "> loop [a]: `b`: # why\n\t> show: <f(<a>, g)>",
-        "> profile: p:\n  > output: list[a.B]",
-        "```\nx = 1\n``` # why\n= <x>",
-        "= ``` # why\nreturn 1\n```",
-        EVERYTHING,
-    ],
+    [*AWKWARD, EVERYTHING],
     ids=lambda text: text[:40],
 )
 def test_comments_substitutions_and_captures_are_the_parsers(text):
