@@ -53,6 +53,9 @@ class Adapter(ABC):
     request_retries: int | None = None
     """Extra attempts at one request, for calls that set no number themselves."""
 
+    media_limit: int | None = None
+    """In bytes, for calls that do not set it themselves."""
+
     @property
     def retries_by_itself(self) -> bool:
         """Whether its client sends requests that Kedi cannot count."""

@@ -17,6 +17,7 @@ from kedi_lang.adapters import http_errors, logprobs
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
+from kedi_lang.adapters.media_parts import chat_content
 from kedi_lang.adapters.wire import network, replies
 from kedi_lang.adapters.wire.accepts import accepts_of
 from kedi_lang.adapters.wire.address import Address
@@ -24,6 +25,7 @@ from kedi_lang.adapters.wire.detour import DETOUR, Reply, Request
 from kedi_lang.adapters.wire.requests import Mender
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.question import Answer, Question
+from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
 
 _OPENAI_URL = "https://api.openai.com/v1"
@@ -46,7 +48,10 @@ _as_json = json.JSONEncoder(check_circular=False).encode
 
 
 class DirectAdapter(BuiltInAdapter, shortname="direct"):
-    def __init__(self, model: str | None = None, *, request_retries: int | None = None) -> None:
+    def __init__(
+        self, model: str | None = None, *, request_retries: int | None = None, media_limit: int | str | None = None
+    ) -> None:
+        self.media_limit = media_limit_of(media_limit)
         self.model, self.request_retries = model, request_retries
         self.start_afresh()
 
@@ -137,8 +142,8 @@ def _timeout(seconds: float) -> aiohttp.ClientTimeout:
 
 def _body(question: Question, name: str) -> dict[str, Any]:
     settings = question.settings
-    messages = [{"role": "system", "content": question.instructions}] if question.instructions else []
-    messages += [{"role": turn.role, "content": turn.text} for turn in question.messages]
+    messages: list[Any] = [{"role": "system", "content": question.instructions}] if question.instructions else []
+    messages += [{"role": turn.role, "content": chat_content(turn)} for turn in question.messages]
     body: dict[str, Any] = {"model": name, "messages": messages}
     body |= {key: value for key, value in settings.items() if key in _PASSED_AS_THEY_ARE and value is not None}
     if settings.get("stop_sequences"):

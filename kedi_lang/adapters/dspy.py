@@ -20,16 +20,19 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
+from kedi_lang.adapters.media_parts import with_tool_media_apart
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, reply_from
 from kedi_lang.adapters.wire.accepts import Accepts, accepts_of, with_schema_shown
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
 
 _REQUEST_SETTINGS = ("temperature", "max_tokens", "reasoning_effort")
+_PARTS = {"image": lm15.ImagePart, "audio": lm15.AudioPart, "video": lm15.VideoPart, "document": lm15.DocumentPart}
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "google": "gemini"}
 
 # LiteLLM, which DSPy falls back to, would otherwise fetch its prices from the network.
@@ -197,7 +200,7 @@ def _typed(question: Question, model: str, as_tool: bool) -> Any:
         )
     elif question.output is not None:
         config["response_format"] = {"type": "json_schema", "name": "captures", "schema": question.output.json_schema}
-    turns = tuple(map(_turn, question.messages))
+    turns = tuple(map(_turn, with_tool_media_apart(question.messages)))
     return lm15.Request(
         model=model, messages=turns, system=question.instructions, tools=tuple(tools), config=lm15.Config(**config)
     )
@@ -207,11 +210,17 @@ def _turn(message: Message) -> Any:
     if message.answers is not None:
         return lm15.Message.tool(message.answers.id, message.text)
     if message.role == "user":
-        return lm15.Message.user(message.text)
+        return lm15.Message.user(list(map(_part, message.content)) if message.has_media else message.text)
     if isinstance(message.native, lm15.Message):
         return message.native
     calls = [lm15.ToolCallPart(call.id, call.name, json.loads(call.arguments)) for call in message.tool_calls]
     return lm15.Message.assistant(calls or message.text)
+
+
+def _part(piece: str | Media) -> Any:
+    if isinstance(piece, str):
+        return lm15.TextPart(piece)
+    return _PARTS[piece.kind](piece.media_type, data=None if piece.url else piece.base64, url=piece.url)
 
 
 def _translated(error: Any, name: str, url: str) -> ModelCallError:

@@ -18,11 +18,14 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
+from kedi_lang.adapters.media_parts import PDF_NAME, with_tool_media_apart
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, arguments_text, reply_from
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
-from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError, UnreadableMediaError
+from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
 
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
@@ -43,8 +46,9 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         tool_retries: int = 3,
         *,
         request_retries: int | None = None,
+        media_limit: int | str | None = None,
     ) -> None:
-        self.request_retries = request_retries
+        self.request_retries, self.media_limit = request_retries, media_limit_of(media_limit)
         self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries
         self.start_afresh()
 
@@ -60,9 +64,11 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
     async def generate(self, question: Question, channel: Channel) -> Answer:
         name, settings = channel.call.model, {**self.model_settings, **question.settings}
         chat = await self._chat_for(question, name, settings)
-        turns = [SystemMessage(question.instructions)] if question.instructions else []
+        _check_profile(question, chat)
+        turns: list[BaseMessage] = [SystemMessage(question.instructions)] if question.instructions else []
+        turns += map(_turn, with_tool_media_apart(question.messages))
         try:
-            said = await _ask(_with_tools(chat, question, settings), [*turns, *map(_turn, question.messages)], channel)
+            said = await _ask(_with_tools(chat, question, settings), turns, channel)
         except Exception as error:
             raise http_errors.raised_within(error) or _translated(error, name) from None
         counts: Any = said.usage_metadata or {}
@@ -180,11 +186,30 @@ def _turn(message: Message) -> BaseMessage:
     if message.answers is not None:
         return ToolMessage(message.text, tool_call_id=message.answers.id)
     if message.role == "user":
-        return HumanMessage(message.text)
+        return HumanMessage(list(map(_block, message.content)) if message.has_media else message.text)
     if type(message.native) is AIMessage:
         return message.native
     calls = [{"id": call.id, "name": call.name, "args": _arguments(call)} for call in message.tool_calls]
     return AIMessage(getattr(message.native, "content", message.text), tool_calls=calls)
+
+
+def _block(piece: str | Media) -> Any:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    where = {"url": piece.url} if piece.url else {"base64": piece.base64}
+    if piece.kind == "document":
+        return {"type": "file", "mime_type": piece.media_type, "extras": {"filename": PDF_NAME}, **where}
+    # LangChain makes OpenAI's name for the format of this one.
+    media_type = "audio/mp3" if piece.media_type == "audio/mpeg" else piece.media_type
+    return {"type": piece.kind, "mime_type": media_type, **where}
+
+
+def _check_profile(question: Question, chat: BaseChatModel) -> None:
+    for one in question.every_attachment():
+        flag = "pdf_inputs" if one.kind == "document" else f"{one.kind}_inputs"
+        if one.native and (chat.profile or {}).get(flag) is False:
+            hint = f"Its LangChain profile has {flag} off. Use another model."
+            raise UnreadableMediaError(question.model_name, one.id, one.media_type, hint=hint)
 
 
 def _arguments(call: ToolCall) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from kedi_lang.adapters.base import CORRECTIONS_A_TOOL, Channel
+from kedi_lang.model.attachments import Attachment
 from kedi_lang.model.call_errors import ModelCallError, ToolFailure
 from kedi_lang.model.events import ToolUsed
 from kedi_lang.model.question import ToolSpec
@@ -30,22 +32,42 @@ class ToolRunner:
 
     async def outcome(self, name: str, arguments: str) -> tuple[str, bool]:
         """What the model is told, and whether that is a failure. Raises what must end the call instead."""
+        text, has_failed, media = await self.outcome_with_media(name, arguments)
+        if media:
+            return f"The tool call failed: it gave {media[0].media_type}, and tools can give this agent only text", True
+        return text, has_failed
+
+    async def outcome_with_media(
+        self, name: str, arguments: str, taken: Sequence[str] = ()
+    ) -> tuple[str, bool, tuple[Attachment, ...]]:
+        """For a model that can be shown them. Their IDs are none of those `taken`."""
         self._channel.emit(ToolUsed(self._channel.call, name, redact(arguments)))
         known = name if name in self._tools else ""
         try:
             if not known:
                 raise ToolFailure(f"there is no tool named {name}; the tools are {', '.join(self._tools)}")
-            result = await in_thread(partial(self._tools[name].fn, **_keywords(arguments)))
+            run = partial(self._tools[name].fn, **_keywords(arguments))
+            text, media = await in_thread(lambda: _worded(run(), name, taken))
         except ToolFailure as failure:
             self._failures[known] += 1
             if self._failures[known] <= self._corrections:
-                return f"The tool call failed: {failure.message}", True
+                return f"The tool call failed: {failure.message}", True, ()
             if type(failure) is not ToolFailure:
                 raise
             message = f"the model's calls of {name} failed {self._failures[known]} times: {failure.message}"
             raise ModelCallError(message, hint="Describe the tool's arguments better, or try a larger model.") from None
         self._failures[known] = 0
-        return redact(result_text(result)), False
+        return redact(text), False, media
+
+
+def _worded(result: object, tool: str, taken: Sequence[str]) -> tuple[str, tuple[Attachment, ...]]:
+    from kedi_lang.model.media.references import Attacher, holds_media
+
+    if not holds_media(result):
+        return result_text(result), ()
+    attacher = Attacher(taken=taken)
+    text = attacher.as_json(result, attacher.result_name(tool))
+    return json.loads(text) if text.startswith('"') else text, tuple(attacher.attachments)
 
 
 def result_text(result: object) -> str:

@@ -12,6 +12,7 @@ from kedi_lang.calls.admission import checked_retries
 from kedi_lang.model.backends import CAPABILITY_NAMES, EFFORT_LEVELS, RETRIES_SETTING, SETTING_NAMES
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.size_limits import SizeLimits
 from kedi_lang.model.suggest import did_you_mean
 
 
@@ -31,6 +32,7 @@ def agent_layer(
     settings = dict(settings or {})
     as_setting = settings.pop(RETRIES_SETTING, UNSET)
     retries = as_setting if request_retries is UNSET else request_retries
+    SizeLimits.of(settings)
     if effort not in (UNSET, None, *EFFORT_LEVELS):
         raise ConfigurationError(f"there is no effort level {effort!r}", hint=f"Use {', '.join(EFFORT_LEVELS)}.")
     if isinstance(model, str) and not (model := model.strip()):

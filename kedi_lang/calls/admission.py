@@ -13,6 +13,7 @@ from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.question import EMBEDDED_MODEL, USUAL_RECOVERY, Answer, Backend, Question
 from kedi_lang.model.secrets import remember_setting_secrets
+from kedi_lang.model.size_limits import SizeLimits
 
 _TO_CITE = "Put the text in as <name> or <<name>>. A picture or a PDF has no text: transcribe it in an earlier call."
 
@@ -31,6 +32,8 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
     facts = facts_of(question.backend)
     if question.settings:
         remember_setting_secrets(question.settings)
+    if question.settings or question.backend.instance is not None:
+        question = _with_limits(question)
     if question.backend.name == "a2a":
         # The remote agent owns its model and tools.
         question = replace(
@@ -53,7 +56,16 @@ def admit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answe
         question = replace(question, recovery=question.recovery._replace(retries=retries))
     if 4 * (len(question.text) + len(question.instructions or "")) > MAX_PROMPT_BYTES:
         check_size(question.instructions, question.parts)
+    if question.attachments:
+        check_size(question.instructions, [*question.parts, *(one.content for one in question.attachments)])
     return ask(question, context)
+
+
+def _with_limits(question: Question) -> Question:
+    limits = SizeLimits.of(
+        {"media_limit": getattr(question.backend.instance, "media_limit", None), **question.settings}
+    )
+    return replace(question, limits=limits) if any(limits) else question
 
 
 def _needs(question: Question, budgets: Sequence[Budget]) -> Iterator[tuple[str, str]]:

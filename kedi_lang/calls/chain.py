@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from functools import partial, reduce
 
 from kedi_lang.calls.admission import admit
+from kedi_lang.calls.carrying import carry
 from kedi_lang.calls.context import Ask, CallContext, Handler
 from kedi_lang.calls.conversation import converse
 from kedi_lang.calls.fallback import fallback
@@ -45,6 +46,7 @@ HANDLERS: tuple[Handler, ...] = (
     rate,
     converse,
     fallback,
+    carry,
     divert,
     hold_slot,
     outlast_outage,

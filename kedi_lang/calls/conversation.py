@@ -85,11 +85,14 @@ def _unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:
 async def _use(
     tools: ToolRunner, call: ToolCall, earlier: tuple[Message, ...], question: Question, context: CallContext
 ) -> Message:
-    text, has_failed = await tools.outcome(call.name, call.arguments)
-    heard = Message("tool", text, answers=call)
+    taken = [one.id for turn in (question.asked, *earlier) for one in turn.attachments]
+    text, has_failed, media = await tools.outcome_with_media(call.name, call.arguments, taken)
+    heard = Message("tool", text, answers=call, attachments=media)
+    # The bytes of media are not stored, so a call cannot be resumed from a turn that has some.
+    has_media = any(turn.attachments for turn in (*earlier, heard))
     # A subagent's run ends with the process, so a turn that only names one could not be resumed.
     is_settled = not any(tool.metadata.get("is_unsettled", bool)() for tool in question.tools)
-    if context.keep_turns is not None and is_settled and not has_failed:
+    if context.keep_turns is not None and is_settled and not (has_failed or has_media):
         await context.keep_turns((*earlier, heard))
     return heard
 

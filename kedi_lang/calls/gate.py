@@ -134,6 +134,7 @@ def _given_up(error: TransientCallError, attempts: int) -> TransientCallError:
 
 def _prompt_tokens(question: Question) -> int:
     characters = len(question.instructions or "") + sum(len(part) for part in question.parts if isinstance(part, str))
+    characters += sum([len(one.text or "") for one in question.attachments])
     return characters // _CHARACTERS_A_TOKEN
 
 

@@ -33,7 +33,8 @@ class Health:
         self.successes += 1
         self._start_counting(_SUSPICIOUS_CALLS)
         is_shorter = self.known_good is None or len(question.text) < len(self.known_good.text)
-        if is_shorter and not (question.tools or question.mcp_servers or question.history or question.follow_up):
+        is_plain = not (question.tools or question.mcp_servers or question.history or question.follow_up)
+        if is_shorter and is_plain and not question.attachments:
             self.known_good = question
 
     def failed(self, call: object) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from kedi_lang.model.size_limits import SIZE_SETTINGS
+
 BackendKind = Literal["agent-framework", "agent-harness"]
 FRAMEWORK: BackendKind = "agent-framework"
 HARNESS: BackendKind = "agent-harness"
@@ -80,7 +82,7 @@ BACKENDS: dict[str, BackendFacts] = {
 
 RETRIES_SETTING = "request_retries"
 """Kedi acts on it itself, so it reaches no backend."""
-SETTING_NAMES = frozenset({RETRIES_SETTING}).union(*(facts.settings for facts in BACKENDS.values()))
+SETTING_NAMES = frozenset({RETRIES_SETTING, *SIZE_SETTINGS}).union(*(facts.settings for facts in BACKENDS.values()))
 
 # Upstream programs may require these, so they are valid names that no backend meets.
 _UNMET = _names(

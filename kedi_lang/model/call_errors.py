@@ -22,6 +22,13 @@ class InvalidReplyError(ModelCallError):
         """What the generation used, where an adapter raises this in place of a reply."""
 
 
+class UnreadableMediaError(ModelCallError):
+    """The target is known not to read an attachment. Nothing was sent."""
+
+    def __init__(self, target: str, name: str, what: str, *, hint: str | None = None) -> None:
+        super().__init__(f"{target} cannot read {name}, which is {what}", hint=hint)
+
+
 class TransientCallError(ModelCallError):
     """A rate limit, a server error or a lost connection: the same request may succeed later."""
 

@@ -9,14 +9,16 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from kedi_lang.model.attachments import Attachment
 from kedi_lang.model.question import Message, Question, ToolCall
+from kedi_lang.model.size_limits import SIZE_SETTINGS
 
 Json: TypeAlias = dict[str, Any]
 
 # Credentials, routes and plumbing: none of them changes what the model is asked.
 _NOT_IDENTIFYING = frozenset(
     "api_key base_url extra_headers env timeout callbacks metadata tags max_retries num_retries cache streaming".split()  # noqa: SIM905
-)
+).union(SIZE_SETTINGS)
 _LOCAL_PATH = re.compile(r"local:([/~.\\].*|\w:.*|.*\.gguf)")
 _SENDS_THE_SAME_AS = {"direct": "pydantic"}
 
@@ -47,10 +49,19 @@ def described(question: Question) -> Json:
         "history": history and messages_as_json(history, with_ids=False),
         "tools": tools and [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in tools],
         "kind": str(question.kind),
+        "attachments": question.attachments and list(map(attachment_as_json, question.attachments)),
         "prompt": question.text,
         "schema": question.output and question.output.json_schema,
     }
     return {name: value for name, value in members.items() if value}
+
+
+def attachment_as_json(attachment: Attachment) -> Json:
+    """Media by a digest of their content. Their bytes are kept nowhere."""
+    head, content = {"id": attachment.id, "type": attachment.media_type}, attachment.content
+    return head | (
+        {"text": content} if isinstance(content, str) else {"digest": content.fingerprint, **content.options}
+    )
 
 
 def portable_name(model: str) -> str:
@@ -69,6 +80,8 @@ def question_id(question: Question) -> str:
     """`id_of_described(described(question))`, which for the rows of a table mostly need not be worked out."""
     if question.history or question.tools or question.settings or question.examples or question.lesson:
         return id_of_described(described(question))
+    if question.attachments:
+        return id_of_described(described(question))
     members = question.backend.name, question.model_name, question.effort, question.instructions
     known = _known_form(*members, question.kind, question.output)
     known[:] = known or [form_of(id_of_described(described(question)))]
@@ -86,12 +99,13 @@ def id_of_described(description: Json) -> str:
     form = json.loads(_canonical(description))
     history, prompt, backend = form.pop("history", []), form.pop("prompt", ""), str(form.get("backend"))
     history = form.pop("examples", []) + history if "examples" in form else history
+    history = [*history, form.pop("attachments")] if "attachments" in form else history
     form["backend"] = _SENDS_THE_SAME_AS.get(backend, backend)
     return digest(_canonical(form)) + digest(f"{_canonical(history)}{prompt}", 24)
 
 
 def form_of(question_id: str) -> str:
-    """Stands for all of a question but its prompt, examples and history."""
+    """Stands for all of a question but its prompt, attachments, examples and history."""
     return question_id[:16]
 
 
@@ -103,8 +117,13 @@ def messages_as_json(messages: Iterable[Message], *, with_ids: bool = True) -> l
         {"role": message.role, "text": message.text}
         | ({"tool_calls": list(map(call_of, message.tool_calls))} if message.tool_calls else {})
         | ({"answers": call_of(message.answers)} if message.answers else {})
+        | ({"media": media} if message.attachments and (media := _media_of(message)) else {})
         for message in messages
     ]
+
+
+def _media_of(message: Message) -> list[Json]:
+    return [attachment_as_json(one) for one in message.attachments if one.native]
 
 
 def messages_from_json(turns: Iterable[Json]) -> tuple[Message, ...]:

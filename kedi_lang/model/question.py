@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
+from kedi_lang.model.attachments import Attachment, laid_out, written_out
 from kedi_lang.model.backends import BACKENDS, HARNESS, BackendKind
 from kedi_lang.model.cited import SOURCES
 from kedi_lang.model.lazy import lazy
@@ -15,7 +16,9 @@ from kedi_lang.model.usage import NO_USAGE, Usage
 
 if TYPE_CHECKING:
     from kedi_lang.model.mcp_spec import McpServerSpec
+    from kedi_lang.model.media import Media
     from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.model.size_limits import SizeLimits
 
 EMBEDDED_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CLAIM_FIELD = "holds"
@@ -138,6 +141,28 @@ class Message:
     """For a tool message, the call whose result it holds."""
     native: object | None = field(default=None, compare=False, repr=False)
     """What only the adapter that made the message needs back, such as a reasoning signature or a session id."""
+    attachments: tuple[Attachment, ...] = ()
+    """A user's `text` starts with them, written out but for the native parts. A tool's only names them."""
+
+    @property
+    def has_media(self) -> bool:
+        return bool(self.attachments) and any(one.native for one in self.attachments)
+
+    @property
+    def content(self) -> list[str | Media]:
+        """The text, with each native part in its place."""
+        if self.role == "tool":
+            return [self.text, *(one.native or str(one.text) for one in self.attachments)]
+        return laid_out(self.attachments, self.own_text)
+
+    @property
+    def own_text(self) -> str:
+        """Without the attachments."""
+        return self.text if self.role == "tool" else self.text[len(written_out(self.attachments)) :]
+
+    def with_attachments(self, attachments: tuple[Attachment, ...]) -> Message:
+        text = self.text if self.role == "tool" else written_out(attachments, self.own_text)
+        return replace(self, text=text, attachments=attachments)
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +172,7 @@ class Example:
     parts: tuple[str | Hole, ...]
     reply: str
     """Written as `Answer.text` is."""
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +219,10 @@ class Question:
     wants_confidence: bool = False
     """It changes no reply, so it is no part of the question's identity."""
     purpose: Purpose = _NO_PURPOSE
+    attachments: tuple[Attachment, ...] = ()
+    """What the references in `parts` stand for."""
+    limits: SizeLimits | None = None
+    """They change no reply, so they are no part of the question's identity."""
 
     @lazy
     def model_name(self) -> str:
@@ -222,7 +252,11 @@ class Question:
 
     @property
     def prompt(self) -> str:
-        """The user message: the text and, for templates and claims, how to answer."""
+        """The user message: what is attached, the text and, for templates and claims, how to answer."""
+        return written_out(self.attached, self._request) if self.attachments else self._request
+
+    @property
+    def _request(self) -> str:
         if self.kind is CallKind.TEMPLATE:
             holes = ", ".join([f"[{part.name}]" for part in self.parts if isinstance(part, Hole)])
             return f"{self.text}\n\nFill in {holes}: give each field the value that belongs in its place above."
@@ -232,7 +266,34 @@ class Question:
 
     @lazy
     def asked(self) -> Message:
-        return Message("user", self.prompt)
+        return Message("user", self.prompt, attachments=self.attached)
+
+    @property
+    def attached(self) -> tuple[Attachment, ...]:
+        """Without those that the history holds as they are now. A harness may have compacted its own."""
+        if not (self.attachments and self.history) or self.backend.is_harness:
+            return self.attachments
+        latest = {one.id: one for turn in self.history for one in turn.attachments}
+        return tuple(one for one in self.attachments if latest.get(one.id) != one)
+
+    def every_attachment(self) -> tuple[Attachment, ...]:
+        """Those of the examples, the history and the tools' results too."""
+        if not (self.examples or self.history or self.follow_up):
+            return self.attachments
+        holders: tuple[Example | Message, ...] = (*self.examples, *(self.history or ()), *self.follow_up)
+        return (*self.attachments, *(one for holder in holders for one in holder.attachments))
+
+    def with_each_attachment(self, change: Callable[[Attachment], Attachment]) -> Question:
+        def changed(turns: tuple[Message, ...]) -> tuple[Message, ...]:
+            return tuple(t.with_attachments(tuple(map(change, t.attachments))) if t.attachments else t for t in turns)
+
+        return replace(
+            self,
+            attachments=tuple(map(change, self.attachments)),
+            examples=tuple(replace(one, attachments=tuple(map(change, one.attachments))) for one in self.examples),
+            history=self.history and changed(self.history),
+            follow_up=changed(self.follow_up),
+        )
 
     @property
     def messages(self) -> tuple[Message, ...]:
@@ -241,7 +302,10 @@ class Question:
 
     @property
     def example_turns(self) -> tuple[Message, ...]:
-        pairs = ((Question(self.kind, one.parts).asked, Message("assistant", one.reply)) for one in self.examples)
+        pairs = (
+            (Question(self.kind, one.parts, attachments=one.attachments).asked, Message("assistant", one.reply))
+            for one in self.examples
+        )
         return tuple(chain.from_iterable(pairs)) if self.examples else ()
 
     @property

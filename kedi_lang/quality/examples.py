@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.identity import attachment_as_json
 from kedi_lang.model.question import Example, Lesson
 from kedi_lang.quality.expected import labelled
 from kedi_lang.quality.rehearsal import example_from, unfit
@@ -129,6 +130,7 @@ def _words_of(examples: Iterable[Example]) -> Iterator[str]:
     for example in examples:
         yield from (part if isinstance(part, str) else part.name for part in example.parts)
         yield example.reply
+        yield from (str(attachment_as_json(one)) for one in example.attachments)
 
 
 def _text_of(values: Iterable[Any]) -> str:

@@ -33,7 +33,7 @@ def example_from(run: Run, function: Mappable, given: inspect.BoundArguments, wa
         for reply in _replies(question, wanted):
             with suppress(InvalidReplyError):
                 answer = question.answered((Message("assistant", reply),), NO_USAGE)
-                examples.append(Example(question.parts, reply))
+                examples.append(Example(question.parts, reply, question.attachments))
                 return answer
         raise unfit(function, f"has no captures that can hold {wanted!r:.80}")
 

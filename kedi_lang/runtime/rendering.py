@@ -55,7 +55,7 @@ def render_exactly(value: Any, *, is_for_a_model: bool = False) -> str:
 def render_for_model(value: Any) -> str:
     if type(value) in _SCALARS and type(value) is not bytes:
         return str(value)
-    _refuse_oversized(value)
+    refuse_oversized(value)
     return render_exactly(value, is_for_a_model=True)
 
 
@@ -63,7 +63,7 @@ def with_tables_whole(value: Any) -> Any:
     """A tool's result, or its text if it holds a table, of which `str()` would leave rows out."""
     if type(value) in _SCALARS:
         return value
-    _refuse_oversized(value)
+    refuse_oversized(value)
     survey = _Survey()
     survey.steadied(value)
     return render_exactly(value) if survey.tables else value
@@ -76,7 +76,7 @@ def oversized(subject: str, size: int) -> ModelCallError:
     )
 
 
-def _refuse_oversized(value: Any) -> None:
+def refuse_oversized(value: Any) -> None:
     from kedi_lang.runtime.columns import table_library_of
     from kedi_lang.runtime.sizes import least_size
     from kedi_lang.runtime.table_text import oversized_table

@@ -11,6 +11,7 @@ from kedi_lang.calls.context import CallContext, no_mcp_tools
 from kedi_lang.model.question import USUAL_RECOVERY, Backend, CallKind, Question, Recovery
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
+from kedi_lang.runtime.references import Mention, without_mentions
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.started_call import PendingCapture, PromptPart, RehearsedCall, StartedCall
 from kedi_lang.runtime.tasks import RunCancelled
@@ -33,6 +34,7 @@ def start_call(
         raise run.tasks.stopped
     context, cell, configuration, state = run.context, run.cell, run.configured(), run.settled_agent()
     scheduling, choice = configuration.scheduling(), configuration.cassette_choice()
+    parts, attachments = without_mentions(parts) if Mention in map(type, parts) else (parts, ())
     sketch: list[Any] = [None if type(part) is PendingCapture else part for part in parts]
     question = Question(
         kind,
@@ -47,6 +49,7 @@ def start_call(
         state.requires,
         recovery=_recovery(state.request_retries, state.fallback, context.row is not None),
         substituted=substituted,
+        attachments=attachments,
     )
     if (wishes := context.wishes) is not None and wishes.stand_in is not None:
         return RehearsedCall(wishes.stand_in, question, parts)

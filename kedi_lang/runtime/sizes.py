@@ -119,6 +119,13 @@ def _prints_as_usual(value: Any, method: str) -> bool:
     return is_generated or getattr(printer, "__module__", owner.__module__).partition(".")[0] in _KNOWN_PRINTERS
 
 
+def printed_members(value: Any) -> Iterable[Any]:
+    """The items or fields that its text shows."""
+    if not _prints_as_usual(value, "__repr__"):
+        return ()
+    return value if isinstance(value, _SEQUENCES) else _printed_fields(value)
+
+
 def _printed_fields(value: Any) -> list[Any]:
     if dataclasses.is_dataclass(value):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr]

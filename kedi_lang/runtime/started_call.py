@@ -137,11 +137,13 @@ class StartedCall:
                 with suppress(Exception, RunCancelled):
                     await asyncio.wrap_future(previous)
             turns = conversation.lane(question) if conversation else []
-            answer = await ask_model(replace(question, history=tuple(turns)) if conversation else question, context)
+            question = replace(question, history=tuple(turns)) if conversation else question
+            answer = await ask_model(question, context)
             if self._host is not None:
                 self._host.check_finished()
             if conversation:
-                turns += (question.asked, *answer.turns)
+                # Without the media that tools gave, which a stored answer could not bring back.
+                turns += (question.asked, *(replace(turn, attachments=()) for turn in answer.turns))
         except Exception as error:
             failure = self._place.blame(error, self._depth)
             if isinstance(failure, SharedCallError):

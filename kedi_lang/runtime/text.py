@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.errors import KediNameError, KediTypeExecutionError, KediValueExecutionError
@@ -12,18 +13,28 @@ from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import blame_with_advice, compile_expression
 from kedi_lang.runtime.python.reach import settle_reachable
-from kedi_lang.runtime.rendering import FAR_PAST_THE_LIMIT, oversized, render, render_exactly, render_for_model
+from kedi_lang.runtime.references import Mention, refuse_media
+from kedi_lang.runtime.rendering import (
+    FAR_PAST_THE_LIMIT,
+    oversized,
+    refuse_oversized,
+    render,
+    render_exactly,
+    render_for_model,
+)
 from kedi_lang.runtime.scope import Scope, advice_on
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.runtime.types.names import TYPE_NAMES
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
+    from kedi_lang.model.media.references import Attacher
     from kedi_lang.runtime.run import Run
     from kedi_lang.runtime.started_call import PromptPart
 
 _Substitution = nodes.Read | nodes.Call | nodes.Inline
 _Render = Callable[[Any], str]
+_PLAIN = (str, int, float, bool)
 
 
 def compile_text(text: nodes.Text, origin: Origin, kind: FrameKind | None = None) -> Evaluate:
@@ -41,10 +52,17 @@ def compile_optional_text(text: nodes.Text, origin: Origin) -> Evaluate:
     match text.parts:
         case [nodes.Inline(bracketed=False) as only]:
             native = _compile_native(only, origin, None)
-            return lambda scope, run: None if (value := native(scope, run)) is None else render_for_model(value)
+            return lambda scope, run: None if (value := native(scope, run)) is None else _as_instructions(value)
         case _:
             parts = _within_limit([_compile_piece(part, origin, None, render_for_model) for part in text.parts])
             return lambda scope, run: "".join(parts(scope, run))
+
+
+def _as_instructions(value: Any) -> str:
+    text = render_for_model(value)
+    if type(value) not in _PLAIN:
+        refuse_media(value, None, in_prompt=True)
+    return text
 
 
 def compile_value(text: nodes.Text, origin: Origin, kind: FrameKind) -> Evaluate:
@@ -70,7 +88,47 @@ def compile_prompt(text: nodes.Text, origin: Origin) -> Callable[[Scope, Run], l
         else _compile_piece(part, origin, FrameKind.TEMPLATE, render_for_model)
         for part in text.parts
     ]
-    return _within_limit(pieces)
+    if not any(isinstance(part, nodes.Reference) for part in text.parts):
+        return _within_limit(pieces)
+    from kedi_lang.model.media.references import Attacher
+
+    def evaluate(scope: Scope, run: Run) -> list[PromptPart]:
+        attacher = Attacher(render_for_model)
+        # Each is attached as it is reached, since a later call in the prompt may change the value.
+        own = [
+            partial(piece, attacher=attacher) if isinstance(part, nodes.Reference) else piece  # type: ignore[call-arg]
+            for part, piece in zip(text.parts, pieces, strict=True)
+        ]
+        return _within_limit(own)(scope, run)
+
+    return evaluate
+
+
+def _compile_reference(reference: nodes.Reference, origin: Origin) -> Callable[..., Mention]:
+    name, place = reference.value.name.text, origin.place(reference.span, FrameKind.TEMPLATE)
+    native, is_call = _compile_native(reference.value, origin, FrameKind.TEMPLATE), type(reference.value) is nodes.Call
+
+    def attach(scope: Scope, run: Run, attacher: Attacher) -> Mention:
+        value = native(scope, run)
+        try:
+            if not is_call and callable(value):
+                _refuse_builtin(name, scope)
+                message = f"{name} is {describe(value)}, which cannot be attached"
+                raise KediTypeExecutionError(message, hint=f"Call it: <<{name}(...)>>.", original=TypeError(message))
+            refuse_oversized(value)
+            return Mention(
+                attacher.mention(value, attacher.result_name(name) if is_call else name), attacher.attachments
+            )
+        except Exception as error:
+            raise place.blame(error, run.depth) from None
+
+    return attach
+
+
+def _refuse_builtin(name: str, scope: Scope) -> None:
+    """Nobody means to send a model "<built-in function input>"."""
+    if name not in scope.visible():
+        raise KediNameError(f"name {name!r} is not defined", hint=advice_on(name, scope), original=NameError(name))
 
 
 def _joined(pieces: list[Evaluate]) -> Evaluate:
@@ -115,10 +173,13 @@ def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None,
     if isinstance(part, str | nodes.Capture):
         constant = part if isinstance(part, str) else Hole(part.name.text)
         return lambda scope, run: constant
+    if isinstance(part, nodes.Reference):
+        return _compile_reference(part, origin)
     native, place = _compile_native(part, origin, kind), origin.place(part.span, kind)
     is_row = isinstance(part, nodes.Inline) and part.whole_row
     name = part.name.text if isinstance(part, nodes.Read) else None
     is_builtin_name = name is not None and (name in TYPE_NAMES or name == "kedi" or hasattr(builtins, name))
+    shows_labels = as_text is render and isinstance(part, nodes.Inline) and not part.bracketed
 
     def rendered(scope: Scope, run: Run) -> str:
         value = native(scope, run)
@@ -130,12 +191,12 @@ def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None,
                     "this line is a row of the prompt above it, and its value is None",
                     hint="To run it as a statement, put it in a fence of three backticks.",
                 )
-            if is_builtin_name and name not in scope.visible():
-                # Nobody means to send a model "<built-in function input>".
-                raise KediNameError(
-                    f"name {name!r} is not defined", hint=advice_on(str(name), scope), original=NameError(name)
-                )
-            return as_text(value)
+            if is_builtin_name:
+                _refuse_builtin(str(name), scope)
+            text = as_text(value)
+            if not (type(value) in _PLAIN or shows_labels):
+                refuse_media(value, name, in_prompt=as_text is render_for_model)
+            return text
         except Exception as error:
             raise place.blame(error, run.depth) from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from kedi_lang.model.backends import BACKENDS, RETRIES_SETTING, SETTING_NAMES
+from kedi_lang.model.size_limits import SMALLEST_CONTEXT
 from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
 
 _BOOLEAN = ValueRule(ValueKind.BOOLEAN)
@@ -24,6 +25,11 @@ def _setting(name: str) -> Key:
     if name == RETRIES_SETTING:
         about = "Extra attempts at a request after a rate limit, a server error or a lost connection."
         return Key(name, about, ValueRule(ValueKind.INTEGER, minimum=0))
+    if name == "media_limit":
+        return Key(name, "The largest media value to send, in bytes or as 300KB or 2MB.", ValueRule(ValueKind.ANY))
+    if name == "context_limit":
+        about = "The model's window in tokens. A request that might not fit fails unsent."
+        return Key(name, about, ValueRule(ValueKind.INTEGER, minimum=SMALLEST_CONTEXT))
     takers = ", ".join(backend for backend, facts in BACKENDS.items() if name in facts.settings)
     return Key(name, f"A setting of {takers}.", ValueRule(ValueKind.ANY))
 

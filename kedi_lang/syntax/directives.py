@@ -145,10 +145,10 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "evolve": "replaceable regions",
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
-    "settings": frozenset({"context_limit", "tool_reason", "typesafe_threshold", "media_limit"}),
+    "settings": frozenset({"tool_reason", "typesafe_threshold"}),
     "history": frozenset({"compaction_mode", "compaction_threshold", "processor", "processor_condition"}),
 }
-UNSUPPORTED_MODULES = frozenset({"media", "sandbox"})
+UNSUPPORTED_MODULES = frozenset({"sandbox"})
 """Refused when an import is resolved, not when it is parsed, since a user's own file may have such a name."""
 
 

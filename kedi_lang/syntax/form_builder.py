@@ -15,7 +15,7 @@ from kedi_lang.syntax.nodes import Annotation, Identifier, Python, Text, TextPar
 from kedi_lang.syntax.rules import cover, rule
 from kedi_lang.syntax.tokens import Token
 
-Part = Token | nodes.Read | nodes.Call | nodes.Inline | nodes.Capture
+Part = Token | nodes.Read | nodes.Call | nodes.Reference | nodes.Inline | nodes.Capture
 
 
 # Names, Python and text
@@ -69,6 +69,11 @@ def read(opener: Token, name: Identifier, closer: Token) -> nodes.Read:
 @rule
 def call(opener: Token, name: Identifier, _: Token, arguments: tuple[Text, ...] | None, *closers: Token) -> nodes.Call:
     return nodes.Call(cover(opener, *closers), name, arguments or ())
+
+
+@rule
+def reference(opener: Token, value: nodes.Read | nodes.Call, closer: Token) -> nodes.Reference:
+    return nodes.Reference(cover(opener, closer), value)
 
 
 @rule

@@ -91,6 +91,13 @@ class Call(Node):
 
 
 @dataclass(slots=True)
+class Reference(Node):
+    """`<<name>>` or `<<name(a, b)>>`."""
+
+    value: Read | Call
+
+
+@dataclass(slots=True)
 class Inline(Node):
     """A Python expression in text."""
 
@@ -109,7 +116,7 @@ class Capture(Node):
     annotation: Annotation | None = None
 
 
-TextPart: TypeAlias = str | Read | Call | Inline | Capture
+TextPart: TypeAlias = str | Read | Call | Reference | Inline | Capture
 
 
 @dataclass(slots=True)

@@ -32,13 +32,14 @@ class TextRules:
     captures: bool = False
     calls: bool = True
     bare_python: bool = True
+    references: bool = False
 
 
-TEMPLATE = TextRules("a template", captures=True)
-RAW_PROMPT = TextRules("the prompt of <<")
+TEMPLATE = TextRules("a template", captures=True, references=True)
+RAW_PROMPT = TextRules("the prompt of <<", references=True)
 VALUE = TextRules("a value")
 SHOWN = TextRules("> show:")
-CLAIM = TextRules("a claim", bare_python=False)
+CLAIM = TextRules("a claim", bare_python=False, references=True)
 INSTRUCTIONS = TextRules("instructions", calls=False)
 
 
@@ -58,6 +59,9 @@ class _TextLexer:
         self.rules = rules
         self.calls: list[tuple[int, int]] = []
         """Where the `<name(` of each open call starts and ends."""
+        self.is_in_reference = False
+        """The outermost open call is that of a `<<name(`."""
+        self._last_reference_end = line.text.rfind(")>>")
 
     def tokens(self, position: int) -> Iterator[Token]:
         line, text = self.line, self.text
@@ -101,7 +105,7 @@ class _TextLexer:
                 self.calls.pop()
                 yield line.token(")", at, at + 1)
                 yield line.token(">", at + 1, at + 2)
-                return at + 2
+                return (yield from self._close_reference(at + 2)) if self.is_in_reference and not self.calls else at + 2
             case ")":
                 hint = "End the call with )>, or write \\) for a parenthesis in an argument."
                 raise Fault(line.span(at, at + 1), "this ) is not followed by the > that ends a call", hint)
@@ -132,7 +136,10 @@ class _TextLexer:
             return end + 1
         end = name_end(text, at + 1)
         if end == at + 1:
-            self._refuse_media(at)
+            if text.startswith("<<", at) and (after := name_end(text, at + 2)) > at + 2:
+                is_call = text.startswith("(", after) and after < self._last_reference_end
+                if is_call or text.startswith(">>", after):
+                    return (yield from self._reference(at, after, is_call=is_call))
             yield line.token("WORDS", at, end)
             return end
         if not text.startswith((">", "("), end):
@@ -149,18 +156,35 @@ class _TextLexer:
         after = skip_space(text, end + 1)
         return after if text.startswith(")", after) else (yield from self._argument(after))
 
-    def _refuse_media(self, at: int) -> None:
-        text = self.text
-        if text.startswith("<<", at) and (end := name_end(text, at + 2)) > at + 2 and text.startswith(">>", end):
-            name = brief(text[at + 2 : end])
-            hint = f"Write <{name}> for the value as text, or \\<<{name}>> for the value between angle brackets."
-            raise Fault(self.line.span(at, end + 2), f"<<{name}>> attaches media, which is not supported", hint)
+    def _reference(self, at: int, after_name: int, *, is_call: bool) -> Generator[Token, None, int]:
+        if self.calls or not self.rules.references:
+            inner = brief(self.text[at + 2 : after_name]) + "(...)" * is_call
+            where = "a call argument" if self.calls else self.rules.what
+            raise Fault(
+                self.line.span(at, after_name + (1 if is_call else 2)),
+                f"<<{inner}>> attaches a value to a prompt, so it cannot stand in {where}",
+                f"Write <{inner}> for the value, or \\<<{inner}>> for its text between angle brackets.",
+            )
+        yield self.line.token("<", at, at + 1)
+        self.is_in_reference = True
+        end = yield from self._angle(at + 1)
+        return end if is_call else (yield from self._close_reference(end))
+
+    def _close_reference(self, at: int) -> Generator[Token, None, int]:
+        if not self.text.startswith(">", at):
+            hint = "End it with )>>, or write \\< for a plain < before a call."
+            raise Fault(self.line.span(at - 2, at), "this <<...( is not closed by )>>", hint)
+        self.is_in_reference = False
+        yield self.line.token(">", at, at + 1)
+        return at + 1
 
     def _bad_angle(self, at: int, end: int) -> Fault:
         hint = "Write <name> to read a value, or \\< for a plain <."
         if attempt := _ANGLE_ATTEMPT.match(self.text, at):
             if self.text[end] in ".[":
                 hint = f"Only a name fits between < and >. For Python, use backticks: <`{attempt[1]}`>."
+            if self.text[end] in ".[" and self.text.endswith("<", 0, at) and self.text.startswith(">", attempt.end()):
+                hint = f"Only a name or a call fits between << and >>. Bind it first: [value: Any] = `{attempt[1]}`."
             end = attempt.end()
         elif self._is_python():
             hint = python_hint(self.text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -15,8 +15,15 @@ from kedi_lang.adapters.a2a.progress import TaskProgress
 from kedi_lang.adapters.a2a_connection import A2AAuthConfig, A2AConnection, A2ATaskError
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
-from kedi_lang.model.call_errors import InvalidReplyError, MissingAdapterCapabilityError, ModelCallError
+from kedi_lang.adapters.media_parts import after_instructions
+from kedi_lang.model.call_errors import (
+    InvalidReplyError,
+    MissingAdapterCapabilityError,
+    ModelCallError,
+    UnreadableMediaError,
+)
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.system.loop import BackgroundLoop
 
@@ -47,7 +54,9 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         peer = self._peer = self._peer or Peer(self.connection)
-        sent = _task_request("\n\n".join(filter(None, [question.instructions, question.prompt])))
+        if question.asked.has_media:
+            self._check_input_modes(question, (await peer.card()).default_input_modes)
+        sent = _task_request(*after_instructions(question.instructions, question.asked))
         if question.output is not None or "structured_output" in question.requires:
             await self._ask_for_json(peer, question, sent)
         turns = [turn.native for turn in question.history or () if isinstance(turn.native, _Turn)]
@@ -117,6 +126,15 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
             sent.message.extensions.append(structured.URI)
             sent.configuration.accepted_output_modes.append(structured.MEDIA_TYPE)
 
+    def _check_input_modes(self, question: Question, modes: Sequence[str]) -> None:
+        for one in question.attachments:
+            if one.native and not {one.media_type, f"{one.media_type.partition('/')[0]}/*", "*/*"} & set(modes):
+                agent, hint = (
+                    f"the agent at {self.connection.endpoint}",
+                    f"Its card lists {', '.join(modes) or 'none'}.",
+                )
+                raise UnreadableMediaError(agent, one.id, one.media_type, hint=hint)
+
     def _unfinished(self, progress: TaskProgress) -> A2ATaskError:
         task = progress.task
         message = f"the task at {self.connection.endpoint} stopped as {progress.state}: {progress.remark}"
@@ -126,8 +144,11 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
         return A2ATaskError(message.rstrip(": "), hint=hint, **ids_of(task))
 
 
-def _task_request(text: str) -> SendMessageRequest:
-    return SendMessageRequest(message=Message(message_id=str(uuid4()), role=Role.ROLE_USER, parts=[Part(text=text)]))
+def _task_request(*content: str | Media) -> SendMessageRequest:
+    parts = [
+        Part(text=one) if isinstance(one, str) else Part(raw=one.data, media_type=one.media_type) for one in content
+    ]
+    return SendMessageRequest(message=Message(message_id=str(uuid4()), role=Role.ROLE_USER, parts=parts))
 
 
 def _blocking(work: Coroutine[Any, Any, Task]) -> Task:

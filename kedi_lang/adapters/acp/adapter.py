@@ -9,15 +9,18 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from kedi_lang.adapters.acp.agent import Agent
+from kedi_lang.adapters.acp.agent import Agent, Json
 from kedi_lang.adapters.acp.session import AgentSession
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.harness import settings
-from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.adapters.media_parts import after_instructions
+from kedi_lang.model.call_errors import ModelCallError, UnreadableMediaError
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Question
 
+_OWN_BLOCKS = ("image", "audio")
 _COMMAND_HINT = "Give command: under > agent: acp:, or to kedi.agent_adapter.ACPAdapter, as text or a list of texts."
 
 
@@ -48,12 +51,11 @@ class ACPAdapter(BuiltInAdapter, shortname="acp"):
         timeout = settings.positive(question.settings, "timeout")
         seat = self._seats[cwd, frozenset(env.items())]
         agent = await self._agent(seat, cwd, env)
+        prompt = _blocks(question, agent)
         opened = await agent.request("session/new", {"cwd": cwd, "mcpServers": []}, self.request_timeout)
         if not isinstance(session_id := opened.get("sessionId"), str):
             raise ModelCallError(f"{agent.name} gave no session id", hint="Check that it speaks ACP.")
-        session = AgentSession(
-            agent, session_id, channel, "\n\n".join(filter(None, [question.instructions, question.prompt]))
-        )
+        session = AgentSession(agent, session_id, channel, prompt)
         try:
             reply = await session.reply(timeout, self.request_timeout)
         finally:
@@ -76,6 +78,24 @@ class ACPAdapter(BuiltInAdapter, shortname="acp"):
                 seat.agent = None
             seat.agent = seat.agent or await Agent.start(self.command, cwd, env, self.request_timeout)
             return seat.agent
+
+
+def _blocks(question: Question, agent: Agent) -> list[Json]:
+    for one in question.attachments:
+        needed = one.kind if one.kind in _OWN_BLOCKS else "embeddedContext"
+        if one.native and not agent.prompt_capabilities.get(needed):
+            hint = f"Its promptCapabilities lack {needed}. Use another agent."
+            raise UnreadableMediaError(agent.name, one.id, one.media_type, hint=hint)
+    return list(map(_block, after_instructions(question.instructions, question.asked)))
+
+
+def _block(piece: str | Media) -> Json:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    if piece.kind in _OWN_BLOCKS:
+        return {"type": piece.kind, "mimeType": piece.media_type, "data": piece.base64}
+    resource = {"uri": f"attachment:{piece.fingerprint[:16]}", "mimeType": piece.media_type, "blob": piece.base64}
+    return {"type": "resource", "resource": resource}
 
 
 def _words(command: object) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ class Agent:
         self.name = name
         self.listeners: dict[str, Callable[[Json], None]] = {}
         """By session id."""
+        self.prompt_capabilities: Json = {}
         self._process, self._input = process, process.stdin
         self._stderr = b""
         # Always read, because an agent blocks once the pipe is full.
@@ -47,8 +48,11 @@ class Agent:
         client = {"name": "kedi", "version": __version__}
         greeting = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client}
         try:
-            version = (await agent.request("initialize", greeting, seconds)).get("protocolVersion")
-            if version != PROTOCOL_VERSION:
+            reply = await agent.request("initialize", greeting, seconds)
+            match reply:
+                case {"agentCapabilities": {"promptCapabilities": dict(capabilities)}}:
+                    agent.prompt_capabilities = capabilities
+            if (version := reply.get("protocolVersion")) != PROTOCOL_VERSION:
                 raise ModelCallError(f"{agent.name} speaks protocol version {version}, not {PROTOCOL_VERSION}")
         except BaseException as error:
             await agent.close()

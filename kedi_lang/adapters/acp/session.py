@@ -6,6 +6,7 @@ import asyncio
 import math
 import time
 from contextlib import suppress
+from typing import Any
 
 from kedi_lang.adapters.acp.agent import Agent, Json
 from kedi_lang.adapters.base import Channel
@@ -19,13 +20,13 @@ _LONGEST_AFTER_CANCEL = 30.0
 
 
 class AgentSession:
-    def __init__(self, agent: Agent, session_id: str, channel: Channel, prompt: str) -> None:
+    def __init__(self, agent: Agent, session_id: str, channel: Channel, prompt: list[dict[str, Any]]) -> None:
         """Sends `prompt`."""
         self._agent, self._id, self._channel = agent, session_id, channel
         self._pieces: list[str] = []
         self._heard_at = time.monotonic()
         agent.listeners[session_id] = self._hear
-        params = {"sessionId": session_id, "prompt": [{"type": "text", "text": prompt}]}
+        params = {"sessionId": session_id, "prompt": prompt}
         self._prompt = asyncio.create_task(agent.request("session/prompt", params, None))
 
     async def reply(self, timeout: float | None, silence: float) -> Answer:

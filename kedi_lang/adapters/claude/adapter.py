@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 
 from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
@@ -16,8 +18,9 @@ from kedi_lang.adapters.claude.options import options_for
 from kedi_lang.adapters.harness.processes import STDERR_LINES, tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
+from kedi_lang.adapters.media_parts import anthropic_block
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
-from kedi_lang.model.question import Answer, Question
+from kedi_lang.model.question import Answer, Message, Question
 
 _SECONDS_TO_INTERRUPT = 2.0
 _POLL_SECONDS = 0.05
@@ -57,8 +60,13 @@ class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
 async def _converse(client: ClaudeSDKClient, question: Question, turn: Turn) -> Answer | None:
     if question.mcp_servers:
         await _await_servers(client)
-    await client.query(question.prompt)
+    await client.query(_with_media(question.asked) if question.asked.has_media else question.prompt)
     return await reply_from(client.receive_response(), turn, is_structured=question.output is not None)
+
+
+async def _with_media(asked: Message) -> AsyncIterator[dict[str, Any]]:
+    content = list(map(anthropic_block, asked.content))
+    yield {"type": "user", "message": {"role": "user", "content": content}, "parent_tool_use_id": None}
 
 
 async def _await_servers(client: ClaudeSDKClient) -> None:

@@ -21,7 +21,7 @@ from pydantic import RootModel
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.codex.events import Events
-from kedi_lang.adapters.codex.params import Json, earlier_items, thread_params, turn_params
+from kedi_lang.adapters.codex.params import Json, earlier_items, thread_params, turn_input, turn_params
 from kedi_lang.adapters.harness import settings
 from kedi_lang.adapters.harness.processes import tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
@@ -82,7 +82,7 @@ class _Server:
             if items := list(earlier_items(question)):
                 history: Json = {"threadId": thread_id, "items": items}
                 await in_thread(partial(client.request, "thread/inject_items", history, response_model=RootModel[Any]))
-            turn_id = (await in_thread(partial(client.turn_start, thread_id, question.prompt, options))).turn.id
+            turn_id = (await in_thread(partial(client.turn_start, thread_id, turn_input(question), options))).turn.id
             self._running = thread_id, turn_id
             while (reply := self._events.hear(*await in_thread(partial(self._next_event, turn_id)))) is None:
                 pass

@@ -46,6 +46,13 @@ def turn_params(question: Question) -> Json:
     )
 
 
+def turn_input(question: Question) -> list[Json]:
+    return [
+        {"type": "text", "text": piece} if isinstance(piece, str) else {"type": "image", "url": piece.uri}
+        for piece in question.asked.content
+    ]
+
+
 def earlier_items(question: Question) -> Iterator[Json]:
     """The history as items of the Responses API. A reply's `native` holds its turn's own, tool calls included."""
     for message in question.history or ():
@@ -53,7 +60,11 @@ def earlier_items(question: Question) -> Iterator[Json]:
             yield from message.native
         else:
             kind = "input_text" if message.role == "user" else "output_text"
-            yield {"type": "message", "role": message.role, "content": [{"type": kind, "text": message.text}]}
+            content = [
+                {"type": kind, "text": one} if isinstance(one, str) else {"type": "input_image", "image_url": one.uri}
+                for one in message.content
+            ]
+            yield {"type": "message", "role": message.role, "content": content}
 
 
 def _present(**params: Any) -> Json:

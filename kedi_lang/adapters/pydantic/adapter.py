@@ -11,7 +11,7 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients
-from kedi_lang.adapters.pydantic import messages
+from kedi_lang.adapters.pydantic import media, messages
 from kedi_lang.adapters.pydantic.models import (
     Built,
     build_model,
@@ -25,6 +25,7 @@ from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
 from kedi_lang.model.secrets import remember_environment_secrets
+from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
 
 
@@ -36,9 +37,11 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         defer_model_check: bool = False,
         *,
         request_retries: int | None = None,
+        media_limit: int | str | None = None,
     ) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections, self.request_retries = model, retries, request_retries
+        self.media_limit = media_limit_of(media_limit)
         if isinstance(model, str) and not model.startswith("local:") and not defer_model_check:
             remember_environment_secrets()
             build_model(model_id(model))
@@ -54,6 +57,7 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         (model, wire), name = await self._model_for(question), channel.call.model
+        media.check_profile(question, model)
         shown = question
         if wire is None and messages.asks_natively(question, model):
             shown = with_schema_shown(question, accepts_of(model.system, model.base_url or "", model.model_name))

@@ -14,6 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from kedi_lang.adapters import http_errors, logprobs
 from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, arguments_text, reply_from
+from kedi_lang.adapters.pydantic.media import content_of
 from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.adapters.wire.accepts import nearest_effort
 from kedi_lang.adapters.wire.schemas import shape_of
@@ -154,5 +155,5 @@ def _response(message: Message) -> parts.ModelResponse:
 
 def _request_part(message: Message) -> parts.ModelRequestPart:
     if message.answers is not None:
-        return parts.ToolReturnPart(message.answers.name, message.text, message.answers.id)
-    return parts.UserPromptPart(message.text)
+        return parts.ToolReturnPart(message.answers.name, content_of(message), message.answers.id)
+    return parts.UserPromptPart(content_of(message))

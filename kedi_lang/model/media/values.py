@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
+from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.lazy import lazy
 from kedi_lang.model.media import contents, files, formats
 from kedi_lang.model.media.errors import MediaError
@@ -238,6 +239,12 @@ class Media:
         # No JSON validates as media, so a model's reply can never make Kedi read a path or fetch a URL.
         as_json = core_schema.plain_serializer_function_ser_schema(Media.as_json, when_used="json")
         return core_schema.is_instance_schema(cls, serialization=as_json)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: object, handler: object) -> Any:
+        message = f"a model cannot give {cls.__name__}: generating media is an upstream feature that is not supported"
+        hint = "Ask for text or data. To send media to a model, write <<name>>."
+        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -101,7 +101,7 @@ def _compile_call(
 
 
 def _substituted(text: nodes.Text) -> tuple[int, ...]:
-    return tuple(position for position, part in enumerate(text.parts) if not isinstance(part, str | nodes.Capture))
+    return tuple(at for at, part in enumerate(text.parts) if isinstance(part, nodes.Read | nodes.Call | nodes.Inline))
 
 
 def _schema_of(fields: dict[str, Any]) -> OutputSchema:
