@@ -26,7 +26,7 @@ from kedi_lang.adapters.wire.accepts import Accepts, accepts_of, with_schema_sho
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
-from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.call_errors import ModelCallError, SharedCallError, UnreadableMediaError
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
@@ -62,6 +62,7 @@ class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
     async def generate(self, question: Question, channel: Channel) -> Answer:
         name = channel.call.model
         model, accepts, wire = await self._model_for(question, name)
+        _check_media(question, model)
         # Anthropic's native output would leave every dict empty.
         as_tool = bool(question.tools) or (not accepts.open_objects and _has_open_object(question))
         shown = question if wire or as_tool else with_schema_shown(question, accepts)
@@ -133,6 +134,14 @@ def _build(name: str, options: dict[str, Any], is_in_process: bool) -> _Built:
 def _accepts(model: dspy.LM) -> Accepts:
     provider, _, name = model.model.partition("/")
     return accepts_of(provider, model.kwargs.get("api_base") or "", name)
+
+
+def _check_media(question: Question, model: dspy.LM) -> None:
+    if model.model_type == "chat" and model.model.startswith(("openai/", "azure/")):
+        for one in question.every_attachment():
+            if one.native and one.kind != "image":
+                hint = "On Chat Completions, DSPy sends only pictures. Use > adapter: pydantic."
+                raise UnreadableMediaError(question.model_name, one.id, one.media_type, hint=hint)
 
 
 def _has_open_object(question: Question) -> bool:

@@ -28,7 +28,7 @@ _PDF_HINT = "Send its pages one by one: with kedi.pages, <page> is the text and 
 _HINTS = {
     "image": "Use a backend and a model that see pictures.",
     "document": _PDF_HINT,
-    "audio": "Use Gemini or, for WAV and MP3, an audio model such as openai-chat:gpt-audio.",
+    "audio": "Use Gemini or, for WAV and MP3, an audio model such as openai-chat:gpt-audio-1.5.",
     "video": "Use Gemini, or Nova on Bedrock.",
 }
 

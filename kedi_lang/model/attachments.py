@@ -41,7 +41,8 @@ def laid_out(attachments: Sequence[Attachment], prompt: str = "") -> list[str | 
     """The attachments and then the prompt, with no two texts side by side. Nothing is escaped."""
     pieces: list[str | Media] = []
     for is_text, run in groupby(_pieces(attachments, prompt), lambda piece: isinstance(piece, str)):
-        pieces += ["".join(map(str, run))] if is_text else run
+        alike = list(run)
+        pieces += ["".join(map(str, alike))] if is_text else alike
     return pieces
 
 

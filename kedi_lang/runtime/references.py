@@ -34,6 +34,8 @@ def without_mentions(parts: list[Any]) -> tuple[list[Any], tuple[Attachment, ...
 
 def refuse_media(value: Any, name: str | None, *, in_prompt: bool) -> None:
     """Outside a prompt, Pillow's pictures and bytes print as they always have, since nobody pays for that."""
+    if type(value) in _SCALARS:
+        return
     from kedi_lang.model.media.references import is_or_encodes_media
     from kedi_lang.model.media.values import Media
 

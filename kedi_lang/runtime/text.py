@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 _Substitution = nodes.Read | nodes.Call | nodes.Inline
 _Render = Callable[[Any], str]
-_PLAIN = (str, int, float, bool)
 
 
 def compile_text(text: nodes.Text, origin: Origin, kind: FrameKind | None = None) -> Evaluate:
@@ -60,8 +59,7 @@ def compile_optional_text(text: nodes.Text, origin: Origin) -> Evaluate:
 
 def _as_instructions(value: Any) -> str:
     text = render_for_model(value)
-    if type(value) not in _PLAIN:
-        refuse_media(value, None, in_prompt=True)
+    refuse_media(value, None, in_prompt=True)
     return text
 
 
@@ -194,7 +192,7 @@ def _compile_piece(part: nodes.TextPart, origin: Origin, kind: FrameKind | None,
             if is_builtin_name:
                 _refuse_builtin(str(name), scope)
             text = as_text(value)
-            if not (type(value) in _PLAIN or shows_labels):
+            if not shows_labels:
                 refuse_media(value, name, in_prompt=as_text is render_for_model)
             return text
         except Exception as error:

@@ -1,7 +1,11 @@
-"""An ACP agent on the SDK's agent side. The last line of a prompt says what to do; any other prompt is echoed."""
+"""An ACP agent on the SDK's agent side. The last line of a prompt says what to do; any other prompt is echoed.
+
+Its arguments name its prompt capabilities.
+"""
 
 import asyncio
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -25,7 +29,9 @@ class ScriptedAgent:
 
     async def initialize(self, protocol_version, **_):
         self._log.append("initialize")
-        return schema.InitializeResponse(protocol_version=protocol_version)
+        takes = schema.PromptCapabilities(**dict.fromkeys(sys.argv[1:], True))
+        capabilities = schema.AgentCapabilities(prompt_capabilities=takes)
+        return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=capabilities)
 
     async def new_session(self, cwd, mcp_servers=None, **_):
         self._log.append("new")
@@ -41,7 +47,9 @@ class ScriptedAgent:
 
     async def prompt(self, prompt, session_id, **_):
         text, reason = prompt[0].text, "end_turn"
-        match text.splitlines()[-1].split():
+        match prompt[-1].text.splitlines()[-1].split():
+            case ["List", *_]:
+                text = json.dumps([block.model_dump(by_alias=True, exclude_none=True) for block in prompt])
             case ["Report."]:
                 text = f"{os.getpid()} {' '.join(self._log)}"
             case ["Show", name]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 SHARD_INDEX = "model.safetensors.index.json"
 SINGLE_SHARD = "model.safetensors"
 REQUIRED_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
-OPTIONAL_FILES = ("chat_template.jinja", SHARD_INDEX)
+OPTIONAL_FILES = ("chat_template.jinja", "preprocessor_config.json", SHARD_INDEX)
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _LLAMA3_WORDS = (
@@ -55,9 +55,9 @@ class StoredTensor:
 class Checkpoint:
     """Opening one reads the small files only, so a model is refused before its weights are downloaded."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, config: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self.config = read_settings(self.folder, "config.json")
+        self.config = config or read_settings(self.folder, "config.json")
         self.rope: dict[str, Any] = self.config.get("rope_parameters") or self.config.get("rope_scaling") or {}
         self.rope_type: str = self.rope.get("rope_type", self.rope.get("type", "default"))
         self._check_architecture()

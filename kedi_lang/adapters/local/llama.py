@@ -53,6 +53,11 @@ def load_library() -> Any:
         raise SharedCallError(f"could not load llama.cpp: {error}", hint=f"{remedy}, or use {_HOSTED}.") from None
 
 
+def projector_of(path: Path) -> Path:
+    """Where a vision model has its picture encoder, by llama.cpp's custom."""
+    return path.with_name(f"mmproj-{path.name}")
+
+
 def start_server(path: Path) -> Any:
     """An `xllamacpp.Server`, which stops when the last reference to it goes."""
     context = _context_limit()
@@ -84,6 +89,8 @@ def _server(path: Path, context: int, key: str) -> Any:
     library = load_library()
     params = library.CommonParams()
     params.model.path = str(path)
+    if projector_of(path).is_file():
+        params.mmproj.path = str(projector_of(path))
     params.n_ctx = context
     params.n_batch = params.n_ubatch = BATCH_TOKENS
     # Flash attention rounds differently for each batch size, so an answer would depend on what was cached.

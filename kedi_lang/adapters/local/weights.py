@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from kedi_lang.adapters.local.llama import projector_of
 from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.events import Notice, Progress
@@ -88,9 +89,11 @@ def fetch(source: ModelSource, waiter: Waiter) -> Path:
         with _quiet_libraries(), _workspace(source, waiter) as folder:
             if not source.gguf.exists():
                 made = _build(source, folder, waiter)
-                for file in filter(Path.is_file, [made, *made.rglob("*")]):
+                for file in filter(Path.is_file, [made, projector_of(made), *made.rglob("*")]):
                     with file.open("rb+") as stream:
                         os.fsync(stream.fileno())
+                if projector_of(made).exists():
+                    projector_of(made).replace(projector_of(source.gguf))
                 made.replace(source.gguf)
             shutil.rmtree(folder)
     except Unconvertible as fault:
@@ -104,8 +107,9 @@ def fetch(source: ModelSource, waiter: Waiter) -> Path:
 
 
 def _build(source: ModelSource, folder: Path, waiter: Waiter) -> Path:
-    from kedi_lang.adapters.local.checkpoint import OPTIONAL_FILES, REQUIRED_FILES, Checkpoint, Unconvertible
+    from kedi_lang.adapters.local.checkpoint import OPTIONAL_FILES, REQUIRED_FILES, Unconvertible
     from kedi_lang.adapters.local.hub import Repository
+    from kedi_lang.adapters.local.vision.conversion import open_checkpoint
 
     if source.kind == "encoder":
         return _download_encoder(source, Repository(source.name), folder / _ENCODER, waiter)
@@ -118,13 +122,13 @@ def _build(source: ModelSource, folder: Path, waiter: Waiter) -> Path:
         return _download_weights(source, Repository(f"{owner}/{name}"), [file], folder, waiter)[0]
     try:
         if source.kind == "folder":
-            checkpoint = Checkpoint(Path(source.name))
+            checkpoint = open_checkpoint(Path(source.name))
             waiter.emit(Notice(f"Converting {source.name} to {source.gguf}. This happens once."))
         else:
             repository = Repository(source.name)
             for small_file in repository.find(REQUIRED_FILES + OPTIONAL_FILES):
                 repository.download(small_file, folder, lambda _: waiter.check())
-            checkpoint = Checkpoint(folder)
+            checkpoint = open_checkpoint(folder)
             _download_weights(source, repository, checkpoint.shards, folder, waiter)
         return _convert(source, checkpoint, folder / _CONVERTED, waiter)
     except (KeyError, TypeError, ValueError) as error:
@@ -173,10 +177,13 @@ def _download_weights(
 
 def _convert(source: ModelSource, checkpoint: Checkpoint, target: Path, waiter: Waiter) -> Path:
     from kedi_lang.adapters.local.convert import convert
+    from kedi_lang.adapters.local.vision.conversion import VisionCheckpoint
 
     try:
         with progress(f"Converting {source.name}", "tensors", waiter) as report:
             convert(checkpoint, target, report)
+            if isinstance(checkpoint, VisionCheckpoint):
+                checkpoint.write_projector(projector_of(target), report)
     except BaseException:
         target.unlink(missing_ok=True)
         raise

@@ -11,6 +11,7 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_value_fence
+from kedi_lang.runtime.references import refuse_media
 from kedi_lang.runtime.rendering import render_exactly
 from kedi_lang.runtime.scope import PARAMETER, CallScope, Scope, guard_rebinding
 from kedi_lang.runtime.text import compile_shown_text, compile_value, is_lone_call
@@ -107,6 +108,7 @@ def _received(value: Any, check: TypeCheck | None, subject: str, is_call: bool) 
     if check is None or type(value) is check.exact:
         return value
     if is_call and check.exact is str:
+        refuse_media(value, None, in_prompt=False)
         return render_exactly(value)
     check.require(value, subject)
     return value

@@ -14,6 +14,7 @@ from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.references import refuse_media
 from kedi_lang.runtime.rendering import render_exactly
 from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.tables.equal_rows import first_equals
@@ -152,4 +153,6 @@ def _is_listable(source: Any) -> bool:
 
 
 def _as_text(row: Mapping[Any, Any]) -> str | None:
+    for name, cell in row.items():
+        refuse_media(cell, str(name), in_prompt=True)
     return "\n".join(f"{name}: {render_exactly(cell)}" for name, cell in row.items() if cell is not None) or None
