@@ -311,7 +311,8 @@ class Question:
     @property
     def quotable(self) -> list[str]:
         """The texts that a citation may come from."""
-        return [part for at in self.substituted if isinstance(part := self.parts[at], str)]
+        pasted = [part for at in self.substituted if isinstance(part := self.parts[at], str)]
+        return pasted + [text for one in self.attachments if (text := one.text)]
 
     def values_in(self, reply: str) -> dict[str, Any]:
         """The validated fields of a reply, with each citation found in its text."""
