@@ -21,3 +21,5 @@ class MissingText(str):
 
     def __kedi_text__(self) -> str:
         raise KediValueExecutionError(self.cause, hint=self.hint)
+
+    __kedi_reference__ = __kedi_text__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from kedi_lang.adapters.base import Adapter, Channel
@@ -19,11 +20,20 @@ class LocalAdapter(Adapter):
         self._engines: dict[Path, ModelThread] = {}
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
+        if question.output and question.output.cites:
+            return await self._cited(question, channel)
+
         def work(model: Model, waiter: Waiter) -> Answer:
             writer = Writer(model, waiter, question.settings, channel.stream if channel.streaming else None)
             return Answer(answer(question, writer), writer.usage)
 
         return await self.engine(question.model).run(work, channel.emit)
+
+    async def _cited(self, question: Question, channel: Channel) -> Answer:
+        from kedi_lang.adapters.local.citing import uncited, with_quotes
+
+        plain = await self.generate(uncited(question), channel)
+        return await self.engine(question.model).run(partial(with_quotes, plain, question), channel.emit)
 
     def engine(self, model_id: str | None) -> ModelThread:
         """The model's engine, which this adapter holds until it closes."""

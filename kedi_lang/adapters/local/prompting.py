@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from kedi_lang.adapters.local.figures import FIGURES, copied_figure, figure_grammar
 from kedi_lang.adapters.local.grammar import (
     Schema,
     json_rule,
@@ -80,6 +81,7 @@ class Blank:
     is_text: bool
     note: str
     is_bounded: bool
+    figures: Mapping[str, str] | None = None
 
     def to_json(self, written: str) -> str:
         """The value that the rest of the line holds."""
@@ -87,6 +89,8 @@ class Blank:
             return self.words[written]
         if self.is_text and written != _NULL and not written.startswith('"'):
             return json.dumps(written.removesuffix("."), ensure_ascii=False)
+        if self.figures and (figure := copied_figure(written, self.figures)):
+            return figure
         scalar = _NUMBER_OR_NULL.match(written)
         return scalar[0].replace(",", "") if scalar else written
 
@@ -130,8 +134,10 @@ def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
     is_number = kind in ("integer", "number")
     rule = words_rule(list(words)) if words else _RULES.get(str(kind), json_rule)(field, root)
     grammar = line_grammar(f'"{_NULL}" | {rule}' if is_optional else rule, is_number=is_number)
+    if figures := field.get(FIGURES):
+        grammar = figure_grammar(figures, f'"{_NULL}" | {rule}' if is_optional else rule)
     is_bounded = bool(choices or field.keys() & {"maxItems", "maxLength"})
-    return Blank(name, lead or f"{label}:", grammar, words, kind == "string", "\n".join(notes), is_bounded)
+    return Blank(name, lead or f"{label}:", grammar, words, kind == "string", "\n".join(notes), is_bounded, figures)
 
 
 def _descriptions(name: str, given: Schema | bool, root: Schema, seen: set[str]) -> Iterator[str]:
