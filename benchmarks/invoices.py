@@ -227,3 +227,21 @@ def scanned(pdf: bytes, seed: int = 0) -> bytes:
             canvas.drawImage(ImageReader(file), 0, 0, *page.get_size())
             canvas.showPage()
     return canvas.getpdfdata()
+
+
+def draw_examples(folder: Path) -> None:
+    def invoice(seller: str, number: str, day: int, *items: tuple[str, int, int], **options: object) -> bytes:
+        priced = [(name, quantity, cents * CENT) for name, quantity, cents in items]
+        return Invoice(seller, "8 Weir Lane, Dunhollow", "Hollin Ltd", number, date(2031, 3, day), priced, **options).pdf()
+
+    timber = [("Oak planks", 12, 4850), ("Brass hinges", 8, 625), ("Deck oil", 2, 3190)]
+    paper = [("Copy paper", 10, 540), ("Desk lamps", 2, 3800)]
+    lunch = [("Soup lunches", 9, 750), ("Coffee urns", 2, 2400)]
+    folder.mkdir(exist_ok=True)
+    (folder / "brackwell.pdf").write_bytes(invoice("Brackwell Timber", "INV-2041", 3, *timber, layout="two pages"))
+    (folder / "quillmoor.pdf").write_bytes(invoice("Quillmoor Stationers", "No. 118", 11, *paper, layout="receipt"))
+    (folder / "tarnwick.pdf").write_bytes(scanned(invoice("Tarnwick Catering", "2031/77", 19, *lunch)))
+
+
+if __name__ == "__main__":
+    draw_examples(Path(__file__).parents[1] / "notebooks" / "invoices")

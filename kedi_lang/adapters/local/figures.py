@@ -14,9 +14,11 @@ FIGURES = "x-figures"
 """In a number's schema: the JSON for each spelling that the model may copy."""
 
 _FIGURE = re.compile(
-    r"(?<![0-9])(?:[0-9]{1,3}(?P<mark>[.,'\u2019\u00a0\u202f])[0-9]{3}(?:(?P=mark)[0-9]{3})*|[0-9]{1,3}(?: [0-9]{3})+(?=,[0-9]{2}\b)"
+    r"(?<![0-9])(?:[0-9]{1,3}(?P<mark>[.,'\u2019\u00a0\u202f])[0-9]{3}(?:(?P=mark)[0-9]{3})*"
     r"|[0-9]{1,3}(?:,[0-9]{2})+,[0-9]{3}|[0-9]+)(?P<fraction>[.,][0-9]+)?(?![0-9])"
 )
+# One amount, or two columns of a table, so it counts both ways.
+_SPACED = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?P<mark> )[0-9]{3}(?: [0-9]{3}){0,4}(?P<fraction>[.,][0-9]+)?(?![0-9])")
 _COMMA_FOR_CENTS, _POINT_FOR_CENTS = (re.compile(rf"[0-9]{mark}[0-9]{{2}}(?![0-9]|[.,][0-9])") for mark in (",", r"\."))
 _CURRENCY = r"([$€£¥₹] ?|[A-Z]{3} )"
 _WRITTEN = re.compile(rf"(-?){_CURRENCY}?(-?)(.*[0-9])")
@@ -31,7 +33,7 @@ class Figure(NamedTuple):
 def figures_in(text: str) -> Iterator[Figure]:
     """`1.234` and `1,234` are read as the text's other amounts suggest."""
     point = "," if len(_COMMA_FOR_CENTS.findall(text)) > len(_POINT_FOR_CENTS.findall(text)) else "."
-    for found in _FIGURE.finditer(text):
+    for found in (*_FIGURE.finditer(text), *_SPACED.finditer(text)):
         whole, fraction = found[0].removesuffix(found["fraction"] or ""), (found["fraction"] or "")[1:]
         if not fraction and found["mark"] and whole.count(found["mark"]) == 1 and (found["mark"] == point or whole[0] == "0"):
             whole, fraction = whole.split(found["mark"])
