@@ -92,7 +92,9 @@ def main(pages: int = 2000) -> None:
         for seed, path in enumerate(invoices):
             path.write_bytes(Invoice.made_up(seed).pdf())
         compare_reading(f"{len(invoices):,} invoices", invoices)
-        report(f"Peak of a map over pictures: {pages:,} / {pages // 10:,} pages", peak(many), peak(few), "MB", at_most=1.3)
+        report(
+            f"Peak of a map over pictures: {pages:,} / {pages // 10:,} pages", peak(many), peak(few), "MB", at_most=1.3
+        )
 
 
 if __name__ == "__main__":

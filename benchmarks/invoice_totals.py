@@ -34,7 +34,7 @@ def total_of(text: str) -> Cited[float]:
     """kedi
     > model: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
     >> <text>
-    The invoice total is [total: Cited[float]].
+    The total due, including tax, is [total: Cited[float]].
     = `total`
     """
 
@@ -56,7 +56,9 @@ def score(title: str, seeds: range, *, as_scans: bool) -> None:
     for seed in seeds:
         invoice = Invoice.made_up(seed)
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "invoice.pdf")).write_bytes(scanned(invoice.pdf(), seed) if as_scans else invoice.pdf())
+            (path := Path(folder, "invoice.pdf")).write_bytes(
+                scanned(invoice.pdf(), seed) if as_scans else invoice.pdf()
+            )
             try:
                 text = "\n".join(transcribed(page) if page.is_scan else page.text for page in kedi.pages(path))
                 total = total_of(text)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from io import BytesIO
+from pathlib import Path
 
 import pypdfium2
 from PIL import Image, ImageFilter
@@ -232,7 +233,9 @@ def scanned(pdf: bytes, seed: int = 0) -> bytes:
 def draw_examples(folder: Path) -> None:
     def invoice(seller: str, number: str, day: int, *items: tuple[str, int, int], **options: object) -> bytes:
         priced = [(name, quantity, cents * CENT) for name, quantity, cents in items]
-        return Invoice(seller, "8 Weir Lane, Dunhollow", "Hollin Ltd", number, date(2031, 3, day), priced, **options).pdf()
+        return Invoice(
+            seller, "8 Weir Lane, Dunhollow", "Hollin Ltd", number, date(2031, 3, day), priced, **options
+        ).pdf()
 
     timber = [("Oak planks", 12, 4850), ("Brass hinges", 8, 625), ("Deck oil", 2, 3190)]
     paper = [("Copy paper", 10, 540), ("Desk lamps", 2, 3800)]

@@ -6,6 +6,7 @@ first line is `# NAME.kedi` is saved under that name for the later ones.
 
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -112,6 +113,21 @@ def test_the_examples_run_and_print_what_the_page_says(name, provider, capsys, m
             ran += 1
             assert example.output in (None, capsys.readouterr().out), example.code
     assert ran
+
+
+def test_the_examples_on_documents_run_on_the_notebooks_invoices(provider, capsys, monkeypatch):
+    def read_items(request):
+        lines = re.finditer(r"^([A-Za-z ]+) \d+ \S+ \$([\d.]+)$", request.prompt, re.MULTILINE)
+        return {
+            "items": [
+                {"description": line[1], "amount": {"quote": line[0].lower(), "value": float(line[2])}}
+                for line in lines
+            ]
+        }
+
+    provider.script = read_items
+    shutil.copytree(ROOT / "notebooks" / "invoices", "invoices")
+    test_the_examples_run_and_print_what_the_page_says("documents", provider, capsys, monkeypatch)
 
 
 def outputs_of(page, kernel_name, folder, **variables):

@@ -46,7 +46,9 @@ def uncited(question: Question) -> Question:
     output.json_schema, output.cites = _without_citations(schema, question.quotable), False
 
     def plain(reply: str) -> str:
-        return json.dumps(_at_citations(json.loads(reply), schema, schema, "", lambda _, cited: cited["value"], is_plain=False))
+        return json.dumps(
+            _at_citations(json.loads(reply), schema, schema, "", lambda _, cited: cited["value"], is_plain=False)
+        )
 
     examples = tuple(replace(example, reply=plain(example.reply)) for example in question.examples)
     return replace(question, output=output, examples=examples, lesson=None)
@@ -107,7 +109,9 @@ def _chosen(passages: list[str], claim: str, writer: Writer) -> str:
     lines = {" ".join(passage.split()): passage for passage in passages}
     asked = "\n".join([*lines, "", claim, "Which line above shows that? Copy it."])
     prompt = writer.model.encode([*EXAMPLES, ("user", asked)]) + writer.model.tokenize("Line:")
-    grammar = whole_grammar(f'" " LINE "\\n"\nLINE: {" | ".join(json.dumps(line, ensure_ascii=False) for line in lines)}')
+    grammar = whole_grammar(
+        f'" " LINE "\\n"\nLINE: {" | ".join(json.dumps(line, ensure_ascii=False) for line in lines)}'
+    )
     written = writer.constrained(prompt, grammar, None)
     return lines.get(written, written)
 
@@ -118,7 +122,9 @@ def _claim(question: Question, name: str, value: Any) -> str:
     words = [
         (shown if part.name == name else "...")
         if isinstance(part, Hole)
-        else "the text" if at in question.substituted and len(part) > _LONGEST_VALUE_RETOLD else part
+        else "the text"
+        if at in question.substituted and len(part) > _LONGEST_VALUE_RETOLD
+        else part
         for at, part in enumerate(question.parts)
     ]
     told = "".join(words).strip().rpartition("\n")[2]
@@ -161,7 +167,10 @@ def _at_citations(value: Any, given: Schema | bool, root: Schema, name: str, cha
         return {key: within(item, fields.get(key, others), key) for key, item in value.items()}
     if isinstance(value, list):
         leading = schema.get("prefixItems", [])
-        return [within(item, leading[at] if at < len(leading) else schema.get("items", True)) for at, item in enumerate(value)]
+        return [
+            within(item, leading[at] if at < len(leading) else schema.get("items", True))
+            for at, item in enumerate(value)
+        ]
     return value
 
 

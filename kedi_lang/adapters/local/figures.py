@@ -35,7 +35,12 @@ def figures_in(text: str) -> Iterator[Figure]:
     point = "," if len(_COMMA_FOR_CENTS.findall(text)) > len(_POINT_FOR_CENTS.findall(text)) else "."
     for found in (*_FIGURE.finditer(text), *_SPACED.finditer(text)):
         whole, fraction = found[0].removesuffix(found["fraction"] or ""), (found["fraction"] or "")[1:]
-        if not fraction and found["mark"] and whole.count(found["mark"]) == 1 and (found["mark"] == point or whole[0] == "0"):
+        if (
+            not fraction
+            and found["mark"]
+            and whole.count(found["mark"]) == 1
+            and (found["mark"] == point or whole[0] == "0")
+        ):
             whole, fraction = whole.split(found["mark"])
         yield Figure(*found.span(), Decimal(f"{re.sub('[^0-9]', '', whole)}.{fraction}"))
 

@@ -54,7 +54,9 @@ def test_a_number_is_read_as_its_text_spells_it(text, written, number):
 def test_each_value_gets_the_passage_that_holds_it():
     (line,) = quoted(asking(BILL, "It lists", list[Line]), '[{"name": "oak planks", "price": 310.25}]')
     assert (line.price.value, line.price.quote, line.name.quote) == (Decimal("310.25"), *["Oak planks 2 310,25 €"] * 2)
-    found = quoted(asking(BILL, "It has", dict[str, Cited[float] | Cited[str] | None]), '{"a": 1244.6, "b": "again", "c": null}')
+    found = quoted(
+        asking(BILL, "It has", dict[str, Cited[float] | Cited[str] | None]), '{"a": 1244.6, "b": "again", "c": null}'
+    )
     assert [one and one.quote for one in found.values()] == ["Amount due\n1.244,60 €", "Come again soon!", None]
 
 
@@ -76,5 +78,7 @@ def test_the_real_model_copies_a_figure_and_chooses_its_passage(small):
         return question.values_in(small.start(question).result().text)["found"]
 
     assert cited(BILL, "The amount due is", Cited[float]) == Cited(1244.6, "Amount due\n1.244,60 €", 39, 60)
-    mood = cited('The parcel came on "Monday".\nI love this kettle!', "The mood is", Cited[Literal["positive", "negative"]])
+    mood = cited(
+        'The parcel came on "Monday".\nI love this kettle!', "The mood is", Cited[Literal["positive", "negative"]]
+    )
     assert (mood.value, mood.quote) == ("positive", "I love this kettle!")
