@@ -50,7 +50,7 @@ class Excerpt(NamedTuple):
         lead = _INDENT + _GAP * (before != whole[0]) + before
         tail = after + _GAP * ((place, after) != whole[1:])
         carets = "^" * max(1, _width(place))
-        return [[(lead, ""), (place, "bold underline red"), (tail, "")], [(" " * _width(lead), ""), (carets, "red")]]
+        return [[(lead, ""), (place, "bold underline"), (tail, "")], [(" " * _width(lead), ""), (carets, "red")]]
 
 
 TracebackLine: TypeAlias = Pieces | Excerpt

@@ -106,7 +106,7 @@ def test_carets_stand_under_the_place_at_every_width(screen, columns, word):
 
 
 def test_a_notebook_marks_a_long_line_in_the_line_itself():
-    marked = re.compile(r"\x1b\[1;4;31m<?prot>?\x1b\[0m")
+    marked = re.compile(r"\x1b\[1;4m<?prot>?\x1b\[0m")
     short, long = (failure(f">> {'far ' * count}<prot> is [mood].").render(use_color=True) for count in (1, 30))
     assert marked.search(short) and "^^^^" in short
     assert marked.search(long) and "^" not in long
