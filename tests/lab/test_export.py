@@ -13,7 +13,7 @@ CELLS = [
     "%%kedi\n@mood(unread):\n  >> The mood is [mood].\n  = <mood>\n= `mood.map(['sun', 'fog'])`",
 ]
 RELEASED = {"version": 1, "models": ["a"], "calls": 2, "replayed": 0, "failed": 0, "warnings": [MARKUP]}
-RELEASED |= {"input_tokens": 1200, "output_tokens": 7, "cost": 0.000084, "seconds": 1.25}
+RELEASED |= {"input_tokens": 1200, "output_tokens": 7, "cost": 0.000288, "seconds": 1.25}
 
 
 def outputs_of(page):

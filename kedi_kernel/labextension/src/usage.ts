@@ -33,8 +33,9 @@ function number(value: number, least = 0, most = least): string {
   return value.toLocaleString("en-US", { minimumFractionDigits: least, maximumFractionDigits: most });
 }
 
+/** For the first release's notebooks, which saved no line. An export's template writes their cost alike. */
 function dollars(cost: number): string {
-  return cost < 0.000001 ? "under $0.000001" : `$${number(cost, 2, cost < 0.1 ? 6 : 2)}`;
+  return `$${number(cost, cost < 0.0001 ? 6 : 4)}`;
 }
 
 function summary(usage: Usage): string {
