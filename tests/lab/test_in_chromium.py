@@ -15,8 +15,10 @@ from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse_or_raise
 from tests.support.examples import kedi_examples
 from tests.support.fake_provider import KEY, Said
+from tests.support.kernels import TIMEOUT
 from tests.support.lab import painted
 from tests.support.lab_grammar import disagreements, lab_nodes
+from tests.support.programs import calling
 from tests.support.syntax import EVERYTHING, covered
 
 MARKUP = '<script>window.ran = true</script> <img src="x" onerror="window.ran = true"> **$5** or $6'
@@ -324,6 +326,54 @@ def test_stale_marks(lab, endpoint, kernel):
         shows("triage changed in cell [10]", marks[1].replace("[3]", "[8]"))
         lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         shows()
+
+
+TOOLS = """\
+> adapter: pydantic
+@erase(name):
+  `open("erased.txt", "a", encoding="utf-8").write(name + " ")`
+  = gone
+> use: erase
+@tidy(name):
+  [said] << <name>
+  = <said>"""
+
+
+def answer(box, text):
+    box.locator("input").fill(text)
+    box.locator("input").press("Enter")
+
+
+def test_only_the_box_of_a_call_approves_it(lab, endpoint):
+    """JupyterLab leaves the box of an interrupted cell open, and sends its answer to the kernel."""
+    endpoint.script = lambda asked: calling(("erase", {"name": asked.prompt}))(asked)
+    erased = lab.server.folder / "erased.txt"
+    erased.write_text("")
+    cells = [TOOLS, "= <tidy(draft)>", "= <tidy(thèse)>", "= `tidy.map(list('abcdef'))`"]
+    lab.open_notebook("approvals.ipynb", "kedi", cells)
+    lab.run(0)
+    old, new, table = (lab.cells.nth(index).locator(".jp-Stdin") for index in (1, 2, 3))
+
+    lab.start(1)
+    # The first call imports the adapter's framework.
+    expect(old).to_contain_text("draft", timeout=TIMEOUT * 1000)
+    lab.command("notebook:interrupt-kernel")
+    expect(lab.cells.nth(1)).to_contain_text("KeyboardInterrupt")
+    lab.start(2)
+    expect(new).to_contain_text("thèse")
+    answer(old, "y")
+    expect(again := new.filter(has_text="does not count")).to_contain_text("thèse")
+    assert erased.read_text() == ""
+    answer(again, "ok")
+    answer(new.filter(has_text="Please answer"), "y")
+    expect(lab.cells.nth(2).locator(".jp-InputPrompt")).not_to_contain_text("*")
+    assert erased.read_text(encoding="utf-8") == "thèse "
+
+    lab.start(3)
+    expect(table).to_contain_text("for row")
+    answer(table, "always")
+    expect(lab.cells.nth(3)).to_contain_text("['gone', 'gone', 'gone', 'gone', 'gone', 'gone']")
+    expect(table).to_have_count(0)
 
 
 def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):
