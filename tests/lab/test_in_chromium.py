@@ -101,7 +101,7 @@ def test_a_notebook_from_the_launcher_to_nbval(lab, endpoint):
     expect(output.locator("img, script, strong, mjx-container")).to_have_count(0)
     lab.front.locator('[data-command="notebook:interrupt-kernel"]').first.click()
     expect(output).to_contain_text("KeyboardInterrupt")
-    expect(output).not_to_contain_text("and on")
+    expect(output).to_contain_text(re.compile(r"and on …\s*\[The reply is cut here"))
 
     endpoint.script = lambda _: Said(pieces=[MARKUP, " The", " end."], pause=0.2)
     lab.run(1)
@@ -389,7 +389,7 @@ def test_usage_lines_of_a_notebook_that_is_not_trusted(lab):
 
     expect(lab.front.locator(".kedi-usage")).to_have_text(
         [
-            "a, b · 1,200 calls · 200 replayed · 3 failed · 41,200 tokens in, 370 out · $0.000084 · 75 s",
+            "a, b · 1,203 calls · 200 replayed · 3 failed · 41,200 tokens in, 370 out · $0.000084 · 75 s",
             "a · 1 call · replayed · 0.01 s",
             "a · 100 calls · 1 replayed · 99 reused · 0.01 s",
             "a · 2 calls · 7 tokens in, 1 out · 1.50 s",
