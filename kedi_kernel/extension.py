@@ -114,10 +114,13 @@ class Extension:
             self.notebook.tracker.expect_python(tree)
         return self._transform_python(tree)
 
-    def _format(self, *arguments: Any, **keywords: Any) -> Any:
+    def _format(self, obj: Any, *arguments: Any, **keywords: Any) -> Any:
         from kedi_kernel.display.text import without_keys
+        from kedi_kernel.display.thumbnails import frame_with_thumbnails
 
-        bundle, metadata = self._format_python(*arguments, **keywords)
+        bundle, metadata = self._format_python(obj, *arguments, **keywords)
+        if markup := frame_with_thumbnails(obj):
+            bundle["text/html"] = markup
         return without_keys(bundle), metadata
 
     def _complete(self, text: str, offset: int) -> Iterator[Any]:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from kedi_kernel.display.thumbnails import LONGEST_SIDE
+from kedi_lang.model.attachments import Attachment
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.events import CallRecord
-from kedi_lang.model.question import Message
+from kedi_lang.model.question import Message, Question
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
 from kedi_lang.reports.figures import joined
 from kedi_lang.reports.text import brief, shortened
+
+if TYPE_CHECKING:
+    from kedi_lang.model.media import Media
 
 CELLS_KEPT = 20
 _CALLS_KEPT = 50
@@ -24,6 +30,7 @@ _LONGEST_HEADING = 60
 _MOST_SECTIONS = 120
 _CHARACTERS_PER_CALL = 60_000
 _FURTHER_CALLS_KEPT, _FURTHER_CHARACTERS_KEPT = 5000, 10_000_000
+_PICTURES_KEPT, _LARGEST_PICTURE_KEPT = 4, 30_000
 _LONGEST_LABEL, _LONGEST_VALUE = 100, 60
 
 Outcome: TypeAlias = Literal["running", "replayed", "failed", "cancelled"]
@@ -45,6 +52,8 @@ class TracedCall:
     outcome: Outcome
     sections: tuple[tuple[str, str], ...]
     """What was sent and what came back, each text after its heading."""
+    pictures: tuple[tuple[str, Media], ...] = ()
+    """Each after its ID."""
 
 
 class Filter(NamedTuple):
@@ -75,6 +84,7 @@ class CellTrace:
         elif len(self.further) < _FURTHER_CALLS_KEPT and self._room > 0:
             self.further.append(call)
             self._room -= sum(len(part) for part in (call.question.parts if call.question else ()) if type(part) is str)
+            self._room -= sum(map(_bytes_held, _attachments(call)))
 
     def matching(self, wanted: Filter) -> list[TracedCall]:
         found = [call for call in self.calls if wanted.admits(call.row, call.outcome) and wanted.finds(call)]
@@ -121,7 +131,28 @@ def _traced(call: CallRecord) -> TracedCall:
         usage=call.usage,
         outcome=_outcome(call),
         sections=tuple(reversed(sections)),
+        pictures=tuple(islice(_pictures(call), _PICTURES_KEPT)),
     )
+
+
+def _attachments(call: CallRecord) -> list[Attachment]:
+    holders: list[Question | Message] = [call.question, *call.exchange] if call.question else []
+    return [one for holder in holders for one in holder.attachments]
+
+
+def _bytes_held(attachment: Attachment) -> int:
+    content = attachment.content
+    return len(content) if isinstance(content, str) else 0 if content.is_deferred else content.size or 0
+
+
+def _pictures(call: CallRecord) -> Iterator[tuple[str, Media]]:
+    """A large one is scaled down now, so that it can be let go of. Most traces are never looked at."""
+    for one in _attachments(call):
+        picture: Any = one.content
+        if one.kind == "image":
+            with suppress(KediError, OSError):
+                is_large = _bytes_held(one) > _LARGEST_PICTURE_KEPT
+                yield one.id, picture.from_bytes(picture.thumbnail(LONGEST_SIDE)) if is_large else picture
 
 
 def _outcome(call: CallRecord) -> Outcome:
@@ -143,7 +174,10 @@ def _label(call: CallRecord) -> str:
 
 def _substituted(call: CallRecord) -> list[str]:
     question = call.question
-    return [str(question.parts[at]) for at in question.substituted if at < len(question.parts)] if question else []
+    if question is None:
+        return []
+    pasted = [str(question.parts[at]) for at in question.substituted if at < len(question.parts)]
+    return pasted + [str(one.content) for one in question.attachments]
 
 
 def _sections(call: CallRecord) -> Iterator[tuple[str, str]]:

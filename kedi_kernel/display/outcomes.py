@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any
 
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle, note, plain, without_keys
+from kedi_kernel.display.thumbnails import Thumbnails, label_of, shows_a_picture
 from kedi_kernel.frontend import Frontend
+from kedi_lang.reports.parts import Line
 from kedi_lang.reports.text import CUT, LIMIT, size
 from kedi_lang.runtime.outcome import Outcome
 from kedi_lang.runtime.rendering import render
 
 _OUTDATED_NAMED = 10
+# The bytes of thumbnails and of a player's audio.
+_INLINE = re.compile(r'src="data:(image|audio)/[^"]*"')
 
 
 def show_outcome(frontend: Frontend, outcome: Outcome) -> None:
     """Everything but the result."""
     if not outcome.has_result:
         if outcome.captures:
-            rows = ((name, kind, _as_cell(value)) for name, kind, value in outcome.captures)
+            thumbnails = Thumbnails()
+            rows = ((name, kind, _cell(value, thumbnails)) for name, kind, value in outcome.captures)
             frontend.show(table(("name", "type", "value"), rows))
         for reply in outcome.replies:
             frontend.show(plain(reply))
@@ -60,7 +66,7 @@ def _bundle_of(value: Any, shell: Any) -> tuple[Bundle, dict[str, Any]]:
     bundle = without_keys(bundle)
     texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/") and isinstance(data, str)}
     # Markup cannot be cut in the middle, so the plain form stands in for it.
-    dropped = {kind for kind, data in texts.items() if kind != "text/plain" and size(data) > LIMIT}
+    dropped = {kind for kind, data in texts.items() if kind != "text/plain" and size(_INLINE.sub("", data)) > LIMIT}
     text = texts.get("text/plain", type(value).__name__) + (f"\n[{CUT}]" if dropped else "")
     bundle |= plain(text)
     return {kind: data for kind, data in bundle.items() if kind not in dropped}, metadata
@@ -71,11 +77,14 @@ def _record_table(value: Any) -> Bundle | None:
     if isinstance(value, type):
         rows = [(name, repr(check), "".join(map(repr, defaults))) for name, check, defaults in _fields_of(value)]
         return table((value.__name__, "type", "default"), rows) if rows else None
+    thumbnails = Thumbnails()
     if names := _field_names(value):
-        return table((type(value).__name__, "value"), ((name, _as_cell(getattr(value, name))) for name in names))
+        return table((type(value).__name__, "value"), ((name, _cell(getattr(value, name), thumbnails)) for name in names))
+    if isinstance(value, list | tuple) and value and all(map(shows_a_picture, value)):
+        return table(None, ((str(position), _cell(item, thumbnails)) for position, item in enumerate(value)))
     names = _field_names(value[0]) if isinstance(value, list | tuple) and value else []
     if names and all(type(item) is type(value[0]) or _field_names(item) == names for item in value):
-        return table(names, ([_as_cell(getattr(item, name)) for name in names] for item in value))
+        return table(names, ([_cell(getattr(item, name), thumbnails) for name in names] for item in value))
     return None
 
 
@@ -85,6 +94,10 @@ def _fields_of(kind: type) -> tuple[Any, ...]:
 
 def _field_names(value: object) -> list[str]:
     return [field.name for field in _fields_of(type(value))]
+
+
+def _cell(value: Any, thumbnails: Thumbnails) -> str | Line:
+    return Line(label_of(value), picture=thumbnails.of(value)) if shows_a_picture(value) else _as_cell(value)
 
 
 def _as_cell(value: Any) -> str:

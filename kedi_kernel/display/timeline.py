@@ -8,10 +8,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from kedi_kernel.display.text import Bundle, note
+from kedi_kernel.display.thumbnails import Thumbnails
 from kedi_kernel.traces import CellTrace, Filter, Outcome, TracedCall
 from kedi_lang.reports.drawing import UNWRAPPED, as_html, as_text
 from kedi_lang.reports.figures import counted, dollars, duration, joined
-from kedi_lang.reports.parts import Line, Table
+from kedi_lang.reports.parts import Line, Table, picture_tag
 from kedi_lang.reports.text import AMBER, BLUE, CODE, GREEN, GREY, QUIET, RED, ROOM, escaped, head, shortened, size
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def _fitted(number: int, calls: Sequence[TracedCall], total: int, remark: str) -
         else:
             calls = calls[: len(calls) * 9 // 10]
     text, is_whole = head(as_text(drawing, width=UNWRAPPED), ROOM - size(markup))
+    drawing.thumbnails = Thumbnails()
+    markup = as_html(drawing) if any(call.pictures for call in calls) else markup
     return {"text/plain": text if is_whole else f"{text}\n[The display is cut at 100 KB.]", "text/html": markup}
 
 
@@ -53,6 +56,8 @@ class _Timeline:
         self._seconds = max((call.finished_at for call in calls), default=0.0) - self._start
         amount = counted(total, "call") if len(calls) == total else f"{len(calls)} of {total:,} calls"
         self._title = joined(f"Cell In[{number}]", amount, duration(self._seconds))
+        self.thumbnails: Thumbnails | None = None
+        """Set once the text fits."""
         self._remarks = [Line(remark, "quiet")] if remark else []
 
     def __rich__(self) -> RenderableType:
@@ -88,6 +93,9 @@ class _Timeline:
             f'<div style="margin-top:0.6em"><b>{escaped(name)}</b></div><div>{escaped(text)}</div>'
             for name, text in self._sections(call)
         )
+        if thumbnails := self.thumbnails:
+            shown = (picture_tag(uri, name) for name, picture in call.pictures if (uri := thumbnails.of(picture)))
+            sections = "".join(f'<div style="{_COLUMN};margin:0.6em 0.6em 0 0">{one}</div>' for one in shown) + sections
         return (
             f'<details><summary style="cursor:pointer"><span style="{_COLUMN};width:48%;text-overflow:ellipsis">'
             f'{escaped(call.label)}</span> <span style="{_COLUMN};width:30%">{bar}</span> '

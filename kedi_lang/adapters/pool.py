@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kedi_lang.adapters.base import Adapter, Channel
 from kedi_lang.adapters.custom import CustomAdapter
-from kedi_lang.model.call_errors import MissingExtraError, SharedCallError
+from kedi_lang.model.call_errors import MissingExtraError, SharedCallError, UnreadableMediaError
 from kedi_lang.model.question import Answer, Backend, Question
 from kedi_lang.model.secrets import remember_environment_secrets
 
@@ -66,6 +66,9 @@ class AdapterPool:
                 self._latest = backend, await self._adapter(backend)
             return self._latest[1]
         local = await self._adapter(_LOCAL)
+        if any(one.native for one in question.every_attachment()):
+            # The endpoint takes only text.
+            return _Named(local, question.model_name)
         if backend.name in _IN_PROCESS and not (question.tools or question.mcp_servers):
             return _Named(local, question.model_name)
         self._uses_endpoints = True
@@ -123,7 +126,12 @@ class _Named(Adapter):
         self._local, self._model = local, model
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
-        return await self._local.generate(replace(question, model=self._model), channel)
+        question = replace(question, model=self._model)
+        if question.every_attachment():
+            from kedi_lang.adapters.local.attached import answer_with_attachments
+
+            return await answer_with_attachments(self._local, question, channel)
+        return await self._local.generate(question, channel)
 
 
 class _ThroughEndpoint(Adapter):
@@ -133,5 +141,8 @@ class _ThroughEndpoint(Adapter):
         self._framework, self._owner = framework, owner
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
+        if media := next((one for one in question.every_attachment() if one.native), None):
+            hint = "On the embedded route, a tool can give only text. Return a path, and attach it in a later call."
+            raise UnreadableMediaError(question.model_name, media.id, media.media_type, hint=hint)
         endpoint = await _local().endpoint(question.model_name, channel, self._owner)
         return await self._framework.generate(replace(question, endpoint=endpoint), channel)

@@ -6,7 +6,7 @@ Every string is taken as untrusted text: keys are hidden, control characters are
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
@@ -43,6 +43,8 @@ class Line:
 
     text: str
     tone: Tone = "plain"
+    picture: str = ""
+    """For a table's cell, the `data:` URI of a thumbnail. It does not count towards the display's size."""
 
     def __str__(self) -> str:
         return self.text
@@ -95,7 +97,7 @@ class Table:
     def _take(self, rows: Iterable[Sequence[str | Line]], room: int) -> bool:
         for row in rows:
             cells = [Line(cell) if isinstance(cell, str) else cell for cell in row]
-            cells = [Line(head(cell.text, room)[0], cell.tone) for cell in cells]
+            cells = [replace(cell, text=head(cell.text, room)[0]) for cell in cells]
             if (needed := self._size_of(cells)) > room:
                 # One long value is worth its start; the stump of a row among many is not.
                 if room > ROOM // 2:
@@ -110,14 +112,14 @@ class Table:
     def _size_of(self, row: Sequence[Line]) -> int:
         """In both forms together, with the most padding that the plain one can get."""
         padding = WIDEST_PADDING * len(row) * (1 + sum(cell.text.count("\n") for cell in row))
-        return size(self._markup(row, "td")) + sum(size(cell.text) for cell in row) + padding
+        return size(self._markup(row, "td")) + sum(size(cell.text) - len(cell.picture) for cell in row) + padding
 
     def _markup(self, row: Sequence[Line], tag: str) -> str:
         cells = []
         for position, cell in enumerate(row):
             side = "right" if position in self._numbers else "left"
             style = _styles(f"text-align:{side};vertical-align:top;white-space:pre-wrap", _LOOKS[cell.tone][1])
-            cells.append(f'<{tag} style="{style}">{escaped(cell.text)}</{tag}>')
+            cells.append(f'<{tag} style="{style}">{picture_tag(cell.picture, cell.text)}</{tag}>')
         return f"<tr>{''.join(cells)}</tr>"
 
 
@@ -138,6 +140,11 @@ class RaggedTable(Table):
                 # Not as Text, which would turn tabs into spaces.
                 grid.add_row(*(Segments([Segment(text)], new_lines=True) for text in line))
             yield grid
+
+
+def picture_tag(uri: str, label: str) -> str:
+    """The label, under the picture if there is one."""
+    return f'<img src="{uri}" alt="" style="display:block">{escaped(label)}' if uri else escaped(label)
 
 
 def _styles(*styles: str) -> str:

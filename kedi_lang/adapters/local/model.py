@@ -13,7 +13,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, start_server
+from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, projector_of, start_server
+from kedi_lang.adapters.local.vision.native_route import NativeRoute, PicturePrompt
 from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.model.call_errors import ModelCallError
 
@@ -39,6 +40,10 @@ class Model:
         self._address = self._server.listening_address.removeprefix("http://")
         self._recent_prompts: deque[list[int]] = deque(maxlen=8)
         self.context: int = self._ask("/props")["default_generation_settings"]["n_ctx"]
+        self.picture_marker: str | None = self._ask("/props")["media_marker"] if projector_of(path).is_file() else None
+        """What stands for a picture in a prompt, if the model sees."""
+        if self.picture_marker:
+            self._server = NativeRoute(self._server)
         # What the vocabulary puts before every text, such as a BOS token.
         self._opening: list[int] = self._ask("/tokenize", content="", add_special=True)["tokens"][:1]
 
@@ -77,6 +82,8 @@ class Model:
         llama.cpp rounds a token that it evaluates alone differently from one in a batch. So tokens that were
         generated are dropped from its cache, and the end of the prompt is never left as a batch of one.
         """
+        if isinstance(prompt, PicturePrompt):
+            return
         shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts]
         reused = max((length for length, _ in shared), default=0)
         if (reused, reused) in shared and reused < len(prompt):

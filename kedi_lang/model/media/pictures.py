@@ -57,9 +57,9 @@ def check_pixels(size: tuple[int, int], subject: str) -> None:
         raise MediaError(f"{subject} has no pixels")
 
 
-def encoded(picture: Image.Image, media_type: str) -> bytes:
+def encoded(picture: Image.Image, media_type: str, quality: int = 90) -> bytes:
     file = BytesIO()
-    picture.save(file, media_type.removeprefix("image/"), quality=90)
+    picture.save(file, media_type.removeprefix("image/"), quality=quality)
     return file.getvalue()
 
 
@@ -86,4 +86,4 @@ def thumbnail(data: bytes, media_type: str, longest_side: int) -> bytes:
     picture.draft(None, (longest_side, longest_side))
     small = on_white(picture)
     small.thumbnail((longest_side, longest_side))
-    return encoded(small, "image/jpeg")
+    return encoded(small, "image/jpeg", quality=75)
