@@ -79,7 +79,9 @@ def _record_table(value: Any) -> Bundle | None:
         return table((value.__name__, "type", "default"), rows) if rows else None
     thumbnails = Thumbnails()
     if names := _field_names(value):
-        return table((type(value).__name__, "value"), ((name, _cell(getattr(value, name), thumbnails)) for name in names))
+        return table(
+            (type(value).__name__, "value"), ((name, _cell(getattr(value, name), thumbnails)) for name in names)
+        )
     if isinstance(value, list | tuple) and value and all(map(shows_a_picture, value)):
         return table(None, ((str(position), _cell(item, thumbnails)) for position, item in enumerate(value)))
     names = _field_names(value[0]) if isinstance(value, list | tuple) and value else []

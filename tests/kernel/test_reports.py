@@ -1,9 +1,12 @@
 """What a cell reports: cut replies, traces of a table, evals and cautions."""
 
+import base64
 import html
+import io
 import random
 import re
 
+import PIL.Image
 import pytest
 
 from kedi_kernel.display.tables import table
@@ -147,3 +150,19 @@ def test_text_stays_text_in_every_report(kernel, provider, name):
         assert not any("\x1b" in form for form in data.values())
         if SPELLED_OUT in data["text/plain"] and "text/html" in data:
             assert html.escape(SPELLED_OUT) in data["text/html"] and "<img" not in data["text/html"]
+
+
+def test_pictures_are_shown_with_thumbnails_in_tables_and_traces(kernel, provider):
+    def sizes(cell):
+        found = re.findall(r'<img src="data:image/jpeg;base64,([^"]*)"', shown(cell)[-1]["text/html"])
+        return [PIL.Image.open(io.BytesIO(base64.b64decode(one))).size for one in found]
+
+    kernel.python("import PIL.Image, pandas\nwide = PIL.Image.effect_noise((1600, 400), 50)")
+    whole = shown(kernel.kedi("> import: media\n[photo: Image] = `image(wide)`\n= `photo`"))[-1]
+    assert PIL.Image.open(io.BytesIO(base64.b64decode(whole["image/jpeg"]))).size == (800, 200)
+    assert sizes(kernel.kedi("~Find(note, photo: Image)\n= `[Find(note='a', photo=photo)] * 40`")) == [(96, 24)] * 30
+    frame = kernel.python(f"pandas.DataFrame({{'photo': [photo] * 500, 'note': {HOSTILE!r}}})")
+    assert sizes(frame) == [(96, 24)] * 10
+    assert "<img src=x>" not in shown(frame)[-1]["text/html"]
+    kernel.kedi(">> <<photo>> shows [thing].")
+    assert sizes(kernel.run("%kedi trace")) == [(96, 24)]

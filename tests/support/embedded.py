@@ -24,6 +24,12 @@ def install_small_model(home):
     return SMALL_MODEL
 
 
+def vision_model_file():
+    """The converted GGUF file, with its projector beside it."""
+    with mock.patch.dict(os.environ, KEDI_HOME=str(CACHE)):
+        return fetch(locate("local:HuggingFaceTB/SmolVLM-256M-Instruct"), Waiter(lambda event: None))
+
+
 def encoder_folder(name=DEFAULT_ENCODER):
     """The encoder's files. This path names it under any KEDI_HOME."""
     with mock.patch.dict(os.environ, KEDI_HOME=str(CACHE)):

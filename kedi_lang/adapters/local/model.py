@@ -40,9 +40,8 @@ class Model:
         self._address = self._server.listening_address.removeprefix("http://")
         self._recent_prompts: deque[list[int]] = deque(maxlen=8)
         self.context: int = self._ask("/props")["default_generation_settings"]["n_ctx"]
-        self.picture_marker: str | None = self._ask("/props")["media_marker"] if projector_of(path).is_file() else None
-        """What stands for a picture in a prompt, if the model sees."""
-        if self.picture_marker:
+        self.sees = projector_of(path).is_file()
+        if self.sees:
             self._server = NativeRoute(self._server)
         # What the vocabulary puts before every text, such as a BOS token.
         self._opening: list[int] = self._ask("/tokenize", content="", add_special=True)["tokens"][:1]
@@ -121,6 +120,12 @@ class Model:
         if failures:
             raise failures.pop()
         return result
+
+    def render_and_count(self, messages: list[dict[str, Any]]) -> tuple[str, int]:
+        """For messages with pictures: the prompt with their markers, and its number of tokens."""
+        body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
+        tokens = self._ask("/v1/chat/completions/input_tokens", **body)["input_tokens"]
+        return self._ask("/apply-template", **body)["prompt"], tokens
 
     def _render(self, turns: Sequence[Turn]) -> str:
         # llama.cpp's own template engine renders it, so a downloaded template cannot reach Python.

@@ -82,8 +82,13 @@ def on_white(picture: Image.Image) -> Image.Image:
 
 def thumbnail(data: bytes, media_type: str, longest_side: int) -> bytes:
     """A JPEG."""
+    return encoded(scaled_down(data, media_type, longest_side), "image/jpeg", quality=75)
+
+
+def scaled_down(data: bytes, media_type: str, longest_side: int) -> Image.Image:
+    """In RGB."""
     picture = opened(data, media_type)
     picture.draft(None, (longest_side, longest_side))
     small = on_white(picture)
     small.thumbnail((longest_side, longest_side))
-    return encoded(small, "image/jpeg", quality=75)
+    return small

@@ -98,7 +98,8 @@ class VisionCheckpoint(Checkpoint):
         writer.add_vision_use_gelu(True)
         writer.add_vision_image_mean(preparation["image_mean"])
         writer.add_vision_image_std(preparation["image_std"])
-        writer.add_vision_preproc_image_size(preparation["size"]["longest_edge"])
+        # With the model's own 2048, llama.cpp would blow the smallest picture up to 16 squares.
+        writer.add_vision_preproc_image_size(0)
 
 
 def _encoding(name: str, tensor: StoredTensor) -> gguf.GGMLQuantizationType:

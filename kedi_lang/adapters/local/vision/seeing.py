@@ -1,0 +1,138 @@
+"""Answers a question with pictures. llama.cpp keeps them in its cache, so all the values cost one look."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from kedi_lang.adapters.base import Channel
+from kedi_lang.adapters.local.engine import ModelThread
+from kedi_lang.adapters.local.grammar import json_rule, line_grammar, whole_grammar, words_rule
+from kedi_lang.adapters.local.llama import projector_of
+from kedi_lang.adapters.local.model import Model
+from kedi_lang.adapters.local.prompting import Blank, blanks_of, claim_question, filling_prompt
+from kedi_lang.adapters.local.vision.native_route import PicturePrompt
+from kedi_lang.adapters.local.weights import locate
+from kedi_lang.adapters.local.work import Waiter
+from kedi_lang.adapters.local.writer import Writer
+from kedi_lang.model.attachments import Attachment
+from kedi_lang.model.call_errors import UnreadableMediaError
+from kedi_lang.model.media import Media, pictures
+from kedi_lang.model.question import Answer, CallKind, Question
+
+VISION_MODEL = "local:HuggingFaceTB/SmolVLM-500M-Instruct"
+
+# SmolVLM reads a picture in squares of 512 pixels, and each takes seconds. This is six for a page.
+_LONGEST_SIDE = 1536
+_KNOWN_TEXT_MODELS = re.compile(r"local:HuggingFaceTB/SmolLM[^/]*")
+# As in <end_of_utterance>, <|im_start|> and [INST].
+_LIKE_A_CONTROL_TOKEN = re.compile(r"[<\[][^\s<>\[\]]{1,40}[>\]]")
+_Turn = tuple[str, str, Sequence[Attachment]]
+
+
+async def look_and_answer(engine: ModelThread, question: Question, channel: Channel) -> Answer:
+    file = locate(question.model_name).gguf
+    if _KNOWN_TEXT_MODELS.fullmatch(question.model_name) or (file.exists() and not projector_of(file).exists()):
+        raise _blind(question)
+    if question.tools or question.mcp_servers:
+        hint = "On the embedded route, a call has pictures or tools. Read the picture in an earlier call."
+        raise UnreadableMediaError(question.model_name, _first_id(question), "a picture beside tools", hint=hint)
+
+    def work(model: Model, waiter: Waiter) -> Answer:
+        if not model.sees:
+            raise _blind(question)
+        writer = Writer(model, waiter, question.settings, channel.stream if channel.streaming else None)
+        return Answer(_answer(question, writer), writer.usage)
+
+    return await engine.run(work, channel.emit)
+
+
+def _blind(question: Question) -> UnreadableMediaError:
+    hint = f"It reads only text. Put `> model: {VISION_MODEL}` before the call, or name a hosted model that sees."
+    return UnreadableMediaError(question.model_name, _first_id(question), "a picture", hint=hint)
+
+
+def _first_id(question: Question) -> str:
+    return next(one.id for one in question.every_attachment() if one.native)
+
+
+def _answer(question: Question, writer: Writer) -> str:
+    schema = question.output.json_schema if question.output else {}
+    blanks = blanks_of(question.parts, schema) if schema.get("properties") else []
+    turns = _conversation(question, blanks)
+    prompt, source = _prompt(turns, writer.model), "\n".join(text for _, text, _ in turns)
+    if question.output is None:
+        return writer.text(prompt, source).strip()
+    if not blanks:
+        return writer.constrained(prompt, whole_grammar(json_rule(schema, schema)), source)
+    lines, members = " ", []
+    for blank in blanks:
+        begun = _as_text(lines + blank.lead, writer.model)
+        grammar = line_grammar(words_rule(list(blank.words)), is_number=False) if blank.words else blank.grammar
+        longer = PicturePrompt(prompt.text + begun, prompt.pictures, len(prompt) + len(writer.model.tokenize(begun)))
+        written = writer.constrained(longer, grammar, None if blank.is_bounded else source)
+        lines += f"{blank.lead} {written}\n"
+        members.append(
+            f"{json.dumps(blank.name, ensure_ascii=False)}: {blank.words.get(written) or blank.to_json(written)}"
+        )
+    writer.listen(reply := f"{{{', '.join(members)}}}")
+    return reply
+
+
+def _conversation(question: Question, blanks: Sequence[Blank]) -> list[_Turn]:
+    def asked(one: Question) -> _Turn:
+        parts, is_alone = list(one.parts), len(one.attachments) == 1
+        for at in one.attachments[0].mentions if is_alone else ():
+            parts[at] = "the image"
+        text = Question(one.kind, tuple(parts)).text
+        text = claim_question(text) if one.kind is CallKind.CLAIM else text
+        return "user", filling_prompt(text, blanks, question.instructions), one.attached
+
+    turns: list[_Turn] = []
+    for example in question.examples:
+        shown = replace(question, parts=example.parts, attachments=example.attachments, history=None)
+        turns += [asked(shown), ("assistant", example.reply, ())]
+    earlier, later = (
+        [("assistant" if turn.role == "assistant" else "user", turn.own_text, turn.attachments) for turn in given]
+        for given in (question.history or (), question.follow_up)
+    )
+    return [*turns, *earlier, asked(question), *later]
+
+
+def _prompt(turns: Sequence[_Turn], model: Model) -> PicturePrompt:
+    messages, shown = [], []
+    for role, text, attachments in turns:
+        content: list[dict[str, Any]] = []
+        for one in attachments:
+            if one.native is None:
+                text = f"{one.id}: {one.text}\n{text}"
+                continue
+            shown.append(_prepared(one.native))
+            content += [{"type": "text", "text": _as_text(f"{one.id}:", model)}] * (len(attachments) > 1)
+            content.append({"type": "image_url", "image_url": {"url": f"data:image/png;base64,{shown[-1]}"}})
+        messages.append({"role": role, "content": [*content, {"type": "text", "text": _as_text(text, model)}]})
+    text, tokens = model.render_and_count(messages)
+    return PicturePrompt(text, shown, tokens)
+
+
+def _prepared(media: Media) -> str:
+    """llama.cpp reads no WebP, and drops transparency."""
+    picture = pictures.scaled_down(media.data, media.media_type, _LONGEST_SIDE)
+    return base64.b64encode(pictures.encoded(picture, "image/png")).decode()
+
+
+def _as_text(text: str, model: Model) -> str:
+    """llama.cpp parses control tokens in a prompt with pictures, so a user's are broken by a space."""
+
+    def harmless(found: re.Match[str]) -> str:
+        is_control = model.tokenize(found[0]) != model.tokenize(found[0], control=True)
+        return f"{found[0][0]} {found[0][1:]}" if is_control else found[0]
+
+    if len(text) > 32 * model.context:
+        raise model.too_long(f"{len(text):,} characters")
+    is_clean = model.tokenize(text) == model.tokenize(text, control=True)
+    return text if is_clean else _LIKE_A_CONTROL_TOKEN.sub(harmless, text)
