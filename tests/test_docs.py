@@ -39,6 +39,7 @@ RUN = [
     "testing",
     "command-line",
     "files",
+    "media",
 ]
 
 FENCE = re.compile(r"^(`{3,})(\w*)\n(.*?)^\1\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)

@@ -65,7 +65,7 @@ def _worded(result: object, tool: str, taken: Sequence[str]) -> tuple[str, tuple
 
     if not holds_media(result):
         return result_text(result), ()
-    attacher = Attacher(taken=taken)
+    attacher = Attacher(taken=taken, is_for_a_tool=True)
     text = attacher.as_json(result, attacher.result_name(tool))
     return json.loads(text) if text.startswith('"') else text, tuple(attacher.attachments)
 

@@ -16,6 +16,7 @@ from kedi_lang.syntax.scanner import scan
 
 # Stands in for what is about to be typed, so that the scanner sees a line even where there is none yet.
 _PROBE = "x"
+_RAW_INVOKE = re.compile(r"(?:^|\])\s*+<<$")
 _IN_TEXT = re.compile(r"\\.|`[^`]*+`?|\[(?=[^\W\d]\w*+\s*+:)|<[^\W\d]\w*+\(|\)>|,|<$")
 _IN_CODE = re.compile(rf"#.*|{STRING}|`[^`]*+`?|[()\[\]{{}},:=]|->")
 _ENTRY = re.compile(r"([^\s:]+)\s*:")
@@ -168,7 +169,7 @@ def _text(text: str) -> _Reading:
             position = end
         elif _is_open(mark, "`"):
             slot, python = Slot.PYTHON, mark[1:]
-        elif mark == "<" and not text.endswith("<<"):
+        elif mark == "<" and not _RAW_INVOKE.search(text):
             slot = Slot.READ
         elif mark[0] == "<" and mark[-1] == "(":
             calls.append((normalized(mark[1:-1]), 0))

@@ -23,6 +23,8 @@ from kedi_lang.store.shelf import Seat
 _RETRIES, _MOST_MENDS = 2, 10
 _BYTES_A_TOKEN, _USUAL_REPLY_TOKENS = 4, 256
 
+_USUAL_MEDIA_TOKENS = 1500
+
 
 class BatchedCall:
     """Lasts from the round that first makes a call to the one that ends it, and so holds no question."""
@@ -127,5 +129,7 @@ def _is_mended(turn: Turn, request: Request) -> bool:
 
 
 def _forecast(question: Question, body: bytes) -> Usage:
-    read = len(body) // _BYTES_A_TOKEN
+    # A picture is not charged by its bytes.
+    media = [one.native.size or 0 for message in question.messages for one in message.attachments if one.native]
+    read = max(len(body) - sum(media) * 4 // 3, 0) // _BYTES_A_TOKEN + len(media) * _USUAL_MEDIA_TOKENS
     return Usage(read, question.settings.get("max_tokens") or min(read, _USUAL_REPLY_TOKENS))

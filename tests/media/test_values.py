@@ -71,6 +71,7 @@ BAD_FILES = [
     (Document, "leaf.pdf", FILES["leaf.png"], "is a picture, not a document"),
     (Document, "login.pdf", b"<html>Sign in", "is not a PDF"),
     (Document, "cut.pdf", FILES["deed.pdf"][:-200], "is cut short"),
+    (Document, "locked.pdf", FILES["deed.pdf"].replace(b"/Root", b"/Encrypt 9 0 R /Root"), "is encrypted"),
     (Document, "letter.docx", b"PK\x03\x04" + bytes(20), "an Office file"),
     (Document, "latin.txt", "café".encode("cp1252"), "is not UTF-8 text"),
     (Document, "program.txt", b"\x7fELF\x00\x00", "neither text nor"),

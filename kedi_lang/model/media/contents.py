@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 from kedi_lang.model.limits import MAX_MEDIA_BYTES
 from kedi_lang.model.media import formats
@@ -10,6 +11,7 @@ from kedi_lang.model.media.errors import MediaError
 from kedi_lang.model.media.formats import PDF, PLAIN_TEXT, Format, Kind
 
 _A_KIND = {"image": "a picture", "audio": "audio", "video": "a video", "document": "a document"}
+_ENCRYPTED = re.compile(rb"/Encrypt\s{,8}(\d{1,10}\s{1,8}\d{1,5}\s{1,8}R|<<)")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -45,6 +47,9 @@ def checked(
         data = checked_and_upright(data, found.media_type, subject)
     elif found.media_type == PDF and b"%%EOF" not in data.rstrip(b"\0")[-2048:]:
         raise MediaError(f"{subject} is cut short: the end of the PDF is missing", hint="Copy or export it again.")
+    elif found.media_type == PDF and _ENCRYPTED.search(data):
+        hint = "Save a copy without the password, as `qpdf --decrypt` does. kedi.pages reads one that opens without it."
+        raise MediaError(f"{subject} is encrypted", hint=hint)
     return data, found.media_type
 
 

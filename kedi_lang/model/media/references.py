@@ -24,7 +24,10 @@ _JSON = "application/json"
 class Attacher:
     """Equal content is attached once, under its first ID."""
 
-    def __init__(self, as_text: Callable[[Any], str] = str, taken: Iterable[str] = ()) -> None:
+    def __init__(
+        self, as_text: Callable[[Any], str] = str, taken: Iterable[str] = (), *, is_for_a_tool: bool = False
+    ) -> None:
+        self._sent_for = _as_media_if_any if is_for_a_tool else _sent_for
         self.attachments: list[Attachment] = []
         self._as_text = as_text
         self._ids: dict[tuple[str | Media, str], str] = {}
@@ -80,7 +83,7 @@ class Attacher:
     def _plain(self, value: Any, path: str) -> Any:
         if type(value) in _SCALARS:
             return None if type(value) is float and not math.isfinite(value) else value
-        if isinstance(value := _sent_for(value), Media):
+        if isinstance(value := self._sent_for(value), Media):
             return f"<{value.kind} {self._attach(value, value.media_type, value.name or path)}>"
         members = members_of(value)
         if isinstance(members, Mapping):
@@ -115,20 +118,20 @@ def members_of(value: Any) -> Mapping[Any, Any] | Iterable[Any] | None:
         if not isinstance(dumped := value.model_dump(warnings=False), dict):
             return members_of(dumped)
         # Dumping takes apart the media that are dataclasses.
-        return {key: own if holds_media(own := getattr(value, key, None)) else one for key, one in dumped.items()}
+        own = {key: getattr(value, key, None) for key in dumped}
+        return dumped | {key: item for key, item in own.items() if holds_media(item, or_referables=True)}
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return vars(value) if isinstance(value, SimpleNamespace) else None
 
 
-def holds_media(value: Any) -> bool:
-    """Or anything else that says what a reference sends for it."""
+def holds_media(value: Any, *, or_referables: bool = False) -> bool:
     waiting, seen = [value], {}
     while waiting:
         if type(item := waiting.pop()) in _SCALARS or id(item) in seen:
             continue
         seen[id(item)] = item
-        if is_or_encodes_media(item) or hasattr(type(item), "__kedi_reference__"):
+        if is_or_encodes_media(item) or (or_referables and hasattr(type(item), "__kedi_reference__")):
             return True
         members = dict(item) if hasattr(type(item), "model_fields") else members_of(item)
         waiting += members.values() if isinstance(members, Mapping) else members or ()
@@ -142,6 +145,10 @@ def is_or_encodes_media(value: object) -> bool:
 def _sent_for(value: Any) -> Any:
     if hasattr(type(value), "__kedi_reference__"):
         value = value.__kedi_reference__()
+    return _as_media_if_any(value)
+
+
+def _as_media_if_any(value: Any) -> Any:
     if isinstance(value, bytes | bytearray) and format_of_bytes(value):
         return Media.from_bytes(bytes(value))
     return as_media(value) or value
