@@ -24,9 +24,10 @@ async def answer_with_attachments(local: Any, question: Question, channel: Chann
 
 def _with_texts_in_place(question: Question) -> Question:
     """A small model does not follow an ID to its text, and the classifier reads what is substituted."""
-    places = {at for one in question.attachments if one.text is not None for at in one.mentions or [0]}
+    pasted = _pasted(question)
+    places = {at for at, part in enumerate(pasted.parts) if part is not question.parts[at]}
     return replace(
-        _pasted(question),
+        pasted,
         substituted=tuple(sorted({*question.substituted, *places})),
         examples=tuple(map(_pasted, question.examples)),
         lesson=question.lesson and _lesson_pasted(question.lesson),
@@ -34,7 +35,7 @@ def _with_texts_in_place(question: Question) -> Question:
 
 
 def _pasted(asked: _Asked) -> _Asked:
-    parts, unmentioned = list(asked.parts), []
+    parts, unmentioned = list(asked.parts), list[str]()
     for one in asked.attachments:
         if (text := one.text) is not None:
             for at in one.mentions:
