@@ -7,6 +7,9 @@ COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 # The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
 
+# The tests start hundreds of processes, and each would compile Kedi again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: tour test test-colab test-oldest test-newest lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 

@@ -21,7 +21,6 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _INHERITED = (
     "PATH",
     "PYTHONPATH",
-    "PYTHONDONTWRITEBYTECODE",
     "PYTHON_DOTENV_DISABLED",
     "LANG",
     "LD_LIBRARY_PATH",
