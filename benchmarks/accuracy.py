@@ -1,139 +1,117 @@
-"""Scores the embedded model on model-labelled tasks, beside plain schema-constrained JSON on the same model.
-
-python benchmarks/accuracy.py 360M                  # the held-out part, for the docs
-python benchmarks/accuracy.py 360M --part tuning    # the only part to look at while changing the prompts
-"""
+"""How often the embedded model is right on public data, through the public API and with no key."""
 
 from __future__ import annotations
 
 import argparse
-import asyncio
-import json
-import statistics
+import os
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from datetime import date, datetime
-from datetime import time as time_of_day
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import Field, create_model
-from pydantic_core import to_jsonable_python
+import numpy as np
+from scipy.stats import bootstrap
 
-from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.local import LocalAdapter
-from kedi_lang.adapters.local.grammar import json_rule, whole_grammar
-from kedi_lang.adapters.local.model import Model
-from kedi_lang.adapters.local.work import Waiter
-from kedi_lang.adapters.local.writer import Writer
-from kedi_lang.model.call_errors import InvalidReplyError
-from kedi_lang.model.events import CallRecord, Event, Notice
-from kedi_lang.model.question import CallKind, Hole, Question
-from kedi_lang.model.schema import OutputSchema
-from kedi_lang.model.source import Span
-from kedi_lang.model.trace import FrameKind, KediTraceFrame
-
-Task = dict[str, Any]
-
-TASKS = Path(__file__).with_name("accuracy_tasks.jsonl")
-SIZES = ("135M", "360M", "1.7B")
-TYPES = {
-    "Literal": Literal,
-    "date": date,
-    "datetime": datetime,
-    "time": time_of_day,
-    "Email": Annotated[str, Field(json_schema_extra={"format": "email"})],
-    "Person": create_model("Person", name=str, age=int, city=str),
-    "OrderLine": create_model("OrderLine", product=str, quantity=int, price=float),
-    "Trip": create_model("Trip", origin=str, destination=str),
-    "Book": create_model("Book", title=str, author=str, year=int),
-}
+import kedi
+from benchmarks.accuracy_sets import SOURCES, TASKS, Task, snips_halves, task
+from kedi_lang.adapters.local.classifier.reading import MATCHER
+from kedi_lang.adapters.local.classifier.wording import spoken
+from kedi_lang.adapters.local.encoder import DEFAULT_ENCODER, embed
+from kedi_lang.model.question import EMBEDDED_MODEL
+from kedi_lang.quality.statistics import interval
 
 
-def request_for(task: Task, model: str) -> Question:
-    parts: list[str | Hole] = []
-    rest = task["text"]
-    for name in task["types"] if task["kind"] == CallKind.TEMPLATE else ():
-        before, _, rest = rest.partition(f"[{name}]")
-        parts += [before, Hole(name)]
-    output = OutputSchema({name: eval(source, dict(TYPES)) for name, source in task["types"].items()})
-    return Question(CallKind(task["kind"]), (*parts, rest), output, model=model, settings={"max_tokens": 200})
+def procedure(session: Any, sentence: str, kind: str, before: str = "") -> Any:
+    return session.execute(
+        f"{before}@ask(text: str) -> {kind}:\n  >> {sentence} [value: {kind}].\n  = `value`\n= `ask`"
+    )
 
 
-def matches(got: Any, expected: Any) -> bool:
-    """Equal but for case, a final full stop and the order of a list. `{"any": [...]}` lists right answers."""
-    if isinstance(expected, dict) and "any" in expected:
-        return any(matches(got, option) for option in expected["any"])
-    if isinstance(expected, dict):
-        return got.keys() == expected.keys() and all(matches(got[key], expected[key]) for key in expected)
-    if isinstance(expected, list):
-        return len(got) == len(expected) and all(any(matches(item, wanted) for item in got) for wanted in expected)
-    if isinstance(expected, str):
-        return bool(got.strip().rstrip(".").casefold() == expected.casefold())
-    return bool(got == expected)
+def label(session: Any, work: Task) -> None:
+    texts, wanted = map(list, zip(*work.rows, strict=True))
+    ask = procedure(session, work.sentence, f"Literal{work.labels}")
+    if work.examples:
+        ask = ask.with_examples(*map(list, zip(*work.examples, strict=True)))
+    began = time.process_time()
+    got, confidences = map(np.array, zip(*ask.map(texts, confidence=True), strict=True))
+    seconds = (time.process_time() - began) / len(texts)
+    right = got == wanted
+    surer_half = np.argsort(-confidences, kind="stable")[: len(texts) // 2]
+    print(
+        f"{work.name}: {len(texts)} rows, {len(work.labels)} labels, {seconds:.2f} CPU s a row\n"
+        f"  right {share(right)}; the surer half {share(right[surer_half])}\n"
+        f"  majority label {share(np.array(wanted) == Counter(wanted).most_common(1)[0][0])}\n"
+        f"  encoder alone {share(by_encoder(work, DEFAULT_ENCODER) == wanted)}; "
+        f"the classifier's larger one alone {share(by_encoder(work, MATCHER) == wanted)}\n"
+        f"  mean confidence {confidences.mean():.1%}; {np.mean(confidences >= 0.8):.0%} of rows have 0.8 or more, "
+        f"and of those {share(right[confidences >= 0.8])} are right",
+        flush=True,
+    )
 
 
-def plain_json(question: Question, model: Model, waiter: Waiter) -> str:
-    """The peer: the prompt that a hosted model gets, with its schema, and one JSON object under that schema."""
-    assert question.output
-    schema = question.output.json_schema
-    prompt = model.encode([("user", f"{question.prompt}\n\nReply in JSON with this schema: {json.dumps(schema)}")])
-    return Writer(model, waiter, question.settings).constrained(prompt, whole_grammar(json_rule(schema, schema)), None)
+def by_encoder(work: Task, encoder: str) -> Any:
+    """The label with the nearest name or, given examples, the nearest mean of them."""
+    if work.examples:
+        vectors, labels = (
+            embed([text for text, _ in work.examples], encoder),
+            np.array([one for _, one in work.examples]),
+        )
+        centres = np.array([vectors[labels == one].mean(axis=0) for one in work.labels])
+    else:
+        centres = embed([spoken(one) for one in work.labels], encoder)
+    likeness = embed([text for text, _ in work.rows], encoder) @ centres.T / np.linalg.norm(centres, axis=1)
+    return np.array(work.labels)[likeness.argmax(axis=1)]
 
 
-async def score(
-    name: str, ask: Callable[[Question], Awaitable[str]], tasks: list[Task], model: str, show_misses: bool
-) -> None:
-    right, seconds = Counter[str](), []
-    for task in tasks:
-        question, started = request_for(task, model), time.perf_counter()
-        assert question.output
-        try:
-            got = to_jsonable_python(question.output.decode(await ask(question)))
-            is_right = matches(got, task["expected"])
-        except InvalidReplyError as error:
-            got, is_right = error, False
-        seconds.append(time.perf_counter() - started)
-        right[task["group"]] += is_right
-        if show_misses and not is_right:
-            print(f"  {task['text']!r} -> {got}")
-    groups = Counter(task["group"] for task in tasks)
-    print(f"{name}: {right.total()} of {len(tasks)} right, median {statistics.median(seconds):.2f} s a call")
-    print("  " + ", ".join(f"{group} {right[group]}/{count}" for group, count in groups.items()), flush=True)
+def share(right: Any) -> str:
+    if not len(right):
+        return "none"
+    low, high = interval(right.astype(float).tolist())
+    return f"{right.mean():.1%} ({low:.1%} to {high:.1%})"
 
 
-def show_notice(event: Event) -> None:
-    if isinstance(event, Notice) and not event.is_warning:
-        print(event.text)
+def fill_slots(session: Any, folder: Path) -> None:
+    counts, began = [], time.process_time()
+    for intent, (taught, tested) in snips_halves(folder).items():
+        names = sorted({name for row in taught + tested for name, _ in row["slots"]})
+        record = f"~{intent}({', '.join(f'{name}: str | None' for name in names)})\n"
+        ask = procedure(session, "The details in <text> are", intent, record).with_examples(
+            [row["text"] for row in taught], [dict.fromkeys(names) | dict(row["slots"]) for row in taught]
+        )
+        for row, result in zip(tested, ask.map([row["text"] for row in tested]), strict=True):
+            got = {(name, value) for name in names if (value := getattr(result, name)) is not None}
+            wanted = set(map(tuple, row["slots"]))
+            counts.append((2 * len(got & wanted), len(got) + len(wanted)))
+    seconds = (time.process_time() - began) / len(counts)
+    shared, all_pairs = np.array(counts).T
+    spread = bootstrap(
+        (shared, all_pairs), lambda a, b: a.sum() / b.sum(), paired=True, random_state=0, n_resamples=2000
+    ).confidence_interval
+    print(
+        f"slots: {len(counts)} rows, {seconds:.2f} CPU s a row\n"
+        f"  micro F1 of exact pairs {shared.sum() / all_pairs.sum():.3f} ({spread.low:.3f} to {spread.high:.3f})",
+        flush=True,
+    )
 
 
-async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", help=f"a SmolLM2 size ({', '.join(SIZES)}) or anything that may follow local:")
-    parser.add_argument("--part", choices=("held-out", "tuning"), default="held-out")
-    parser.add_argument("--only", choices=("kedi", "plain"), help="run one method")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=SOURCES, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", choices=[*TASKS, "slots"], default=[*TASKS, "slots"])
+    parser.add_argument("--rows", type=int, default=500, help="the size of the seeded sample of each set")
+    parser.add_argument("--model", default=EMBEDDED_MODEL)
     options = parser.parse_args()
-    model = f"HuggingFaceTB/SmolLM2-{options.model}-Instruct" if options.model in SIZES else options.model
-    lines = TASKS.read_text(encoding="utf-8").splitlines()
-    tasks = [task for task in map(json.loads, lines) if task["part"] == options.part]
-    adapter = LocalAdapter()
-    place = KediTraceFrame(FrameKind.TEMPLATE, "accuracy", Span(1, 0, 1, 0), None, "", TASKS.name)
-    channel = Channel(CallRecord(place, time.monotonic()), show_notice)
-
-    async def kedi(question: Question) -> str:
-        return (await adapter.generate(question, channel)).text
-
-    async def plain(question: Question) -> str:
-        return await adapter.engine(model).run(lambda loaded, waiter: plain_json(question, loaded, waiter), show_notice)
-
-    try:
-        for name, ask in {"kedi": kedi, "plain": plain}.items():
-            if options.only in (None, name):
-                await score(name, ask, tasks, model, show_misses=options.part == "tuning")
-    finally:
-        await adapter.aclose()
+    os.environ["KEDI_STORE"] = "off"
+    with kedi.interactive(model=options.model) as session:
+        for name in options.sets:
+            try:
+                if name == "slots":
+                    fill_slots(session, options.folder)
+                else:
+                    label(session, task(name, options.folder, options.rows))
+            except FileNotFoundError as error:
+                print(f"{name}: there is no {error.filename}. --help says where to get it.")
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

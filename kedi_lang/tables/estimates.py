@@ -149,7 +149,7 @@ def _seconds(calls: list[CallRecord], count: float, tokens: float, options: MapO
     if not timed:
         return None if calls else 0.0
     if all(call.model.startswith("local:") for call in calls):
-        # The embedded model answers one call at a time.
+        # The embedded model's calls share one processor, so their times do not add up.
         waiting = (max(end for _, end in timed) - min(start for start, _ in timed)) / len(timed) * count
     else:
         waiting = sum(end - start for start, end in timed) / len(timed) * math.ceil(count / options.concurrency)

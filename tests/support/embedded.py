@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
+from kedi_lang.adapters.local.classifier.reading import JUDGE, MATCHER
 from kedi_lang.adapters.local.encoder import DEFAULT_ENCODER
 from kedi_lang.adapters.local.weights import fetch, locate, locate_encoder
 from kedi_lang.adapters.local.work import Waiter
@@ -21,6 +22,7 @@ def small_model_file():
 def install_small_model(home):
     """Make `SMALL_MODEL` look already downloaded to a process whose KEDI_HOME is `home`."""
     _link(small_model_file(), home)
+    install_classifier(home)
     return SMALL_MODEL
 
 
@@ -28,6 +30,11 @@ def vision_model_file():
     """The converted GGUF file, with its projector beside it."""
     with mock.patch.dict(os.environ, KEDI_HOME=str(CACHE)):
         return fetch(locate("local:HuggingFaceTB/SmolVLM-256M-Instruct"), Waiter(lambda event: None))
+
+
+def install_classifier(home):
+    for name in (MATCHER, JUDGE):
+        _link(encoder_folder(name), home)
 
 
 def encoder_folder(name=DEFAULT_ENCODER):

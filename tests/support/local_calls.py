@@ -10,6 +10,14 @@ from kedi_lang.model.question import CallKind, Hole, Question
 from kedi_lang.model.schema import OutputSchema
 
 
+def question_of(template, fields, kind=CallKind.TEMPLATE, text="", **options):
+    """In `template`, `[name]` is a hole and `<text>` stands for `text`."""
+    pieces = list(filter(None, re.split(r"(<text>|\[\w+\])", template)))
+    parts = tuple(text if piece == "<text>" else Hole(piece[1:-1]) if piece[0] == "[" else piece for piece in pieces)
+    substituted = tuple(place for place, piece in enumerate(pieces) if piece == "<text>")
+    return Question(kind, parts, OutputSchema(fields), substituted=substituted, **options)
+
+
 class LocalCaller:
     """An adapter on a loop of its own, with the events of its latest call."""
 

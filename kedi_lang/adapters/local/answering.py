@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
+from kedi_lang.adapters.local.choosing import Chooser, affirmative, emptied
+from kedi_lang.adapters.local.classifier.findings import Findings
 from kedi_lang.adapters.local.grammar import Schema, json_rule, whole_grammar
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.adapters.local.prompting import EXAMPLES, Blank, blanks_of, claim_question, filling_prompt
@@ -12,16 +15,20 @@ from kedi_lang.adapters.local.writer import Listener, Writer
 from kedi_lang.model.question import CallKind, Message, Question
 
 
-def answer(question: Question, writer: Writer) -> str:
+def answer(question: Question, writer: Writer, findings: Findings) -> tuple[str, float]:
+    """The reply, and the probability of its values."""
     if question.output is None or not question.output.json_schema.get("properties"):
         system = [("system", question.instructions)] if question.instructions else []
         whole = [*system, *_turns(question.messages)]
-        return write_json(whole, question.output.json_schema, writer) if question.output else write_text(whole, writer)
+        text = write_json(whole, question.output.json_schema, writer) if question.output else write_text(whole, writer)
+        return text, writer.chance
+    question, is_negated = affirmative(question)
+    assert question.output
     blanks = blanks_of(question.parts, question.output.json_schema)
-    text = claim_question(question.text) if question.kind is CallKind.CLAIM else question.text
-    asked = ("user", filling_prompt(text, blanks, question.instructions))
-    turns = [*_turns(question.history or ()), asked, *_turns(question.follow_up)]
-    return _write_object(turns, blanks, writer, writer.listen)
+    chooser = Chooser(writer, findings, is_negated=is_negated)
+    if (empty := emptied(question)) is not None:
+        chooser.learn_leanings([*EXAMPLES, *_conversation(empty, blanks)], blanks)
+    return _write_object(_conversation(question, blanks), blanks, chooser, writer.listen)
 
 
 def write_text(turns: Sequence[Turn], writer: Writer) -> str:
@@ -35,23 +42,53 @@ def write_json(turns: Sequence[Turn], schema: Schema, writer: Writer) -> str:
     blanks = blanks_of((), schema)
     instructions = "\n".join(text for role, text in turns if role == "system")
     *earlier, (role, last) = (turn for turn in turns if turn[0] != "system")
-    return _write_object([*earlier, (role, filling_prompt(last, blanks, instructions))], blanks, writer, lambda _: None)
+    asked = [*earlier, (role, filling_prompt(last, blanks, instructions))]
+    return _write_object(asked, blanks, Chooser(writer, Findings()), lambda _: None)[0]
 
 
-def _write_object(turns: Sequence[Turn], blanks: Sequence[Blank], writer: Writer, listen: Listener) -> str:
+def _conversation(question: Question, blanks: Sequence[Blank]) -> list[Turn]:
+    """What is said about the values comes once and first, where all the rows of a table share it."""
+    turns: list[Turn] = []
+    for example in question.examples:
+        values = json.loads(example.reply)
+        lines = [f"{blank.lead} {blank.written(values[blank.name])}" for blank in blanks if blank.name in values]
+        asked = _text(replace(question, parts=example.parts))
+        turns += [("user", asked if turns else filling_prompt(asked, blanks, None)), ("assistant", "\n".join(lines))]
+    asked = filling_prompt(_text(question), () if turns else blanks, question.instructions)
+    return [*turns, *_turns(question.history or ()), ("user", asked), *_turns(question.follow_up)]
+
+
+def _text(question: Question) -> str:
+    return claim_question(question.text) if question.kind is CallKind.CLAIM else question.text
+
+
+def _write_object(
+    turns: Sequence[Turn], blanks: Sequence[Blank], chooser: Chooser, listen: Listener
+) -> tuple[str, float]:
+    writer, findings = chooser.writer, chooser.findings
     prompt, source = writer.model.encode([*EXAMPLES, *turns]), _source(turns)
-    lines, members = "", list[str]()
+    # Beside a choice, free text does not count: an explanation has many equally good wordings.
+    has_choice = findings.has_choice or any(blank.words for blank in blanks)
+    lines, members, confidence = "", list[str](), findings.confidence
     listen("{")
     for blank in blanks:
-        lines += blank.lead
-        begun = prompt + writer.model.tokenize(lines)
-        written = writer.constrained(begun, blank.grammar, None if blank.is_bounded else source)
-        lines += f" {written}\n"
-        member = f"{json.dumps(blank.name, ensure_ascii=False)}: {blank.to_json(written)}"
+        if findings.settles(blank.name):
+            value = findings.json_of(blank.name)
+            written = blank.written(json.loads(value))
+        elif blank.words:
+            written, chance = chooser.choose(prompt + writer.model.tokenize(lines), blank)
+            value, confidence = blank.words[written], confidence * chance
+        else:
+            begun = prompt + writer.model.tokenize(lines + blank.lead)
+            written = writer.constrained(begun, blank.grammar, None if blank.is_bounded else source)
+            value = findings.json_of(blank.name, blank.to_json(written))
+            confidence *= 1 if has_choice and blank.is_text else writer.chance
+        lines += f"{blank.lead} {written}\n"
+        member = f"{json.dumps(blank.name, ensure_ascii=False)}: {value}"
         listen(f", {member}" if members else member)
         members.append(member)
     listen("}")
-    return f"{{{', '.join(members)}}}"
+    return f"{{{', '.join(members)}}}", confidence
 
 
 def _turns(messages: Sequence[Message]) -> list[Turn]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local.adapter import LocalAdapter
-from kedi_lang.adapters.local.engine import ModelThread
+from kedi_lang.adapters.local.engine import ModelThreads
 from kedi_lang.adapters.local.llama import API_KEY
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Endpoint:
 @dataclass(slots=True)
 class _Holdings:
     models: LocalAdapter = field(default_factory=LocalAdapter)
-    servers: dict[ModelThread, AppRunner] = field(default_factory=dict)
+    servers: dict[ModelThreads, AppRunner] = field(default_factory=dict)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 

@@ -8,6 +8,7 @@ import os
 import platform
 import secrets
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ remember_secret(API_KEY)
 
 # A cancelled call is noticed between batches.
 BATCH_TOKENS = 64
+SLOTS = 4
 _DEFAULT_CONTEXT = 8192
 _SMALLEST_CONTEXT = 256
 _CPU_INFO = Path("/proc/cpuinfo")
@@ -92,6 +94,10 @@ def _server(path: Path, context: int, key: str) -> Any:
     if projector_of(path).is_file():
         params.mmproj.path = str(projector_of(path))
     params.n_ctx = context
+    params.n_parallel = SLOTS
+    # With one cache for all the slots, any of them can have the whole context.
+    params.kv_unified, params.cache_idle_slots = True, False
+    params.slot_save_path = os.path.join(tempfile.gettempdir(), "")
     params.n_batch = params.n_ubatch = BATCH_TOKENS
     # Flash attention rounds differently for each batch size, so an answer would depend on what was cached.
     params.flash_attn_type = library.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
@@ -102,7 +108,7 @@ def _server(path: Path, context: int, key: str) -> Any:
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
     params.ui = params.endpoint_slots = False
-    params.n_threads_http = 1
+    params.n_threads_http = SLOTS
     return library.Server(params)
 
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import secrets
+import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, projector_of, start_server
+from kedi_lang.adapters.local.llama import API_KEY, BATCH_TOKENS, SLOTS, projector_of, start_server
+from kedi_lang.adapters.local.room import Room
 from kedi_lang.adapters.local.vision.native_route import NativeRoute, PicturePrompt
 from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.model.call_errors import ModelCallError
@@ -23,6 +26,8 @@ Turn = tuple[str, str]
 
 # No vocabulary averages this many, so a longer prompt is refused without the cost of tokenizing it.
 _MOST_CHARACTERS_A_TOKEN = 32
+_OVERWHELMING_BIAS = 100
+_REMEMBERED_LINES = 10_000
 
 
 @dataclass(slots=True)
@@ -32,6 +37,8 @@ class Completion:
     cached_tokens: int = 0
     ran_out: bool = False
     """It reached the token limit before its end."""
+    chances: list[dict[str, Any]] = field(default_factory=list)
+    """llama.cpp's entry for each token, if `n_probs` was asked for."""
 
 
 class Model:
@@ -39,10 +46,16 @@ class Model:
         self._server = start_server(path)
         self._address = self._server.listening_address.removeprefix("http://")
         self._recent_prompts: deque[list[int]] = deque(maxlen=8)
+        self._lines: dict[str, list[int]] = {}
+        self.leanings: dict[object, dict[str, float]] = {}
+        """Its probabilities for the options of recent questions, asked without a text."""
         self.context: int = self._ask("/props")["default_generation_settings"]["n_ctx"]
         self.sees = projector_of(path).is_file()
         if self.sees:
             self._server = NativeRoute(self._server)
+        self._room = Room(self.context)
+        self._held: list[list[int]] = [[]] * SLOTS
+        """The latest prompt of each slot."""
         # What the vocabulary puts before every text, such as a BOS token.
         self._opening: list[int] = self._ask("/tokenize", content="", add_special=True)["tokens"][:1]
 
@@ -52,6 +65,12 @@ class Model:
     def tokenize(self, text: str, *, control: bool = False) -> list[int]:
         """Only with `control` does a string such as `<|im_end|>` become the control token of that name."""
         return list(self._ask("/tokenize", content=text, parse_special=control)["tokens"])
+
+    def line_tokens(self, line: str) -> list[int]:
+        """As `tokenize`, for a line that comes up in every row."""
+        if len(self._lines) > _REMEMBERED_LINES:
+            self._lines.clear()
+        return self._lines.get(line) or self._lines.setdefault(line, self.tokenize(line))
 
     def encode(self, turns: Sequence[Turn]) -> list[int]:
         """The conversation in the model's own chat template, up to where the assistant speaks."""
@@ -82,8 +101,10 @@ class Model:
         generated are dropped from its cache, and the end of the prompt is never left as a batch of one.
         """
         if isinstance(prompt, PicturePrompt):
+            self._held[waiter.slot] = []
             return
-        shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts]
+        self._share_prefix(prompt, waiter)
+        shared = [(_shared_length(prompt, earlier), len(earlier)) for earlier in self._recent_prompts.copy()]
         reused = max((length for length, _ in shared), default=0)
         if (reused, reused) in shared and reused < len(prompt):
             self.complete([*prompt[:reused], _other_than(prompt[reused])], 1, {}, waiter)
@@ -100,6 +121,37 @@ class Model:
         listen: Callable[[str], bool] = lambda _: False,
     ) -> Completion:
         """`listen` hears each piece of text, and ends the completion by returning true."""
+        body = {**options, "prompt": prompt, "max_tokens": max_tokens, "id_slot": waiter.slot}
+        with self._room.reserved(len(prompt) + max_tokens, waiter):
+            return self._stream(body, waiter, listen)
+
+    def _share_prefix(self, prompt: list[int], waiter: Waiter) -> None:
+        """If another slot has much more of `prompt` than the waiter's, that part is copied and not read again."""
+        if self._better_slot(prompt, waiter.slot) is not None:
+            with self._room.reserved(self.context, waiter):
+                if (source := self._better_slot(prompt, waiter.slot)) is not None:
+                    prefix = self._held[source] = prompt[: _shared_length(prompt, self._held[source])]
+                    # The other slot may not have read it yet, and what follows it there need not be copied.
+                    self._stream({"prompt": prefix, "max_tokens": 1, "id_slot": source}, waiter, lambda _: False)
+                    self._copy_slot(source, waiter.slot)
+        self._held[waiter.slot] = prompt
+
+    def _copy_slot(self, source: int, target: int) -> None:
+        """llama.cpp does it only through a file. Where it cannot, as on a full disk, the slot reads for itself."""
+        with suppress(ModelCallError, OSError):
+            handle, file = tempfile.mkstemp(prefix="kedi-slot-")
+            os.close(handle)
+            try:
+                self._ask(f"/slots/{source}?action=save", filename=Path(file).name)
+                self._ask(f"/slots/{target}?action=restore", filename=Path(file).name)
+            finally:
+                os.unlink(file)
+
+    def _better_slot(self, prompt: list[int], own: int) -> int | None:
+        lengths = [_shared_length(prompt, held) for held in self._held]
+        return lengths.index(max(lengths)) if max(lengths) - lengths[own] >= BATCH_TOKENS else None
+
+    def _stream(self, body: Mapping[str, Any], waiter: Waiter, listen: Callable[[str], bool]) -> Completion:
         result = Completion()
         failures: list[Exception] = []
 
@@ -112,9 +164,8 @@ class Model:
                 failures.append(error)
                 return True
 
-        body = {**options, "prompt": prompt, "max_tokens": max_tokens, "stream": True, "return_progress": True}
         try:
-            self._server.handle_completions(body, receive)
+            self._server.handle_completions({**body, "stream": True, "return_progress": True}, receive)
         except (RuntimeError, ValueError) as error:
             raise _refusal(str(error)) from None
         if failures:
@@ -126,6 +177,22 @@ class Model:
         body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
         tokens = self._ask("/v1/chat/completions/input_tokens", **body)["input_tokens"]
         return self._ask("/apply-template", **body)["prompt"], tokens
+
+    def weigh(self, prompt: list[int], candidates: list[int], waiter: Waiter) -> tuple[dict[int, float], int]:
+        """Each candidate's share of their probability to come next, and how many tokens were in the cache."""
+        # One bias for all of them leaves their ratios alone, and makes them the only tokens that are reported.
+        options = {
+            "logit_bias": [[token, _OVERWHELMING_BIAS] for token in candidates],
+            "samplers": ["top_k"],
+            "top_k": len(candidates),
+            "n_probs": len(candidates),
+            "temperature": 1,
+            "post_sampling_probs": True,
+        }
+        completion = self.complete(prompt, 1, options, waiter)
+        # A token that is part of a character is not reported.
+        found = {one["id"]: one["prob"] for entry in completion.chances for one in entry["top_probs"]}
+        return found, completion.cached_tokens
 
     def _render(self, turns: Sequence[Turn]) -> str:
         # llama.cpp's own template engine renders it, so a downloaded template cannot reach Python.
@@ -154,6 +221,7 @@ def _absorb(chunk: dict[str, Any], result: Completion, listen: Callable[[str], b
     result.tokens = chunk["usage"]["completion_tokens"] if "usage" in chunk else result.tokens + 1
     result.ran_out = choice["finish_reason"] == "length"
     result.text += choice["text"]
+    result.chances += (choice.get("logprobs") or {}).get("content") or ()
     return bool(choice["text"]) and listen(choice["text"])
 
 

@@ -20,12 +20,11 @@ from kedi_lang.adapters.local.grammar import (
     number_rule,
     resolve,
     string_rule,
-    words_rule,
 )
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.model.question import Hole
 
-PROMPTING_VERSION = 1
+PROMPTING_VERSION = 2
 """Raise it with any change to how the model is asked or decoded, so that stored answers are not reused."""
 
 EXAMPLES: tuple[Turn, ...] = (
@@ -83,10 +82,13 @@ class Blank:
     is_bounded: bool
     figures: Mapping[str, str] | None = None
 
+    def written(self, value: object) -> str:
+        """The rest of the line that holds `value`."""
+        as_json = json.dumps(value, ensure_ascii=False)
+        return next((word for word, meant in self.words.items() if meant == as_json), as_json)
+
     def to_json(self, written: str) -> str:
         """The value that the rest of the line holds."""
-        if written in self.words:
-            return self.words[written]
         if self.is_text and written != _NULL and not written.startswith('"'):
             return json.dumps(written.removesuffix("."), ensure_ascii=False)
         if self.figures and (figure := copied_figure(written, self.figures)):
@@ -131,8 +133,12 @@ def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
         words, lead = _TRUTH, lead or (_ANSWER if len(root["properties"]) == 1 else None)
     elif all(isinstance(choice, str) and choice != _NULL and _PLAIN_WORDS.fullmatch(choice) for choice in choices):
         words = {choice: json.dumps(choice, ensure_ascii=False) for choice in choices}
+    elif not any(isinstance(choice, list | dict) for choice in choices):
+        words = {(as_json := json.dumps(choice, ensure_ascii=False)): as_json for choice in choices}
+    if words and is_optional:
+        words = {**words, _NULL: _NULL}
     is_number = kind in ("integer", "number")
-    rule = words_rule(list(words)) if words else _RULES.get(str(kind), json_rule)(field, root)
+    rule = _RULES.get(str(kind), json_rule)(field, root)
     grammar = line_grammar(f'"{_NULL}" | {rule}' if is_optional else rule, is_number=is_number)
     if figures := field.get(FIGURES):
         grammar = figure_grammar(figures, f'"{_NULL}" | {rule}' if is_optional else rule)

@@ -16,7 +16,7 @@ from typing import Any
 from aiohttp import web
 
 from kedi_lang.adapters.local.chat_api import Json, chat
-from kedi_lang.adapters.local.engine import ModelThread
+from kedi_lang.adapters.local.engine import ModelThreads
 from kedi_lang.adapters.local.llama import API_KEY
 from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.events import Event
@@ -25,7 +25,7 @@ from kedi_lang.model.limits import MAX_PROMPT_BYTES
 _BAD_REQUEST = (ModelCallError, AttributeError, LookupError, TypeError, ValueError)
 
 
-async def serve(engine: ModelThread) -> web.AppRunner:
+async def serve(engine: ModelThreads) -> web.AppRunner:
     async def handle(request: web.Request) -> web.StreamResponse:
         offered = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(offered, f"Bearer {API_KEY}".encode()):
@@ -48,7 +48,7 @@ async def serve(engine: ModelThread) -> web.AppRunner:
     return runner
 
 
-async def _stream(engine: ModelThread, body: Json, request: web.Request) -> web.StreamResponse:
+async def _stream(engine: ModelThreads, body: Json, request: web.Request) -> web.StreamResponse:
     loop, heading = asyncio.get_running_loop(), _heading(body, "chat.completion.chunk")
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

@@ -138,7 +138,7 @@ class Transformer:
         span, longest = self.layout.config["position_buckets"], self.layout.config["max_position_embeddings"] - 1
         behind, exact = -np.subtract.outer(np.arange(length), np.arange(length)), span // 2
         far = exact + np.ceil(np.log(np.maximum(abs(behind), exact) / exact) / np.log(longest / exact) * (exact - 1))
-        return (span + np.sign(behind) * np.where(abs(behind) <= exact, abs(behind), far)).astype(np.intp)
+        return np.asarray(span + np.sign(behind) * np.where(abs(behind) <= exact, abs(behind), far), np.intp)
 
     def _project_distances(self, layer: str) -> list[Floats]:
         table = self._normalize(self._weights["encoder.rel_embeddings.weight"].copy(), "encoder.LayerNorm")

@@ -13,24 +13,27 @@ _MOST_CHARACTERS_A_TOKEN = 32
 
 
 class Vocabulary:
-    """A string such as `[SEP]` stays text."""
+    """A string such as `[SEP]` never becomes a control token."""
 
     def __init__(self, file: Path, most_tokens: int) -> None:
         self.most_tokens = most_tokens
-        self._tokenizer: Any = Tokenizer.from_file(str(file))
+        tokenizer: Any = Tokenizer.from_file(str(file))
         self._options: dict[str, Any] = {}
-        if hasattr(self._tokenizer, "compile"):
-            self._tokenizer = self._tokenizer.compile()
+        if hasattr(tokenizer, "compile"):
+            tokenizer = tokenizer.compile()
             self._options = {"encode_special_tokens": True, "padding": None, "truncation": None}
         else:
-            self._tokenizer.no_padding()
-            self._tokenizer.no_truncation()
-            self._tokenizer.encode_special_tokens = True
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            tokenizer.encode_special_tokens = True
+        self._tokenizer = tokenizer
         self._start, self._end = self._tokenizer.encode("", **self._options).ids
 
     def pieces(self, text: str) -> list[int]:
         clean = text[: self.most_tokens * _MOST_CHARACTERS_A_TOKEN].encode(errors="replace").decode()
-        return list(self._tokenizer.encode(clean, add_special_tokens=False, **self._options).ids)
+        ids = self._tokenizer.encode(clean, add_special_tokens=False, **self._options).ids
+        # A Unigram vocabulary has the control tokens among its ordinary pieces.
+        return [one for one in ids if one not in (self._start, self._end)]
 
     def framed(self, first: Sequence[int], second: Sequence[int] = ()) -> list[int]:
         """The network's input for a text or a pair. What does not fit is left out, from the first text's end."""

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _CONVERTED = "q8_0.v1.gguf"
 _ENCODER = "encoder.v1"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.+-]*)+")
+_MODELS_WITH_READERS = re.compile(r"local:HuggingFaceTB/SmolLM2-(135M|360M|1\.7B)-Instruct")
+_CHAT_ALONE = ":chat"
 _FORMS = "Name a .gguf file, a folder of safetensors, owner/repo or owner/repo/file.gguf after local:."
 _OTHER_MODELS = (
     " To use another model, put a line such as `> model: openai:MODEL` or `> model: local:owner/repo` before the call."
@@ -51,7 +53,7 @@ def locate(model_id: str) -> ModelSource:
     models = kedi_home() / "models"
     if name and os.path.isdir(path):
         return ModelSource("folder", str(path), models / "folders" / f"{path.name}-{_fingerprint(path)}.{_CONVERTED}")
-    if _HUB_NAME.fullmatch(name):
+    if _HUB_NAME.fullmatch(name := name.removesuffix(_CHAT_ALONE)):
         if name.endswith(".gguf") and name.count("/") >= 2:
             return ModelSource("hub file", name, models / "hub" / name)
         if not name.endswith(".gguf") and name.count("/") == 1:
@@ -69,8 +71,16 @@ def locate_encoder(model_id: str) -> ModelSource:
     raise SharedCallError(f"there is no encoder at {name!r}", hint="Name a folder, or owner/repo on the model hub.")
 
 
+def has_readers(model_id: str) -> bool:
+    """Whether two small networks classify for this model. Any other is asked itself, and needs no further download."""
+    return bool(_MODELS_WITH_READERS.fullmatch(model_id))
+
+
 def stamp_of(model_id: str) -> str:
     """Changes when the weights do. Empty while there is no file."""
+    if has_readers(model_id):
+        # Their answers must still be found once a later question has downloaded the chat model.
+        return f"{model_id} {_CONVERTED} {_ENCODER}"
     try:
         gguf = locate(model_id).gguf.resolve()
         status = gguf.stat()

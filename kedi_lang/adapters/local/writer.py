@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -25,19 +26,29 @@ _SPARE_VALUE_TOKENS = 512
 # Read backwards from the end of a reply: one stretch of text, four times or more.
 _REPEATS = re.compile(r"(.{1,400}?)\1{3,}", re.DOTALL)
 _SHORTEST_LOOP = 120
+_NUMBER = re.compile(r" -?[\d,.]+ [A-Za-z]+")
 
 
 class Writer:
     def __init__(
-        self, model: Model, waiter: Waiter, settings: Mapping[str, Any], listen: Listener | None = None
+        self,
+        model: Model,
+        waiter: Waiter,
+        settings: Mapping[str, Any],
+        listen: Listener | None = None,
+        *,
+        rates: bool = False,
     ) -> None:
-        self.model = model
+        self.model, self.settings = model, settings
+        self.chance = 1.0
+        """If it `rates`, the probability of what it wrote last."""
         self.listen: Listener = listen or (lambda _: None)
         self.reached_max_tokens = False
         self._waiter = waiter
         extra = settings.get("extra_body") or {}
         self._options = {
             **_GREEDY,
+            "n_probs": int(rates),
             **{name: extra[name] for name in _EXTRA_SAMPLING if name in extra},
             **{name: settings[name] for name in _SAMPLING if settings.get(name) is not None},
         }
@@ -71,15 +82,32 @@ class Writer:
             raise self._cut_short(prompt, completion)
         return _close_json(looped) if looped else completion.text.strip()
 
+    def weigh(self, prompt: list[int], candidates: list[int]) -> dict[int, float]:
+        """Each candidate's share of their probability to come next."""
+        is_first = self._begin(prompt)
+        shares, cached_tokens = self.model.weigh(prompt, candidates, self._waiter)
+        if is_first:
+            self._input_tokens, self._cached_tokens = len(prompt), cached_tokens
+        return shares
+
+    def count(self, chosen: str) -> None:
+        self._output_tokens += len(self.model.line_tokens(chosen))
+
+    def aside(self) -> Writer:
+        """For a prompt that is no part of the reply."""
+        return Writer(self.model, self._waiter, self.settings)
+
+    def _begin(self, prompt: list[int]) -> bool:
+        if len(prompt) + 1 >= self.model.context:
+            raise self.model.too_long(f"{len(prompt):,} tokens")
+        if not self._input_tokens:
+            self.model.prepare(prompt, self._waiter)
+        return not self._input_tokens
+
     def _complete(
         self, prompt: list[int], options: Mapping[str, Any], most: int, source: str | None, listen: Listener
     ) -> tuple[Completion, str | None]:
-        room = self.model.context - len(prompt) - 1
-        if room < 1:
-            raise self.model.too_long(f"{len(prompt):,} tokens")
-        is_first = not self._input_tokens
-        if is_first:
-            self.model.prepare(prompt, self._waiter)
+        is_first, room = self._begin(prompt), self.model.context - len(prompt) - 1
         allowed = most if self._max_tokens is None else self._max_tokens - self._output_tokens
         written, looped = "", None
 
@@ -98,6 +126,7 @@ class Writer:
         if is_first:
             self._input_tokens, self._cached_tokens = len(prompt), completion.cached_tokens
         self._output_tokens += completion.tokens
+        self.chance = _chance_of(completion)
         self.reached_max_tokens = completion.ran_out and self._max_tokens is not None and allowed <= room
         if looped:
             warning = "The embedded model began to repeat itself, so its reply ends where the repetition starts."
@@ -117,6 +146,12 @@ class Writer:
             f"the model had not finished a value after {completion.tokens:,} tokens",
             hint="Say how long the value should be, or set max_tokens to allow more.",
         )
+
+
+def _chance_of(completion: Completion) -> float:
+    """Quotes and commas are the grammar's doing, and so is a unit after a number."""
+    is_value = str.isdigit if _NUMBER.fullmatch(completion.text) else str.isalnum
+    return math.exp(sum(entry["logprob"] for entry in completion.chances if any(map(is_value, entry["token"]))))
 
 
 def before_loop(text: str, source: str) -> str | None:

@@ -124,8 +124,7 @@ def test_probabilities_do_not_depend_on_what_was_asked_before(small):
     def work(model, waiter):
         def likeliest(prompt):
             model.prepare(prompt, waiter)
-            reply = model._server.handle_completions({"prompt": prompt, "max_tokens": 1, "n_probs": 1})
-            return reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"][0]["logprob"]
+            return model.complete(prompt, 1, {"n_probs": 1}, waiter).chances[0]["top_logprobs"][0]["logprob"]
 
         start = model.tokenize("Count with me: one, two,")
         prompt = start + model.tokenize(" three, four, five,")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.local.engine import ModelThread
+from kedi_lang.adapters.local.engine import ModelThreads
 from kedi_lang.adapters.local.grammar import json_rule, line_grammar, whole_grammar, words_rule
 from kedi_lang.adapters.local.llama import projector_of
 from kedi_lang.adapters.local.model import Model
@@ -34,7 +34,7 @@ _LIKE_A_CONTROL_TOKEN = re.compile(r"[<\[][^\s<>\[\]]{1,40}[>\]]")
 _Turn = tuple[str, str, Sequence[Attachment]]
 
 
-async def look_and_answer(engine: ModelThread, question: Question, channel: Channel) -> Answer:
+async def look_and_answer(engine: ModelThreads, question: Question, channel: Channel) -> Answer:
     file = locate(question.model_name).gguf
     if _KNOWN_TEXT_MODELS.fullmatch(question.model_name) or (file.exists() and not projector_of(file).exists()):
         raise _blind(question)

@@ -1,0 +1,1 @@
+"""Answers choices, and learns from labelled rows, with two small networks that read a text and write nothing."""
