@@ -35,7 +35,8 @@ def _with_texts_in_place(question: Question) -> Question:
 
 
 def _pasted(asked: _Asked) -> _Asked:
-    parts, unmentioned = list(asked.parts), list[str]()
+    parts = list(asked.parts)
+    unmentioned: list[str] = []
     for one in asked.attachments:
         if (text := one.text) is not None:
             for at in one.mentions:
