@@ -58,5 +58,9 @@ def figure_grammar(figures: Mapping[str, str], otherwise: str) -> str:
 
 
 def copied_figure(written: str, figures: Mapping[str, str]) -> str | None:
-    found = _WRITTEN.match(written)
-    return f"{found[1] or found[3]}{figures[found[4]]}" if found and found[4] in figures else None
+    if not (found := _WRITTEN.match(written)):
+        return None
+    # The grammar lets a model stop at the 1.234 of 1.234,50, which would be another number altogether.
+    longer = [one for one in figures if "." in found[4] and one.startswith((f"{found[4]},", f"{found[4]}."))]
+    spelling = longer[0] if len(longer) == 1 and found[4] not in figures else found[4]
+    return f"{found[1] or found[3]}{figures[spelling]}" if spelling in figures else None
