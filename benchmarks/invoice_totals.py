@@ -23,7 +23,7 @@ from kedi_lang.adapters.local.figures import figures_in
 @kedi.query
 def transcribed(page: Page) -> str:
     """kedi
-    > model: local:HuggingFaceTB/SmolVLM-256M-Instruct
+    > model: local:HuggingFaceTB/SmolVLM-500M-Instruct
     [text] << Transcribe all the text of <<page>>.
     = <text>
     """
