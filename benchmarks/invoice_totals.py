@@ -24,7 +24,7 @@ from kedi_lang.adapters.local.figures import figures_in
 def transcribed(page: Page) -> str:
     """kedi
     > model: local:HuggingFaceTB/SmolVLM-500M-Instruct
-    [text] << Transcribe all the text of <<page>>.
+    [text] << Transcribe <<page>>.
     = <text>
     """
 
