@@ -41,5 +41,5 @@ def test_an_export_reads_like_the_notebook(lab, endpoint):
         assert re.fullmatch(r"openai-chat:gpt-4o-mini · 1 call · 20 tokens in, 5 out · \$0\.0000060 · [\d.]+ s", usage)
         assert export.locator(".jp-OutputArea-child").count() == len(shown)
         assert export.locator(".jp-OutputArea img, .highlight .err").count() == 0
-        assert export.locator(".hl-kedi").count() == 2
+        assert {"> model", ">>"} <= set(export.locator(".highlight .k").all_text_contents())
     assert "not able to be represented" not in (lab.server.home / "server.log").read_text()

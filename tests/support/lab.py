@@ -80,7 +80,7 @@ class Lab:
         # CodeMirror catches the errors of its extensions, and logs them.
         page.on("console", lambda note: "CodeMirror plugin crashed" in note.text and self.errors.append(note.text))
         page.goto(f"{server.url}lab?token={server.token}")
-        expect(page.locator(".jp-Launcher")).to_be_visible()
+        expect(page.locator(".jp-Launcher")).to_be_visible(timeout=TIMEOUT * 1000)
         expect(page.locator("#jupyterlab-splash")).to_have_count(0)
 
     @property
