@@ -31,6 +31,7 @@ RUN = [
     "store",
     "columns",
     "quality",
+    "confidence",
     "agreement",
     "whole-tables",
     "python-api",
