@@ -1,6 +1,7 @@
 """How many invoices' totals the embedded models get right, beside two rules. Scans are counted apart.
 
-`python -m benchmarks.invoice_totals INVOICES SCANS FIRST_SEED` takes others. Seeds from 1,000 on are for tuning.
+`python -m benchmarks.invoice_totals INVOICES SCANS FIRST_SEED` takes others. Seeds 0 to 9 and 1,000 to 1,019
+were used in tuning.
 """
 
 from __future__ import annotations
@@ -76,7 +77,7 @@ def score(title: str, seeds: range, *, as_scans: bool) -> None:
     print(f"Right of {len(seeds)} {title}: {counts}. CPU {time.process_time() - began:.0f} s", flush=True)
 
 
-def main(invoices: int = 30, scans: int = 6, first_seed: int = 0) -> None:
+def main(invoices: int = 30, scans: int = 6, first_seed: int = 120) -> None:
     logging.getLogger("kedi").setLevel(logging.ERROR)
     score("invoices with text (target: 90%)", range(first_seed, first_seed + invoices), as_scans=False)
     score("scans", range(first_seed, first_seed + scans), as_scans=True)

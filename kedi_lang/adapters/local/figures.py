@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from kedi_lang.adapters.local.grammar import line_grammar
+from kedi_lang.adapters.local.grammar import whole_grammar
 
 FIGURES = "x-figures"
 """In a number's schema: the JSON for each spelling that the model may copy."""
@@ -21,6 +21,7 @@ _FIGURE = re.compile(
 _SPACED = re.compile(r"(?<![0-9.,])[0-9]{1,3}(?P<mark> )[0-9]{3}(?: [0-9]{3}){0,4}(?P<fraction>[.,][0-9]+)?(?![0-9])")
 _COMMA_FOR_CENTS, _POINT_FOR_CENTS = (re.compile(rf"[0-9]{mark}[0-9]{{2}}(?![0-9]|[.,][0-9])") for mark in (",", r"\."))
 _CURRENCY = r"([$€£¥₹] ?|[A-Z]{3} )"
+_ENDING = r"\.?\n|%| ?[$€£¥₹]| [A-Za-z]{1,12}"
 _WRITTEN = re.compile(rf"(-?){_CURRENCY}?(-?)(.*[0-9])")
 
 
@@ -46,21 +47,23 @@ def figures_in(text: str) -> Iterator[Figure]:
 
 
 def spellings(texts: list[str], *, is_whole: bool) -> dict[str, str]:
+    """Each figure as its text has it, and in the two ways to which a model converts."""
     found = {text[one.start : one.end]: one.value for text in texts for one in figures_in(text)}
+    found = {format(value, style): value for value in found.values() for style in ("f", ",f")} | found
     if is_whole:
-        return {spelling: str(int(value)) for spelling, value in found.items() if value == int(value)}
+        return {spelling: f"{value:.0f}" for spelling, value in found.items() if value == value.to_integral_value()}
     return {spelling: f"{value:f}" for spelling, value in found.items()}
 
 
-def figure_grammar(figures: Mapping[str, str], otherwise: str) -> str:
+def figure_grammar(figures: Mapping[str, str], any_number: str, *, is_optional: bool) -> str:
+    """Where a text gives its amounts in digits, the value is one of them. Elsewhere it may stand there in words."""
     copied = " | ".join(json.dumps(spelling, ensure_ascii=False) for spelling in figures)
-    return line_grammar(f"FIGURE | {otherwise}\nFIGURE: /-?{_CURRENCY}?/ ({copied})", is_number=True)
+    others = ['"null"'] * is_optional + [any_number] * (not any("." in value for value in figures.values()))
+    return whole_grammar(
+        f'" " value /{_ENDING}/\nvalue: {" | ".join(["FIGURE", *others])}\nFIGURE: /-?{_CURRENCY}?/ ({copied})'
+    )
 
 
 def copied_figure(written: str, figures: Mapping[str, str]) -> str | None:
-    if not (found := _WRITTEN.match(written)):
-        return None
-    # The grammar lets a model stop at the 1.234 of 1.234,50, which would be another number altogether.
-    longer = [one for one in figures if "." in found[4] and one.startswith((f"{found[4]},", f"{found[4]}."))]
-    spelling = longer[0] if len(longer) == 1 and found[4] not in figures else found[4]
-    return f"{found[1] or found[3]}{figures[spelling]}" if spelling in figures else None
+    found = _WRITTEN.match(written)
+    return f"{found[1] or found[3]}{figures[found[4]]}" if found and found[4] in figures else None

@@ -141,7 +141,7 @@ def _blank(name: str, field: Schema, lead: str | None, root: Schema) -> Blank:
     rule = _RULES.get(str(kind), json_rule)(field, root)
     grammar = line_grammar(f'"{_NULL}" | {rule}' if is_optional else rule, is_number=is_number)
     if figures := field.get(FIGURES):
-        grammar = figure_grammar(figures, f'"{_NULL}" | {rule}' if is_optional else rule)
+        grammar = figure_grammar(figures, rule, is_optional=is_optional)
     is_bounded = bool(choices or field.keys() & {"maxItems", "maxLength"})
     return Blank(name, lead or f"{label}:", grammar, words, kind == "string", "\n".join(notes), is_bounded, figures)
 
