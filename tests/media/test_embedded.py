@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 
 from kedi.media import Image
+from kedi_lang.adapters.local.prompting import blanks_of
+from kedi_lang.adapters.local.vision.forms import form_of
+from kedi_lang.adapters.local.vision.wording import wording
 from kedi_lang.model.call_errors import UnreadableMediaError
+from kedi_lang.model.question import CallKind, Hole, Question
 from tests.support.embedded import small_model_file, vision_model_file
 from tests.support.media_files import attaching, sign
 from tests.support.programs import failure, run
@@ -18,8 +22,8 @@ def test_the_real_vision_model_tells_two_pictures_apart(session):
 > import: media
 > model: local:{vision_model_file()}
 @read(sign: Image) -> tuple:
-  >> The word on <<sign>> is [word] and the number is [number: int]. <end_of_utterance>
-  = `word.upper(), number`
+  >> The word on <<sign>> is [word: Literal["DOCK", "PIER", "QUAY"]], and the number is [number: int].
+  = `word, number`
 = `read`
 """
     read = session.execute(program)
@@ -49,3 +53,21 @@ def test_a_text_model_reads_an_attached_value():
         = `age`
     """
     assert run(program) == 28
+
+
+@pytest.mark.parametrize(
+    ("parts", "asked"),
+    [
+        (("It is from ", Hole("a"), " dated ", Hole("b"), "."), ["It is from what?", "It is from A dated what?"]),
+        (("There are ", Hole("a"), " boats. Count all."), ["Count all.\nThere are what boats?"]),
+        (("Who paid? ", Hole("a"), "\n", Hole("b")), ["Who paid?", "Who paid? A\nWhat is the b?"]),
+    ],
+)
+def test_each_hole_becomes_a_question_of_its_own(parts, asked):
+    assert [wording(Question(CallKind.TEMPLATE, parts), name, {"a": "A"}) for name in "ab"[: len(asked)]] == asked
+
+
+def test_a_copied_date_is_converted_only_if_it_has_one_reading():
+    (blank,) = blanks_of((), {"properties": {"day": {"type": "string", "format": "date"}}})
+    written = ["12 March 2026.", "Mar 12, 2026", "2026-03-12", "03/12/2026"]
+    assert list(map(form_of(blank).read, written)) == ["2026-03-12"] * 3 + ["03/12/2026"]

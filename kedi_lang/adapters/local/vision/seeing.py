@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import base64
+import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local.engine import ModelThreads
-from kedi_lang.adapters.local.grammar import json_rule, line_grammar, whole_grammar, words_rule
+from kedi_lang.adapters.local.grammar import json_rule, whole_grammar
 from kedi_lang.adapters.local.llama import projector_of
 from kedi_lang.adapters.local.model import Model
-from kedi_lang.adapters.local.prompting import Blank, blanks_of, claim_question, filling_prompt
+from kedi_lang.adapters.local.prompting import blanks_of
+from kedi_lang.adapters.local.vision.forms import Form, form_of
 from kedi_lang.adapters.local.vision.native_route import PicturePrompt
+from kedi_lang.adapters.local.vision.wording import wording
 from kedi_lang.adapters.local.weights import locate
 from kedi_lang.adapters.local.work import Waiter
 from kedi_lang.adapters.local.writer import Writer
 from kedi_lang.model.attachments import Attachment
 from kedi_lang.model.call_errors import UnreadableMediaError
 from kedi_lang.model.media import Media, pictures
-from kedi_lang.model.question import Answer, CallKind, Question
+from kedi_lang.model.question import Answer, Question
 
 VISION_MODEL = "local:HuggingFaceTB/SmolVLM-500M-Instruct"
 
@@ -62,48 +65,46 @@ def _first_id(question: Question) -> str:
 
 def _answer(question: Question, writer: Writer) -> str:
     schema = question.output.json_schema if question.output else {}
-    blanks = blanks_of(question.parts, schema) if schema.get("properties") else []
-    turns = _conversation(question, blanks)
-    prompt, source = _prompt(turns, writer.model), "\n".join(text for _, text, _ in turns)
-    if question.output is None:
-        return writer.text(prompt, source).strip()
-    if not blanks:
+    shown = functools.cache(_prepared)
+    if not schema.get("properties"):
+        turns = _conversation(question, None, None, {})
+        prompt, source = _prompt(turns, "", shown, writer.model), "\n".join(text for _, text, _ in turns)
+        if question.output is None:
+            return writer.text(prompt, source).strip()
         return writer.constrained(prompt, whole_grammar(json_rule(schema, schema)), source)
-    lines, members = " ", []
-    for blank in blanks:
-        begun = _as_text(lines + blank.lead, writer.model)
-        grammar = line_grammar(words_rule(list(blank.words)), is_number=False) if blank.words else blank.grammar
-        longer = PicturePrompt(prompt.text + begun, prompt.pictures, len(prompt) + len(writer.model.tokenize(begun)))
-        written = writer.constrained(longer, grammar, None if blank.is_bounded else source)
-        lines += f"{blank.lead} {written}\n"
-        members.append(
-            f"{json.dumps(blank.name, ensure_ascii=False)}: {blank.words.get(written) or blank.to_json(written)}"
-        )
-    writer.listen(reply := f"{{{', '.join(members)}}}")
+    values: dict[str, Any] = {}
+    for blank in blanks_of((), schema):
+        form = form_of(blank)
+        turns = _conversation(question, blank.name, form, values)
+        prompt, source = _prompt(turns, form.lead, shown, writer.model), "\n".join(text for _, text, _ in turns)
+        values[blank.name] = form.read(writer.constrained(prompt, form.grammar, source if form.may_loop else None))
+    writer.listen(reply := json.dumps(values, ensure_ascii=False))
     return reply
 
 
-def _conversation(question: Question, blanks: Sequence[Blank]) -> list[_Turn]:
-    def asked(one: Question) -> _Turn:
-        parts, is_alone = list(one.parts), len(one.attachments) == 1
-        for at in one.attachments[0].mentions if is_alone else ():
-            parts[at] = "the image"
-        text = Question(one.kind, tuple(parts)).text
-        text = claim_question(text) if one.kind is CallKind.CLAIM else text
-        return "user", filling_prompt(text, blanks, question.instructions), one.attached
+def _conversation(question: Question, name: str | None, form: Form | None, values: Mapping[str, Any]) -> list[_Turn]:
+    def asked(one: Question, known: Mapping[str, Any]) -> _Turn:
+        text = wording(one, name, {hole: str(value) for hole, value in known.items()})
+        lines = question.instructions, text, form and form.request
+        return "user", "\n".join(filter(None, lines)), one.attached
 
     turns: list[_Turn] = []
     for example in question.examples:
+        wanted = json.loads(example.reply) if form else {}
+        reply = f"{form.lead} {form.write(wanted.get(name))}".strip() if form else example.reply
         shown = replace(question, parts=example.parts, attachments=example.attachments, history=None)
-        turns += [asked(shown), ("assistant", example.reply, ())]
+        turns += [asked(shown, wanted), ("assistant", reply, ())]
     earlier, later = (
         [("assistant" if turn.role == "assistant" else "user", turn.own_text, turn.attachments) for turn in given]
         for given in (question.history or (), question.follow_up)
     )
-    return [*turns, *earlier, asked(question), *later]
+    # After a correction, the model must again be left with the question.
+    again = [("user", asked(question, values)[1], ())] if later else []
+    return [*turns, *earlier, asked(question, values), *later, *again]
 
 
-def _prompt(turns: Sequence[_Turn], model: Model) -> PicturePrompt:
+def _prompt(turns: Sequence[_Turn], lead: str, prepare: Callable[[Media], str], model: Model) -> PicturePrompt:
+    """`lead` begins the reply."""
     messages, shown = [], []
     for role, text, attachments in turns:
         content: list[dict[str, Any]] = []
@@ -111,12 +112,12 @@ def _prompt(turns: Sequence[_Turn], model: Model) -> PicturePrompt:
             if one.native is None:
                 text = f"{one.id}: {one.text}\n{text}"
                 continue
-            shown.append(_prepared(one.native))
+            shown.append(prepare(one.native))
             content += [{"type": "text", "text": _as_text(f"{one.id}:", model)}] * (len(attachments) > 1)
             content.append({"type": "image_url", "image_url": {"url": f"data:image/png;base64,{shown[-1]}"}})
         messages.append({"role": role, "content": [*content, {"type": "text", "text": _as_text(text, model)}]})
     text, tokens = model.render_and_count(messages)
-    return PicturePrompt(text, shown, tokens)
+    return PicturePrompt(text + lead, shown, tokens + len(model.tokenize(lead)))
 
 
 def _prepared(media: Media) -> str:
