@@ -23,11 +23,12 @@ def test_the_real_vision_model_tells_two_pictures_apart(session):
 > model: local:{vision_model_file()}
 @read(sign: Image) -> tuple:
   >> The word on <<sign>> is [word: Literal["DOCK", "PIER", "QUAY"]], and the number is [number: int].
-  = `word, number`
+  [copy] << Transcribe <<sign>>.<`"<end_of_utterance>"`>
+  = `word, number, f"{{word}} {{number}}" in copy.upper()`
 = `read`
 """
-    read = session.execute(program)
-    assert [read(Image.coerce(sign(words))) for words in ("PIER 42", "DOCK 17")] == [("PIER", 42), ("DOCK", 17)]
+    signs = [Image.coerce(sign(words)) for words in ("PIER 42", "DOCK 17")]
+    assert list(map(session.execute(program), signs)) == [("PIER", 42, True), ("DOCK", 17, True)]
     assert "paris" in session.execute("[r] << What is the capital of France?\n= <r>").lower()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import functools
 import json
@@ -9,6 +10,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.local.engine import ModelThreads
@@ -35,6 +37,7 @@ _KNOWN_TEXT_MODELS = re.compile(r"local:HuggingFaceTB/SmolLM[^/]*")
 # As in <end_of_utterance>, <|im_start|> and [INST].
 _LIKE_A_CONTROL_TOKEN = re.compile(r"[<\[][^\s<>\[\]]{1,40}[>\]]")
 _Turn = tuple[str, str, Sequence[Attachment]]
+_queues: WeakKeyDictionary[ModelThreads, dict[asyncio.AbstractEventLoop, asyncio.Lock]] = WeakKeyDictionary()
 
 
 async def look_and_answer(engine: ModelThreads, question: Question, channel: Channel) -> Answer:
@@ -48,10 +51,14 @@ async def look_and_answer(engine: ModelThreads, question: Question, channel: Cha
     def work(model: Model, waiter: Waiter) -> Answer:
         if not model.sees:
             raise _blind(question)
-        writer = Writer(model, waiter, question.settings, channel.stream if channel.streaming else None)
-        return Answer(_answer(question, writer), writer.usage)
+        listen = channel.stream if channel.streaming else None
+        writer = Writer(model, waiter, question.settings, listen, rates=question.wants_confidence)
+        text, chance = _answer(question, writer)
+        return Answer(text, writer.usage, confidence=round(chance, 6) if question.wants_confidence else None)
 
-    return await engine.run(work, channel.emit)
+    # One by one, calls share a slot and its cache. Side by side they are no faster, and each reads the picture again.
+    async with _queues.setdefault(engine, {}).setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        return await engine.run(work, channel.emit)
 
 
 def _blind(question: Question) -> UnreadableMediaError:
@@ -63,23 +70,26 @@ def _first_id(question: Question) -> str:
     return next(one.id for one in question.every_attachment() if one.native)
 
 
-def _answer(question: Question, writer: Writer) -> str:
+def _answer(question: Question, writer: Writer) -> tuple[str, float]:
+    """The reply, and the probability of its values."""
     schema = question.output.json_schema if question.output else {}
     shown = functools.cache(_prepared)
     if not schema.get("properties"):
         turns = _conversation(question, None, None, {})
         prompt, source = _prompt(turns, "", shown, writer.model), "\n".join(text for _, text, _ in turns)
         if question.output is None:
-            return writer.text(prompt, source).strip()
-        return writer.constrained(prompt, whole_grammar(json_rule(schema, schema)), source)
+            return writer.text(prompt, source).strip(), writer.chance
+        return writer.constrained(prompt, whole_grammar(json_rule(schema, schema)), source), writer.chance
     values: dict[str, Any] = {}
+    chance = 1.0
     for blank in blanks_of((), schema):
         form = form_of(blank)
         turns = _conversation(question, blank.name, form, values)
         prompt, source = _prompt(turns, form.lead, shown, writer.model), "\n".join(text for _, text, _ in turns)
         values[blank.name] = form.read(writer.constrained(prompt, form.grammar, source if form.may_loop else None))
+        chance *= writer.chance
     writer.listen(reply := json.dumps(values, ensure_ascii=False))
-    return reply
+    return reply, chance
 
 
 def _conversation(question: Question, name: str | None, form: Form | None, values: Mapping[str, Any]) -> list[_Turn]:
