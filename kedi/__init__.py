@@ -102,6 +102,10 @@ _UPSTREAM_ONLY = (
     "load_session",
     "decision_info",
     "codex_responses_model",
+    "capture_decisions",
+    "decisions",
+    "explain",
+    "forms",
 )
 
 

@@ -52,7 +52,7 @@ class Outline:
         self.binds_unseen_names = False
         self._scope_changes: list[tuple[int, StaticScope]] = [(0, self.top)]
         self.sections = _nested(scan(source.lines), self.top)
-        self._prelude = next((one for one in self.sections if one.line.kind is not Kind.COMMENT), None)
+        self._prelude = next((one for one in self.sections if not _may_precede_prelude(one.line)), None)
         self._read(self.sections, self.top)
 
     def scope_at(self, line: int) -> StaticScope:
@@ -86,8 +86,8 @@ class Outline:
 
     def _is_public(self, symbol: Symbol) -> bool:
         prelude, at = self._prelude, symbol.declaration
-        if at and at.source is self.source and prelude and prelude.line.kind is Kind.FENCE and at.first <= prelude.last:
-            return False
+        if at and at.source is self.source and prelude and prelude.line.kind is Kind.FENCE:
+            return not prelude.line.first <= at.first <= prelude.last and not symbol.name.startswith("_")
         return not symbol.name.startswith("_")
 
     def _read(self, sections: list[Section], scope: StaticScope) -> None:
@@ -257,3 +257,7 @@ def _parameter_ranges(signature: str) -> Iterator[tuple[int, int]]:
 def _doc_of(section: Section) -> str:
     first = section.children[0].line if section.children else None
     return inspect.cleandoc(f"\n{first.fence.text}") if first and first.kind is Kind.COMMENT and first.fence else ""
+
+
+def _may_precede_prelude(line: Line) -> bool:
+    return line.kind is Kind.COMMENT or (line.kind is Kind.DIRECTIVE and line.name == "import")

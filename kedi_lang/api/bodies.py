@@ -77,8 +77,7 @@ class BoundFile:
     def perform(
         self, program: Program, session: Session, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]
     ) -> Any:
-        top = session.new_module(program.source)
-        top.namespace.update(values)
+        top = session.new_module(program.source, values)
         top.row = run.context.row
         return session.run_program(program, top, run).result
 

@@ -37,8 +37,7 @@ class KediRuntime:
 
     def run_main(self) -> Any:
         """Run the program from its start, with a fresh budget, and give its result."""
-        top, run = self._session.new_module(self._program.source), Run.within_current(self._session)
-        top.namespace.update(self._globals)
+        top, run = self._session.new_module(self._program.source, self._globals), Run.within_current(self._session)
         run.start_afresh()
         if self._budget is not None:
             run.limit_by(self._budget)

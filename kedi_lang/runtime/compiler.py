@@ -80,10 +80,11 @@ def located_statements(
     base = Origin(program.source, top, compile_body, procedure=procedure, is_top_level=procedure is None)
     located = [(statement, replace(base, offset=offset)) for offset, statement in program.statements()]
     if located and procedure is None and not top.is_interactive:
-        first, origin = located[0]
+        at = next((index for index, (one, _) in enumerate(located) if not isinstance(one, nodes.Import)), 0)
+        first, origin = located[at]
         if isinstance(first, nodes.PythonStatement) and first.python.fenced:
             top.prelude = first.python.code
-            located[0] = first, replace(origin, is_prelude=True)
+            located[at] = first, replace(origin, is_prelude=True)
     return located
 
 

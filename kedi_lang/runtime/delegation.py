@@ -24,6 +24,7 @@ from kedi_lang.runtime.children import ChildRun
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
+from kedi_lang.system.errands import FirstOf
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
@@ -79,6 +80,10 @@ class Delegator:
             child.session.engine.loop.submit(started.keep_deadline(self._limits.timeout_seconds))
         self._started.append(started)
         return started
+
+    def wait_for_slot(self) -> None:
+        while len(running := self._running()) >= self._limits.max_concurrency:
+            self._run.cell.wait(FirstOf(*(child.call.outcome for child in running)))
 
     def check_all_waited_for(self) -> None:
         for child in self._started:
@@ -158,6 +163,9 @@ class Delegator:
             raise LookupError(f"there is no subagent run {run_id!r}")
         return self._team[run_id]
 
+    def _running(self) -> list[ChildRun]:
+        return [child for child in list(self._team.values()) if not child.call.outcome.done()]
+
     def _admit(self) -> Ancestry:
         above = self._run.context.ancestry
         quotas = (*above.quotas, self._quota)
@@ -165,7 +173,7 @@ class Delegator:
             raise ToolFailure(
                 f"subagents are nested {self._limits.max_depth} deep at most", hint="Flatten the profiles."
             )
-        if sum(not child.call.outcome.done() for child in self._team.values()) >= self._limits.max_concurrency:
+        if len(self._running()) >= self._limits.max_concurrency:
             message = f"{self._limits.max_concurrency} subagents are running already, which is the limit"
             raise ToolFailure(message, hint="Wait for one first, or raise subagent_max_concurrency.")
         if spent := next((quota for quota in quotas if quota.used >= quota.limit), None):

@@ -6,7 +6,7 @@ import builtins
 import logging
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,8 @@ from kedi_lang.syntax.parser import Mode, parse_or_raise
 
 _log = logging.getLogger("kedi")
 _NO_CONFIGURATION = Configuration()
+_NOTHING: Mapping[str, Any] = {}
+_MODULE_NAMES = frozenset({"args", "kedi", "__file__", *TYPE_NAMES, *vars(builtins)})
 
 
 class Session(SessionState):
@@ -164,12 +166,14 @@ class Session(SessionState):
             if source.path is not None:
                 self._cautions.add(text)
 
-    def new_module(self, source: Source) -> Module:
+    def new_module(self, source: Source, given: Mapping[str, Any] = _NOTHING) -> Module:
+        """`given` are the host's values. Imported modules get those that hide no name of theirs."""
         namespace: dict[str, Any] = {"args": self.arguments}
         if source.path is not None:
             namespace["__file__"] = str(source.path)
         top = Module(self, self.services, namespace, is_interactive=False)
-        top.importer = Importer(self.new_module, self.prepare)
+        namespace.update(given)
+        top.importer = Importer(lambda imported: self.new_module(imported, _unclaimed(given)), self.prepare)
         if source.path is not None and source.path.suffix != ".py":
             top.prefixes = read_prefixes(source.path)
             if os.environ.get("KEDI_DEBUG_OPTIMIZED") == "1":
@@ -201,6 +205,10 @@ class Session(SessionState):
             for name, value in values.items()
             if isinstance(value, Procedure) and value.definition.origin.top is self.top and is_outdated(value.agent)
         )
+
+
+def _unclaimed(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name not in _MODULE_NAMES}
 
 
 @contextmanager

@@ -66,6 +66,8 @@ SKILLS_KEYS = _keys(
 
 HISTORY_KEYS = _keys(Key("enabled", "Whether calls carry the earlier turns.", _BOOLEAN, required=True))
 
+OFF_KEYS = _keys(Key("enabled", "Only false will do.", _BOOLEAN, required=True))
+
 BUDGET_KEYS = _keys(
     Key("request_limit", "The most generations, tool turns and repairs included.", _LIMIT),
     Key("tool_attempt_limit", "The most runs of tool bodies, retries included.", _LIMIT),

@@ -10,6 +10,7 @@ from kedi_lang.syntax.directive_keys import (
     CONNECTION_KEYS,
     HISTORY_KEYS,
     MCP_KEYS,
+    OFF_KEYS,
     PACKAGE_KEYS,
     SETTINGS_KEYS,
     SKILLS_KEYS,
@@ -21,6 +22,7 @@ from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind,
 __all__ = [
     "CONNECTION_KEYS",
     "DIRECTIVES",
+    "ONLY_SWITCHED_OFF",
     "UNSUPPORTED_DIRECTIVES",
     "UNSUPPORTED_KEYS",
     "UNSUPPORTED_MODULES",
@@ -96,6 +98,10 @@ _SPECS = (
                   "Lets the model list and read SKILL.md files.", _SWITCH, SKILLS_KEYS, "tool_registration"),
     DirectiveSpec("history", Shape.VALUE_OR_ENTRIES, _STATE, "> history: enabled",
                   "Sends the earlier turns along with each call.", _SWITCH, HISTORY_KEYS, "stateful_history"),
+    DirectiveSpec("artifacts", Shape.VALUE_OR_ENTRIES, _STATE, "> artifacts: disabled",
+                  "Says that tool results are not held by reference. They never are.", _SWITCH, OFF_KEYS),
+    DirectiveSpec("codemode", Shape.VALUE_OR_ENTRIES, _STATE, "> codemode: disabled",
+                  "Says that tools are not used through sandboxed code. They never are.", _SWITCH, OFF_KEYS),
     DirectiveSpec("budget", Shape.ENTRIES, _STATE, "> budget:", "Caps the requests, tool runs, tokens or cost.",
                   keys=BUDGET_KEYS, capability="request_budget"),
 
@@ -133,8 +139,6 @@ DIRECTIVES: Mapping[str, DirectiveSpec] = {spec.name: spec for spec in _SPECS}
 
 # Upstream Kedi has these. They are refused by name, so that a program from there never runs with a part ignored.
 UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
-    "artifacts": "tool results held by reference",
-    "codemode": "tool use through sandboxed code",
     "hooks": "lifecycle hooks",
     "capability": "capability bundles",
     "defer": "capability bundles",
@@ -144,11 +148,15 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "process": "task groups",
     "evolve": "replaceable regions",
 }
+ONLY_SWITCHED_OFF: Mapping[str, str] = {
+    "artifacts": "tool results held by reference",
+    "codemode": "tool use through sandboxed code",
+}
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
     "settings": frozenset({"tool_reason", "typesafe_threshold"}),
     "history": frozenset({"compaction_mode", "compaction_threshold", "processor", "processor_condition"}),
 }
-UNSUPPORTED_MODULES = frozenset({"sandbox"})
+UNSUPPORTED_MODULES = frozenset({"decisions", "sandbox"})
 """Refused when an import is resolved, not when it is parsed, since a user's own file may have such a name."""
 
 

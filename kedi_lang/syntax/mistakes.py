@@ -135,6 +135,9 @@ def unknown_directive(line: Line) -> Fault:
 
 def misplaced_directive(line: Line, spec: DirectiveSpec, place: Place, move: str | None) -> Fault:
     """`move` says how to indent the line, if a body around it could hold it."""
+    if place is Place.PROFILE and spec.name in ("if", "else"):
+        hint = "This implementation of Kedi has no conditions there. Write two profiles, and > use: one in a branch."
+        return Fault(line.span(0, line.head), f"> {spec.name}: is not supported in a profile", hint)
     home = f"It belongs {either(allowed.value for allowed in Place if allowed in spec.places)}."
     if place is Place.TOP and Place.MANIFEST not in spec.places:
         home += f" If one is above, this > {spec.name}: is indented too little: line it up with that body."

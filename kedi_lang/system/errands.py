@@ -16,6 +16,29 @@ class Ending(Protocol):
     def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
 
 
+class FirstOf:
+    """Ends as soon as one of several does."""
+
+    def __init__(self, *endings: Ending) -> None:
+        self._endings = endings
+
+    def done(self) -> bool:
+        return any(ending.done() for ending in self._endings)
+
+    def add_done_callback(self, callback: Callable[[Any], object], /) -> None:
+        waiting = [callback]
+
+        def call_once(ended: object) -> None:
+            try:
+                first = waiting.pop()
+            except IndexError:
+                return
+            first(ended)
+
+        for ending in self._endings:
+            ending.add_done_callback(call_once)
+
+
 class Errand:
     """`when_over` is called on the loop with what the coroutine raised. The errand is done once it is released."""
 

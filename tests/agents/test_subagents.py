@@ -127,3 +127,11 @@ def test_an_unawaited_task_fails_its_owner(provider):
 def test_the_graph_is_checked_before_anything_runs(provider, child, mention):
     assert mention in failure("[r] << early\n" + team(child), kind=KediParseError).message
     assert provider.requests == []
+
+
+def test_a_task_beyond_the_limit_waits_for_a_slot(provider):
+    provider.latency = 0.05
+    tasks = "".join(f"> task [job{n}]: scout:\n  >> Look at {n}.\n" for n in range(9))
+    run(team() + tasks + "".join(f"> await: job{n}\n" for n in range(9)))
+    assert len(provider.requests) == 9
+    assert provider.peak <= 4

@@ -1,6 +1,7 @@
 import pytest
 
 from kedi.errors import KediExecutionError, KediNameError, KediParseError
+from kedi.lang import compile_program, parse_program
 from kedi_lang.syntax.source_files import read_source
 from tests.support.programs import failure, run, write
 
@@ -70,3 +71,20 @@ def test_an_unusable_file_names_the_cause(tmp_path, data, cause):
     (tmp_path / "a.kedi").write_bytes(data)
     with pytest.raises(KediParseError, match=cause):
         read_source(tmp_path / "a.kedi")
+
+
+def test_a_fence_below_the_imports_is_the_prelude(tmp_path):
+    library = "> import: base\n```\nclass Knot: turns = inherited\n```\n[own: Knot] = `Knot()`\n> export: *"
+    write(tmp_path, {"base.kedi": "[inherited] = `3`\n> export: *", "lib.kedi": library})
+    assert run("> import: lib\n= `own.turns, inherited, 'Knot' in globals()`", tmp_path) == (3, 3, False)
+
+
+def test_the_hosts_values_reach_modules_and_hide_no_built_in(tmp_path):
+    library = "> import: inner\n@count() -> int:\n  = `len(crates) + spare`\n> export: *"
+    write(tmp_path, {"inner.kedi": "[spare] = `crates[0]`\n> export: *", "lib.kedi": library})
+    program = parse_program("> import: lib\n= `count(), len`", tmp_path / "main.kedi")
+    assert compile_program(program, runtime_globals={"crates": [5, 6], "len": 9}).run_main() == (7, 9)
+
+
+def test_an_upstream_module_is_refused_by_name():
+    assert "decisions is an upstream feature" in failure("> import: decisions").message

@@ -61,6 +61,7 @@ def compile_task(statement: nodes.Task, origin: Origin) -> Step:
         team.task_quota = quota = team.task_quota or Quota(MOST_AGENTS)
         quota.limit = state.max_agents or MOST_AGENTS
         delegator = Delegator(run, place, state, start_call, team.by_id, quota)
+        delegator.wait_for_slot()
         child = delegator.start(statement.child.text, prompt(scope, run), captures.schema(checks) if checks else None)
         run.tasks.add(handle := TaskHandle(child, place, run.depth, has_captures=bool(checks)))
         scope.declare(statement.name.text, handle)

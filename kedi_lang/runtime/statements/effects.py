@@ -135,7 +135,7 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "approval": lambda given: ProfileEffect(agent_layer(approval=given.value)),
     "history": lambda given: ProfileEffect(AgentState(history=_switch(given, "history"))),
     "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
-    "workflow": lambda given: ProfileEffect(NO_DIRECTIVES),
+    **dict.fromkeys(("artifacts", "codemode", "workflow"), lambda given: ProfileEffect(NO_DIRECTIVES)),
     "fallback": _fallback,
     "skills": _skills,
     "mcp": _mcp,
