@@ -3,6 +3,7 @@ import pickle
 import unicodedata
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -15,8 +16,10 @@ import kedi
 from kedi import Cited
 from kedi.errors import InvalidReplyError, ModelCallError
 from kedi_lang.adapters.wire.schemas import Shape
+from kedi_lang.cli import main
 from kedi_lang.model.question import CallKind, Question
 from kedi_lang.model.schema import OutputSchema
+from kedi_lang.model.secrets import redact
 from tests.support.fake_provider import KEY
 from tests.support.jobs import cell
 from tests.support.programs import failure, in_turn, run
@@ -144,7 +147,7 @@ def test_citations_work_in_fields_and_lists_and_in_an_earlier_calls_text(provide
 
 
 def test_a_query_can_return_a_model_with_citations(provider):
-    @kedi.query
+    @kedi.query(adapter="direct")
     def bill_of(text: str) -> Bill:
         """kedi
         >> <text> is [bill: Bill].
@@ -162,6 +165,15 @@ def test_a_table_of_citations_has_a_column_for_each_member(provider, session):
     table = total_of.map(pd.Series([BILL]))
     assert table.to_dict("records") == total_of.map(pl.Series([BILL])).to_dicts() == [row]
     assert list(map(str, table.dtypes)) == ["Float64", "string", "Int64", "Int64"]
+
+
+def test_attached_text_can_be_quoted_and_a_file_of_citations_written(provider, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    provider.script = lambda request: DUE
+    Path("total.kedi").write_text(TOTAL.replace("<text>", "<<text>>").removesuffix("= `total_of`"))
+    pd.DataFrame({"text": [BILL]}).to_parquet("bills.parquet")
+    assert main(["map", "total.kedi", "total_of", "bills.parquet", "--output", "totals.parquet"]) == 0
+    assert pl.read_parquet("totals.parquet").rows() == [(BILL, 100.0, BILL[30:48], 30, 48, None)]
 
 
 def test_with_nothing_to_quote_no_call_is_made(provider):
@@ -185,8 +197,6 @@ def test_a_wrong_use_of_the_type_is_named(source, said):
 
 
 def test_a_notebook_shows_the_quote_in_its_surroundings_as_inert_text(provider):
-    from kedi_lang.model.secrets import redact
-
     text = f"{'x' * 500} <script>a</script> Total <b>9</b> {'y' * 185} {KEY}"
     shown = cite("total <B>9</B>", text)._repr_html_()
     assert "&lt;/script&gt; <mark" in shown and ">Total &lt;b&gt;9&lt;/b&gt;</mark> y" in shown

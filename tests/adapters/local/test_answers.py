@@ -8,12 +8,14 @@ from huggingface_hub import hf_hub_download
 from pydantic import BaseModel, EmailStr, Field, HttpUrl
 from tokenizers import Tokenizer
 
+from kedi import Cited
 from kedi_lang.adapters.local.grammar import json_rule
 from kedi_lang.adapters.local.writer import before_loop
 from kedi_lang.calls.json_schemas import GivenSchema
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
 from kedi_lang.model.events import Notice, TextArrived
-from kedi_lang.model.question import CallKind, Message, Question
+from kedi_lang.model.question import CallKind, Hole, Message, Question
+from kedi_lang.model.schema import OutputSchema
 from tests.support.embedded import CACHE, SMALL_MODEL
 
 END_OF_TURN = 2
@@ -197,3 +199,15 @@ def test_cancelling_stops_the_generation(small):
 def test_the_timeout_setting_ends_a_call(small):
     with pytest.raises(ModelCallError, match=r"timeout of 0\.01 s"):
         small.raw("Tell a long story.", settings={"timeout": 0.01})
+
+
+def test_a_citation_copies_its_figure_and_chooses_its_passage(small):
+    def cited(text, lead, kind):
+        parts, output = (text, f"\n{lead} ", Hole("found"), "."), OutputSchema({"found": Cited[kind]})
+        question = Question(CallKind.TEMPLATE, parts, output, model=small.model, substituted=(0,))
+        return question.values_in(small.start(question).result().text)["found"]
+
+    total = cited("Oak planks 310,25 €\nAmount due\n1.244,60 €", "The amount due is", float)
+    assert total == Cited(1244.6, "Amount due\n1.244,60 €", 20, 41)
+    mood = cited('The parcel came on "Monday".\nI love this kettle!', "The mood is", Literal["positive", "negative"])
+    assert (mood.value, mood.quote) == ("positive", "I love this kettle!")

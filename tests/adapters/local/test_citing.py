@@ -1,6 +1,5 @@
 import json
 from decimal import Decimal
-from typing import Literal
 
 import pytest
 from hypothesis import given
@@ -71,15 +70,3 @@ def test_a_passage_is_in_the_text_whatever_its_lines(before, repeats, after):
 def test_examples_are_shown_without_their_quotes():
     example = Example(("Pay 3.",), json.dumps({"found": [{"quote": "Pay 3", "value": 3}]}))
     assert uncited(asking(BILL, "It is", list[Cited[int]], examples=(example,))).examples[0].reply == '{"found": [3]}'
-
-
-def test_the_real_model_copies_a_figure_and_chooses_its_passage(small):
-    def cited(*asked):
-        question = asking(*asked, model=small.model)
-        return question.values_in(small.start(question).result().text)["found"]
-
-    assert cited(BILL, "The amount due is", Cited[float]) == Cited(1244.6, "Amount due\n1.244,60 €", 39, 60)
-    mood = cited(
-        'The parcel came on "Monday".\nI love this kettle!', "The mood is", Cited[Literal["positive", "negative"]]
-    )
-    assert (mood.value, mood.quote) == ("positive", "I love this kettle!")
