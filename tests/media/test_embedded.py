@@ -23,7 +23,7 @@ def test_the_real_vision_model_tells_two_pictures_apart(session):
 > model: local:{vision_model_file()}
 @read(sign: Image) -> tuple:
   >> The word on <<sign>> is [word: Literal["DOCK", "PIER", "QUAY"]], and the number is [number: int].
-  [copy] << What is written on <<sign>>?
+  [copy] << What is the number on <<sign>>?
   = `word, number, copy`
 = `read`
 """
