@@ -7,12 +7,14 @@ import polars as pl
 import pytest
 
 import kedi
+from kedi.media import Image
 from kedi_lang.calls.pricing import look_up_price
 from kedi_lang.model.usage import Usage
 from tests.support.batch_jobs import MAKERS, OPENAI, ROUTES, double_in, doubled, doubling, noted_batches, number_in
 from tests.support.fake_batches import LIMITS, Expired, Lost
 from tests.support.fake_provider import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Drop, HttpError, Said
 from tests.support.jobs import cell
+from tests.support.media_files import picture
 
 each_maker = pytest.mark.parametrize("maker", MAKERS)
 
@@ -211,3 +213,11 @@ def test_a_cassette_records_batches_and_replays_them_with_no_key_or_store(provid
     monkeypatch.setenv("KEDI_STORE", "off")
     assert run("replay", batch=True) == run("replay") == [4, 12]
     assert (provider.sizes, provider.requests) == ([2, 2, 2, 2], [])
+
+
+def test_pictures_go_into_a_batch(provider, session):
+    provider.script = lambda request: request.body["messages"][0]["content"][1]["image_url"]["url"]
+    echo = session.execute(f"> import: media\n{OPENAI}@echo(photo: Image):\n  [r] << See <<photo>>\n  = <r>\n= `echo`")
+    photos = [Image.from_bytes(picture(colour)) for colour in ("red", "blue")]
+    assert cell(echo.map)(photos, batch=True) == [photo.uri for photo in photos]
+    assert (provider.sizes, provider.requests) == ([2], [])
