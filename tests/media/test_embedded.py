@@ -23,11 +23,14 @@ def test_the_real_vision_model_tells_two_pictures_apart(session):
 > model: local:{vision_model_file()}
 @read(sign: Image) -> tuple:
   >> The word on <<sign>> is [word: Literal["DOCK", "PIER", "QUAY"]], and the number is [number: int].
-  = `word, number`
+  [copy] << What is the number on <<sign>>?
+  = `word, number, copy`
 = `read`
 """
     signs = [Image.coerce(sign(words)) for words in ("PIER 42", "DOCK 17")]
-    assert list(map(session.execute(program), signs)) == [("PIER", 42), ("DOCK", 17)]
+    pier, dock = map(session.execute(program), signs)
+    assert (pier[:2], dock[:2]) == (("PIER", 42), ("DOCK", 17))
+    assert "42" in pier[2] and "17" in dock[2]
     assert "paris" in session.execute("[r] << What is the capital of France?\n= <r>").lower()
 
 

@@ -36,6 +36,8 @@ _LONGEST_SIDE = 1536
 _KNOWN_TEXT_MODELS = re.compile(r"local:HuggingFaceTB/SmolLM[^/]*")
 # As in <end_of_utterance>, <|im_start|> and [INST].
 _LIKE_A_CONTROL_TOKEN = re.compile(r"[<\[][^\s<>\[\]]{1,40}[>\]]")
+# llama.cpp hands the template one string, for which SmolVLM's adds a space that the model never saw there.
+_SPACE_BEFORE_A_PICTURE = re.compile(r"(?<=User:) (?=<__media)")
 _Turn = tuple[str, str, Sequence[Attachment]]
 _queues: WeakKeyDictionary[ModelThreads, dict[asyncio.AbstractEventLoop, asyncio.Lock]] = WeakKeyDictionary()
 
@@ -127,7 +129,8 @@ def _prompt(turns: Sequence[_Turn], lead: str, prepare: Callable[[Media], str], 
             content.append({"type": "image_url", "image_url": {"url": f"data:image/png;base64,{shown[-1]}"}})
         messages.append({"role": role, "content": [*content, {"type": "text", "text": _as_text(text, model)}]})
     text, tokens = model.render_and_count(messages)
-    return PicturePrompt(text + lead, shown, tokens + len(model.tokenize(lead)))
+    text, spaces = _SPACE_BEFORE_A_PICTURE.subn("", text)
+    return PicturePrompt(text + lead, shown, tokens - spaces + len(model.tokenize(lead)))
 
 
 def _prepared(media: Media) -> str:
