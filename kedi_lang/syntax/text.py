@@ -137,7 +137,9 @@ class _TextLexer:
         end = name_end(text, at + 1)
         if end == at + 1:
             if text.startswith("<<", at) and (after := name_end(text, at + 2)) > at + 2:
-                is_call = text.startswith("(", after) and after < self._last_reference_end
+                # Where nothing can be attached, released programs have a call between plain angle brackets.
+                may_attach = self.rules.references and not self.calls
+                is_call = may_attach and text.startswith("(", after) and after < self._last_reference_end
                 if is_call or text.startswith(">>", after):
                     return (yield from self._reference(at, after, is_call=is_call))
             yield line.token("WORDS", at, end)
@@ -158,10 +160,10 @@ class _TextLexer:
 
     def _reference(self, at: int, after_name: int, *, is_call: bool) -> Generator[Token, None, int]:
         if self.calls or not self.rules.references:
-            inner = brief(self.text[at + 2 : after_name]) + "(...)" * is_call
+            inner = brief(self.text[at + 2 : after_name])
             where = "a call argument" if self.calls else self.rules.what
             raise Fault(
-                self.line.span(at, after_name + (1 if is_call else 2)),
+                self.line.span(at, after_name + 2),
                 f"<<{inner}>> attaches a value to a prompt, so it cannot stand in {where}",
                 f"Write <{inner}> for the value, or \\<<{inner}>> for its text between angle brackets.",
             )

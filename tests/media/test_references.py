@@ -307,3 +307,7 @@ def test_a_url_is_fetched_for_a_model_that_takes_none(provider, site, monkeypatc
     monkeypatch.setattr("kedi_lang.calls.fetching.MAX_MEDIA_BYTES", 100)
     assert "maximum size" in failure(attaching(f"{site.url}/deed.pdf")).message
     assert provider.requests == []
+
+
+def test_outside_a_prompt_a_call_stands_between_plain_angle_brackets():
+    assert run("@tag(name):\n  = <name>\n[opening] = <<tag(b)>>\n= <opening>, <<tag(i)>>") == "<b>, <i>"

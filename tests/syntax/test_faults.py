@@ -22,7 +22,7 @@ TEXT = [
     ("= <f(a ⟦(⟧b))>", "must be escaped", "\\("),
     ("= it⟦`⟧s", "never closed", "\\`"),
     ("[a] = ⟦<<photo>>⟧", "cannot stand in a value", "<photo>"),
-    ("= ⟦<<scan(⟧a)>>", "<<scan(...)>> attaches a value", "<scan(...)>"),
+    ("= ⟦<<scan>>⟧", "<<scan>> attaches a value", "<scan>"),
     ("> show: ⟦<<photo>>⟧", "cannot stand in > show:", "<photo>"),
     ("> system: Mind ⟦<<photo>>⟧", "cannot stand in instructions", "<photo>"),
     (">> See <f(⟦<<photo>>⟧)>", "a call argument", "<photo>"),
