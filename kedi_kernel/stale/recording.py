@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
+from kedi_kernel.stale.ingredients import ingredients, is_code, set_by
 from kedi_kernel.stale.records import DELETED, History, Key, Ran, Version
 from kedi_kernel.stale.stamps import digest, is_table, stamp_of_data
-from kedi_lang.agents.state import Profile
 from kedi_lang.analysis.python_flow import global_reads
 from kedi_lang.analysis.python_steps import CONFIGURED, NO_PART, WHOLE, Part, Step
 from kedi_lang.analysis.steps import DIRECTIVES, MODEL, wording
 from kedi_lang.api.functions import KediFunction
 from kedi_lang.model.errors import KediError
-from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.session import Session
 
-_CODE = (FunctionType, partial, type, Mappable, Profile)
 _MISSING = object()
 _NOTHING: frozenset[str] = frozenset()
 
 
 class Recording:
-    def __init__(self, history: History, ran: Ran, shell: Any) -> None:
-        self.history, self.ran = history, ran
+    def __init__(self, history: History, ran: Ran, shell: Any, session: Session) -> None:
+        self.history, self.ran, self._session = history, ran, session
         self._namespace: dict[str, Any] = shell.user_ns
         self._hidden: dict[str, Any] = shell.user_ns_hidden
         self._steps: list[tuple[Step, list[Key]]] = []
@@ -162,10 +160,15 @@ class Recording:
         if is_name and not step.is_definition and (stamp := stamp_of_data(value)):
             return Version(stamp, self.ran.cell, self.ran.number)
         later, binds_later = (_NOTHING, _NOTHING) if is_table(value) else self._later[key]
-        if is_name and not step.is_definition and not issubclass(type(value), _CODE):
+        if is_name and not step.is_definition and not is_code(value):
             return Version(self.history.tick(), self.ran.cell, self.ran.number, later, binds_later)
         text, reads = self._workings(value)
-        stamp = digest(wording(step.node), text, [self._stamp_of(one) for one in inputs if self._counts(one)])
+        stamps = [self._stamp_of(one) for one in inputs if self._counts(one)]
+        if isinstance(key, tuple):
+            value = set_by(key[1], self._session.agent)
+        elif key == CONFIGURED:
+            value = self._session.configuration()
+        stamp = digest(wording(step.node), text, stamps, ingredients(value))
         return Version(stamp, self.ran.cell, self.ran.number, later | reads, binds_later)
 
     def _counts(self, key: Key) -> bool:

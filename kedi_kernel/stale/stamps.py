@@ -59,6 +59,8 @@ class _DataPickler(pickle.Pickler):
             return str, (value.__name__,)
         if hasattr(kind, "__kedi_fields__"):
             return str, (kind.__name__, vars(value))
+        if kind.__module__ == "kedi_lang.tables.confidence":
+            return tuple, (list(value),)
         is_code = issubclass(kind, type | FunctionType | BuiltinFunctionType) or kind.__module__.startswith("_cython")
         home = value if is_code else kind
         package = (home.__module__ or "").partition(".")[0]

@@ -46,7 +46,7 @@ class Tracker:
         running.depth += 1
         if running.depth == 1:
             ran = Ran(cell_id or text, text, has_id=bool(cell_id), number=count)
-            running.recording, running.has_failed = Recording(self._history, ran, self._shell), False
+            running.recording, running.has_failed = Recording(self._history, ran, self._shell, self._session), False
 
     def end_cell(self, *, has_failed: bool) -> None:
         running = self._running

@@ -231,3 +231,38 @@ def test_values_are_neither_kept_nor_run(notebook):
     notebook.run("make")
     gc.collect()
     assert (gone(), notebook.stale()) == (None, ["use"])
+
+
+TEXT = "open('given.csv').read()"
+
+
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("made = ask.with_examples('given.csv', 'kind')", "made"),
+        (f"made = {{'a': ask, 'b': ask.using(system={TEXT}).with_votes(3)}}", "made"),
+        (f"%%kedi\n> system: <`{TEXT}`>", ASK.replace("@ask", "@other")),
+        (f"%%kedi\n> settings:\n  stop: `[{TEXT}]`", ASK.replace("@ask", "@other")),
+        (f"import kedi\nkedi.configure(system={TEXT})", "ask.map([])"),
+        (f"%%kedi\n~Made(kind: Literal[`{{'a': {TEXT}, 'b': 'B'}}`])", "Made"),
+        (f"%%kedi\n@made(text = `{TEXT}`):\n  = <text>", "made()"),
+        (f"import functools\nmade = functools.partial(len, {TEXT})", "made()"),
+        (f"made = (lambda text: lambda: text)({TEXT})", "made()"),
+        (f"import enum\nMade = enum.Enum('Made', {TEXT})", "Made"),
+    ],
+)
+def test_what_was_made_from_a_file_changes_when_it_is_read_again(notebook, tmp_path, monkeypatch, definition, use):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "given.csv").write_text("text,kind\nhello,greeting")
+    notebook.run_all(ask=ASK, definition=definition, use=use)
+    notebook.run("definition")
+    assert notebook.stale() == []
+    (tmp_path / "given.csv").write_text("text,kind\nhello,farewell")
+    notebook.run("definition")
+    assert notebook.stale() == ["use"]
+
+
+def test_equal_results_with_confidences_are_no_change(notebook):
+    notebook.run_all(shout=SHOUT, rated="rated = shout.map(['a'], confidence=True)", use="rated")
+    notebook.run("rated")
+    assert notebook.stale() == []
