@@ -64,7 +64,11 @@ class _PythonFunction(Mappable):
             raise ConfigurationError(f"{describe(function)} cannot be called for the rows", hint=hint)
         self._function, self.session = function, default_session()
         self.__name__ = getattr(function, "__name__", type(function).__name__)
-        self.__signature__ = inspect.signature(function)
+        try:
+            self.__signature__ = inspect.signature(function)
+        except ValueError:
+            # One that is written in C, such as `max`, need not have a signature.
+            self.__signature__ = inspect.signature(lambda a, b=None: None)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._function(*arguments, **keywords)

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,13 @@ _STORED = np.dtype("<f2")
 _TEXTS_A_LOOKUP, _TEXTS_CHECKED, _SAME_VECTOR = 4096, 3, 0.999
 
 
+class Traits(NamedTuple):
+    """What a row is matched by."""
+
+    texts: list[str]
+    numbers: list[str]
+
+
 def text_of(value: Any) -> str:
     """What a row is compared by: its values, one a line, without the names of its fields."""
     return "\n".join(texts_in(value))
@@ -40,6 +47,12 @@ def texts_in(value: Any) -> list[str]:
     cells = [value] if type(value) is str else list(_cells_in(as_data(value)))
     words = [cell for cell in cells if not isinstance(cell, int | float)]
     return [text for cell in words or cells if (text := render(cell)).strip()]
+
+
+def numbers_in(value: Any) -> list[str]:
+    """With `3` and `3.0` alike."""
+    cells = () if type(value) is str else _cells_in(as_data(value))
+    return [f"{cell}".removesuffix(".0") for cell in cells if isinstance(cell, int | float)]
 
 
 def _cells_in(value: Any) -> Iterator[Any]:

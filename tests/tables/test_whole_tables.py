@@ -294,3 +294,31 @@ def test_what_cannot_work_is_refused_before_any_call(procedures, provider, sessi
         with pytest.raises(kedi.errors.KediError, match=cause):
             call()
     assert not provider.requests
+
+
+def test_numbers_decide_between_rows_whose_texts_are_equal(provider):
+    phones = pd.DataFrame({"name": "phone", "gb": range(40)})
+    joined = kedi.join(phones.astype({"gb": float})[30:33], phones, lambda a, b: a["gb"] == b["gb"], 1)
+    assert list(joined["gb_right"]) == [30, 31, 32]
+    provider.script = lambda request: False
+    kedi.dedupe(phones[:8], alike, 2)
+    assert paid(provider)
+    kedi.dedupe(phones[:8][::-1], alike, 2)
+    assert not paid(provider)
+
+
+def test_a_joined_table_names_all_of_its_right_side_apart():
+    def columns(left, right):
+        return list(kedi.join(left, right, lambda a, b: True).columns)
+
+    table = pd.DataFrame({"id": [7], "name": ["oak"]})
+    assert columns(table.set_index("id"), table.set_index("id")) == ["name", "id_right", "name_right"]
+    assert columns(pl.DataFrame({"a": ["oak"]}), table.set_index("id")) == ["a", "id", "name"]
+    assert columns(pl.DataFrame({"a": ["oak"]}), pd.DataFrame(["oak"])) == ["a", "0"]
+    nested = pd.concat({"x": table[["name"]]}, axis=1)
+    assert columns(nested, nested) == [("x", "name"), ("x", "name_right")]
+
+
+def test_a_function_without_a_signature_and_a_table_without_columns():
+    assert kedi.reduce(range(25), max) == 24
+    assert list(kedi.dedupe(pd.DataFrame(index=range(2)), alike)) == [0, 1]

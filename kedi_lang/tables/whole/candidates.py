@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, combinations, product
+from itertools import chain, combinations, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from kedi_lang.model.events import Progress
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.choices import fingerprint, recorded_choice
-from kedi_lang.tables.similarity import Vectors, vectors
+from kedi_lang.tables.similarity import Traits, Vectors, vectors
 
-Texts = Sequence[list[str]]
-"""Each row's cells."""
+Side = Sequence[Traits]
 
 # The rows that are the same thing mostly share a name or a code. Meaning decides where they do not.
 _SPELLING = 0.75
+# A shared number weighs just enough to decide between rows whose texts are equal.
+_NUMBER = 0.05
 _LONGEST_CELL = 300
 _SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**24, 10_000
 # Past this many meetings a row, the commonest n-grams count only once a row is on the shortlist.
@@ -27,20 +28,28 @@ _SHORTLISTED_BESIDES, _BLOCK = 15, 64
 _LABEL = "Finding candidates"
 
 
-def candidate_pairs(run: Run, left: Texts, right: Texts | None, count: int) -> list[tuple[int, int]]:
-    """Each left row with its `count` nearest right rows, or its nearest fellows. The most similar pairs come first."""
+def candidate_pairs(run: Run, left: Side, right: Side | None, count: int) -> list[tuple[int, int]]:
+    """Each left row with its `count` nearest right rows, or its nearest fellows. The most similar pairs come first.
+
+    Each side is sorted.
+    """
     others = len(left) - 1 if right is None else len(right)
     if not left or count >= others:
         return list(combinations(range(len(left)), 2) if right is None else product(range(len(left)), range(others)))
-    facts = [count, *(fingerprint(map(repr, side)) for side in (left, right or ()))]
-    found = recorded_choice(run, "candidates", facts, lambda: _nearest(run, left, right, count))
+    sides = left, right or ()
+    facts = [count, *(fingerprint(repr(row.texts) for row in side) for side in sides)]
+    if has_ties := any(one.texts == other.texts for one, other in pairwise(right or left)):
+        facts += [fingerprint(repr(row.numbers) for row in side) for side in sides]
+    found = recorded_choice(run, "candidates", facts, lambda: _nearest(run, left, right, count, has_ties))
     return list(zip(*found, strict=True))
 
 
-def _nearest(run: Run, left: Texts, right: Texts | None, count: int) -> list[list[int]]:
+def _nearest(run: Run, left: Side, right: Side | None, count: int, has_ties: bool) -> list[list[int]]:
     rows, size = [*left, *(right or ())], len(left)
     sides = slice(size), slice(0 if right is None else size, None)
-    meaning, spelling = vectors(run, ["\n".join(cells) for cells in rows]), _ngrams(rows)
+    meaning, spelling = vectors(run, ["\n".join(row.texts) for row in rows]), _ngrams([row.texts for row in rows])
+    if has_ties:
+        spelling = _with_numbers(spelling, [row.numbers for row in rows])
     search = _Search(*(meaning[side] for side in sides), *(spelling[side] for side in sides), is_self=right is None)
     del spelling
     step, found = max(1, min(_SCORES_AT_ONCE // search.others, _ROWS_AT_ONCE // (count + _SHORTLISTED_BESIDES))), []
@@ -56,7 +65,7 @@ def _nearest(run: Run, left: Texts, right: Texts | None, count: int) -> list[lis
     return [(order // count).tolist(), others[order].tolist()]
 
 
-def _ngrams(rows: Texts) -> Any:
+def _ngrams(rows: Sequence[list[str]]) -> Any:
     """TF-IDF of character 3- and 4-grams. Each cell weighs the same, so a description does not drown a name."""
     from scipy import sparse
     from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
@@ -77,6 +86,14 @@ def _ngrams(rows: Texts) -> Any:
     starts = np.cumsum([0, *map(len, rows)])
     of_row = sparse.csr_matrix((np.ones(starts[-1], np.float32), np.arange(starts[-1]), starts))
     return normalize(of_row @ cells, copy=False)
+
+
+def _with_numbers(ngrams: Any, numbers: Sequence[list[str]]) -> Any:
+    from scipy import sparse
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hashing = HashingVectorizer(analyzer=list, binary=True, alternate_sign=False, dtype=np.float32)
+    return sparse.hstack([ngrams, hashing.transform(numbers) * _NUMBER], format="csr")
 
 
 class _Search:

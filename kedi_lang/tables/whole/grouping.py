@@ -19,8 +19,8 @@ from kedi_lang.tables.whole.rounds import Place, Rounds
 def dedupe(run: Run, same: Mappable, options: MapOptions, constants: Mapping[str, Any], rows: Any, count: int) -> Any:
     judge = judge_of("dedupe", same, constants)
     items = Items("dedupe", rows, same, judge.checks[0])
-    equals, texts = items.distinct()
-    found = candidate_pairs(run, texts, None, count)
+    equals, traits = items.distinct()
+    found = candidate_pairs(run, traits, None, count)
     pairs = [(equals[one][0], equals[other][0]) for one, other in dict.fromkeys(map(_ordered, found))]
     groups = DisjointSet(range(len(items)))
     for first, *copies in equals:

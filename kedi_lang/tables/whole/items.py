@@ -20,9 +20,10 @@ from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.tables.equal_rows import first_equals
 from kedi_lang.tables.fitting import fitted, fitted_item
 from kedi_lang.tables.inputs import Caller, library_of
+from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.partitions import is_lazy
 from kedi_lang.tables.records import fields_of
-from kedi_lang.tables.similarity import texts_in
+from kedi_lang.tables.similarity import Traits, numbers_in, texts_in
 
 _PACING = ("concurrency", "rpm", "tpm", "resume")
 _OWN_KEYWORDS = {"join": ["candidates"], "dedupe": ["candidates"], "reduce": ["fan_in"]}
@@ -100,22 +101,24 @@ class Items(Sequence[Any]):
                 hint = "Drop or fill empty rows first." if item is None else "Convert the rows, or change the type."
                 raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
 
-    def distinct(self) -> tuple[list[list[int]], list[list[str]]]:
-        """The positions of each set of equal rows, and its texts. Rows that hold nothing are left out."""
+    def distinct(self) -> tuple[list[list[int]], list[Traits]]:
+        """The positions of each set of equal rows, and its traits. Rows that hold nothing are left out."""
         groups: dict[int, list[int]] = {}
         for position, first in enumerate(first_equals(zip(self._items))):
             groups.setdefault(first, []).append(position)
         texts = {first: found for first in groups if (found := texts_in(self.plain[first]))}
         self.require(texts)
-        # By their texts, so that a sorted table asks the same questions, each the same way round.
-        order = sorted(texts, key=texts.__getitem__)
-        return [groups[first] for first in order], [texts[first] for first in order]
+        traits = {first: Traits(found, numbers_in(self.plain[first])) for first, found in texts.items()}
+        # By what they hold, so that a sorted table asks the same questions, each the same way round.
+        keys = RowKeys(zip(self._items))
+        order = sorted(traits, key=lambda first: (traits[first], keys[first]))
+        return [groups[first] for first in order], [traits[first] for first in order]
 
     def _records_of(self, frame: Any) -> list[Any]:
         names = [name for name, _ in tabular.columns_of(frame)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise KediKeyExecutionError(f"the table has several columns named {twice[0]}", hint="Keep one of them.")
-        return tabular.records_of(frame)
+        return tabular.records_of(frame) if names else [{}] * len(frame)
 
     def _from_records(self, columns: list[Any]) -> list[Any]:
         check = self._check

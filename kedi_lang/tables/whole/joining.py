@@ -26,8 +26,8 @@ def join(
     ones, others = Items("join", left, same, judge.checks[0]), Items("join", right, same, judge.checks[1])
     library = ones.library or others.library
     frames = library and _side_by_side(_frame_of(ones, "left", library), _frame_of(others, "right", library), library)
-    (left_groups, left_texts), (right_groups, right_texts) = ones.distinct(), others.distinct()
-    pairs = candidate_pairs(run, left_texts, right_texts, count)
+    (left_groups, left_traits), (right_groups, right_traits) = ones.distinct(), others.distinct()
+    pairs = candidate_pairs(run, left_traits, right_traits, count)
     rounds = Rounds(run, judge, options, [*ones, *others], "pairs", is_judge=True)
 
     def plan() -> Any:
@@ -46,15 +46,22 @@ def join(
 
 
 def _frame_of(items: Items, side: str, library: str) -> Any:
-    """A Series or a list is one column, which is named after its side unless it has a name."""
+    """A Series or a list is one column, which is named after its side unless it has a name.
+
+    An index of the right table that has a name is a column.
+    """
     source, frame = items.source, import_module(library).DataFrame
+    if items.library and not tabular.is_frame(source):
+        source = source.to_frame(_name_of(source, side))
+    if items.library == "pandas" and side == "right":
+        source = source.reset_index([name for name in source.index.names if name not in (None, *source.columns)])
     if items.library == library:
-        return source if tabular.is_frame(source) else source.to_frame(_name_of(source, side))
-    if tabular.is_frame(source):
-        columns = {name: tabular.cells_of(column) for name, column in tabular.columns_of(source)}
+        return source
+    if items.library:
+        columns = {str(name): tabular.cells_of(column) for name, column in tabular.columns_of(source)}
         return frame(columns) if library == "pandas" else frame(columns, strict=False)
     like = frame(index=range(len(items))) if library == "pandas" else None
-    column = as_table(library, like, _name_of(source, side), Any, items.plain, None)
+    column = as_table(library, like, side, Any, items.plain, None)
     return column if tabular.is_frame(column) else column.to_frame()
 
 
@@ -63,15 +70,20 @@ def _name_of(column: Any, side: str) -> Any:
 
 
 def _side_by_side(left: Any, right: Any, library: str) -> tuple[Any, Any]:
-    """With no column's name on both sides. An index of the right table that has a name is a column."""
-    if library == "pandas":
-        right = right.reset_index([name for name in right.index.names if name not in (None, *right.columns)])
-    renamed = {name: f"{name}{_SUFFIX}" for name in right.columns if name in left.columns}
+    """With no column's name on both sides."""
+    taken = {*left.columns, *(left.index.names if library == "pandas" else ())}
+    renamed = {name: _suffixed(name) for name in right.columns if name in taken}
     for name, new in renamed.items():
-        if new in left.columns or new in right.columns:
+        if new in taken or new in right.columns:
             message = f"both tables have a column named {name}, so the right one would become {new}, which is taken"
             raise KediValueExecutionError(message, hint=f"Rename {name} or {new}.")
-    return left, right.rename(columns=renamed) if library == "pandas" else right.rename(renamed)
+    if library == "polars":
+        return left, right.rename(renamed)
+    return left, right.set_axis(right.columns.map(lambda name: renamed.get(name, name)), axis=1)
+
+
+def _suffixed(name: Any) -> Any:
+    return (*name[:-1], _suffixed(name[-1])) if isinstance(name, tuple) else f"{name}{_SUFFIX}"
 
 
 def _joined(left: Any, right: Any, matches: list[tuple[int, int]]) -> Any:
