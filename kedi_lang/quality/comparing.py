@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from kedi_lang.model.errors import ConfigurationError, KediValueExecutionError
@@ -32,12 +32,16 @@ def compare(
     """Map each variant over the rows, and score its results against `expected`.
 
     `expected` is a column's name or a sequence as long as the rows; for records, a frame or a sequence of dicts.
-    `metric(got, wanted)` gives 0 to 1, and is equality by default. The keywords are those of `.map`.
+    `metric(got, wanted)` gives 0 to 1, and is equality by default. Any other keyword than the four of `.map`
+    is an argument for the variants that take it.
     """
     named, options = _named(variants), MapOptions(concurrency, "keep", rpm, tpm, resume)
     _check_metric(metric)
     rows, expected = (list(given) if isinstance(given, Iterator) else given for given in (rows, expected))
-    given = {name: labelled(one, rows, expected, constants, may_lack_fields=True) for name, one in named.items()}
+    given = {
+        name: labelled(one, rows, expected, _constants_for(one, named.values(), constants), may_lack_fields=True)
+        for name, one in named.items()
+    }
     if not next(iter(given.values())).wanted:
         raise KediValueExecutionError("there are no rows to compare on", hint="Label a few rows first.")
 
@@ -61,6 +65,12 @@ def _named(variants: Mapping[str, Mappable] | Mappable) -> dict[str, Mappable]:
     if WANTED in variants:
         raise ConfigurationError(f"a variant cannot be named {WANTED}, as the expected results are", hint="Rename it.")
     return {name: require_procedure(function, f"the variant {name!r}") for name, function in variants.items()}
+
+
+def _constants_for(function: Mappable, variants: Iterable[Mappable], constants: Mapping[str, Any]) -> dict[str, Any]:
+    """One that no variant takes stays, to be refused."""
+    foreign = {name for one in variants for name in one.__signature__.parameters} - {*function.__signature__.parameters}
+    return {name: value for name, value in constants.items() if name not in foreign}
 
 
 def _check_metric(metric: Any) -> None:

@@ -48,6 +48,9 @@ class Kind:
     def __str__(self) -> str:
         return repr(self._check)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_schema"}
+
     @cached_property
     def fields(self) -> dict[str, Kind]:
         """Empty unless it is a record."""

@@ -27,6 +27,8 @@ class MapOptions:
     explode: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("concurrency", "rpm", "tpm", "agreement", *_SWITCHES):
+            object.__setattr__(self, name, plain_number(getattr(self, name)))
         if type(self.concurrency) is not int or not 1 <= self.concurrency <= MOST_CONCURRENCY:
             hint = f"Give a whole number from 1 to {MOST_CONCURRENCY:,}."
             raise ConfigurationError(f"concurrency cannot be {self.concurrency!r}", hint=hint)
@@ -42,6 +44,11 @@ class MapOptions:
             raise ConfigurationError(
                 f"agreement cannot be {self.agreement!r}", hint="Give a share below 1, such as 0.95."
             )
+
+
+def plain_number(given: Any) -> Any:
+    """Python's own for a NumPy scalar, as a sweep over `np.arange` gives."""
+    return given.item() if type(given).__module__ == "numpy" and getattr(given, "shape", None) == () else given
 
 
 def take_later_options(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Unset
 from kedi_lang.model.limits import DEFAULT_WORKERS
-from kedi_lang.runtime.map_options import MapOptions, take_later_options
+from kedi_lang.runtime.map_options import MapOptions, plain_number, take_later_options
 
 if TYPE_CHECKING:
     from kedi_lang.analysis.dataflow import Flow
@@ -88,15 +88,15 @@ class Mappable:
 
     def with_votes(self, n: int) -> Mappable:
         """A procedure that takes up to `n` samples and gives the commonest result. Its confidence is their share."""
-        return self.jobs.variant("votes.Voted", self, n)
+        return self.jobs.variant("votes.Voted", self, plain_number(n))
 
     def with_escalation(self, model: str, below: float = 0.8) -> Mappable:
         """A procedure that asks `model` instead where the confidence is under `below`, or the reply is invalid."""
-        return self.jobs.variant("escalation.Escalating", self, model, below)
+        return self.jobs.variant("escalation.Escalating", self, model, plain_number(below))
 
     def with_examples(self, rows: Any, expected: Any, k: int = 8) -> Mappable:
         """A procedure that first shows the model the `k` most similar of `rows`, each with its `expected` result."""
-        return self.jobs.variant("examples.Taught", self, rows, expected, k)
+        return self.jobs.variant("examples.Taught", self, rows, expected, plain_number(k))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         raise NotImplementedError

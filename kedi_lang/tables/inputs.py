@@ -222,8 +222,9 @@ def _check_columns(
             near = {str(column).strip().lower(): repr(column) for column in columns}.get(name.lower())
             hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
             message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
-            spare = next((column for column in columns if column not in parameters), "...")
-            hint = hint or f"Rename a column, as in {_renaming(spare, name, table)}"
+            spare = next((column for column in columns if column not in parameters), None)
+            usual = "Add such a column." if spare is None else f"Rename a column, as in {_renaming(spare, name, table)}"
+            hint = hint or usual
             raise KediKeyExecutionError(message, hint=hint)
 
 
@@ -238,6 +239,8 @@ def _advice_on_keywords(parameters: Collection[str], constants: Collection[str])
     unknown = next((name for name in constants if name not in parameters), "")
     if unknown in ("model", "system", "effort", "settings", "fallback", "request_retries"):
         return f"Write .using({unknown}=...).map(...)."
+    if unknown in MapOptions.__dataclass_fields__:
+        return f"Leave it out here: {unknown} is a keyword of .map."
     return did_you_mean(unknown, [*parameters, *MapOptions.__dataclass_fields__]) or (
         f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
     )

@@ -22,6 +22,7 @@ from kedi_lang.tables.inputs import Caller, Rows, length_of, spread
 from kedi_lang.tables.mapping import map_here
 from kedi_lang.tables.outputs import as_table, check_room_for, check_room_for_errors
 from kedi_lang.tables.storing import Part, new_attempt
+from kedi_lang.tables.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ def _task(
         cassette=cassette.path if cassette else False,
         cassette_mode=cassette.mode if cassette else None,
         subagents=here.subagents,
+        # It may be a whole model, so it travels only to rows that could use it.
+        embedder=None if Survey([function, *constants.values()], run.session).is_plain else here.embedder,
     )
     budgets = tuple(budget.remaining() for budget in here.budgets + run.context.budgets)
     payload = function.jobs.pickled((function, constants, there, run.context.agent, run.context.overrides))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kedi_lang.calls.pricing import look_up_price
@@ -36,6 +37,9 @@ class Projection:
         self, caller: Caller, sample: Sequence[tuple[Any, ...]], calls: Sequence[CallRecord], usages: Sequence[Usage]
     ) -> None:
         self._sample, self._usage, self._calls = Extent.of(sample, len(caller.names)), sum(usages, Usage()), calls
+        if any(usage.total_tokens and usage.cost is None for usage in usages):
+            # The sum of the others would pass for the whole bill.
+            self._usage = replace(self._usage, cost=None)
         self._uses = [
             _uses_of(name, {str(row[at]) for row in sample}, caller, calls, len(sample))
             for at, name in enumerate(caller.names)

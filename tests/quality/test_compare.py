@@ -207,3 +207,14 @@ def test_a_fault_in_any_variant_comes_before_any_call(procedures, provider):
         with pytest.raises(KediError, match=re.escape(message)):
             kedi.compare(*arguments)
     assert not provider.requests
+
+
+def test_a_constant_goes_to_the_variants_that_take_it(session, procedures):
+    hinted = session.execute("@hinted(ticket, hint):\n  >> <ticket> <hint> [team]\n  = <team>\n= `hinted`")
+    variants, rows = {"plain": procedures[0], "hinted": hinted}, (["tech 0"], ["tech"])
+    result = kedi.compare(variants, *rows, hint="Be brief.")
+    assert [one.score for one in result.scores.values()] == [1, 1]
+    assert pickle.loads(pickle.dumps(result)).to_frame().equals(result.to_frame())
+    with pytest.raises(KediError, match="'batch'") as refused:
+        kedi.compare(variants, *rows, hint="", batch=True)
+    assert refused.value.hint == "Leave it out here: batch is a keyword of .map."

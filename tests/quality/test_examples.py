@@ -4,6 +4,8 @@ import json
 import pickle
 from pathlib import Path
 
+import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -169,3 +171,14 @@ def taught_and_rated(cassette, mode):
 
 def test_a_cassette_of_version_1_with_examples_and_a_confidence_replays():
     assert taught_and_rated(Path(__file__).with_name("taught_version_1.jsonl"), "replay") == [("app", 0.75)]
+
+
+def test_dask_rows_get_their_examples_from_the_chosen_embedder(provider):
+    def by_first_letter(texts):
+        return [[text[0] in "ml", text.endswith(("early", "crashes"))] for text in texts]
+
+    with kedi.interactive(embedder=by_first_letter, adapter="direct") as session:
+        taught = session.execute(SORT).with_examples(pd.DataFrame(SEEN), "team", k=np.int64(1))
+        rows = pd.Series(["my app crashes"])
+        taught.map(dd.from_pandas(rows, 1), concurrency=np.int64(2)).compute(scheduler="sync")
+    assert shown(provider.requests[0]) == [("loan paid early", {"team": "loans"})]

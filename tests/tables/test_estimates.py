@@ -115,3 +115,11 @@ def test_a_parameter_wins_over_a_keyword_that_the_first_release_did_not_take(ses
     f = session.execute("@f(n, resume, batch):\n  [said] << <n> <resume> <batch>\n  = <said>\n= `f`")
     provider.script = lambda request: "ok"
     assert f.estimate(["1"], resume="CV", batch="B7").calls == 1 and provider.requests[0].prompt == "1 CV B7"
+
+
+def test_a_cost_is_not_known_while_one_model_has_no_price(session, provider):
+    provider.script = lambda request: sure(0.5, twice=2)
+    double = double_in(session)
+    assert double.estimate([1]).cost > 0
+    estimate = double.with_escalation("openai-chat:unlisted").estimate([2])
+    assert (estimate.calls, estimate.cost, estimate.new_cost) == (2, None, None)
