@@ -77,7 +77,7 @@ def _parts_of(value: Any) -> Iterable[Any] | None:
     if kind.__module__ in ("typing", "types") and (arguments := get_args(value)):
         return arguments
     if kind in (dict, list, tuple) and is_code(value):
-        return [*value, *value.values()] if kind is dict else value  # type: ignore[no-any-return]
+        return [*value, *value.values()] if kind is dict else value
     return None
 
 

@@ -153,6 +153,7 @@ class _Lesson:
         else:
             cause = "they are too few for a student" if count <= FIRST_ROUND else "no student could be certified"
             text = f"{name}: the model was asked about all {count:,} {kind}, since {cause}."
+            text = text if count > 1 else f"{name}: the model was asked about the only {kind[:-1]}."
         job.run.cell.emit(Report(text))
 
 

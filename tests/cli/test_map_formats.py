@@ -1,5 +1,6 @@
 """What `kedi map` reads and writes."""
 
+import csv
 import json
 import random
 from datetime import UTC, date, datetime
@@ -196,3 +197,16 @@ def test_a_path_is_only_a_path(kedi_map, tmp_path, monkeypatch):
     assert Path("o?'.csv").read_text() == "id,text,echo,error\n000,meant,meant,\n"
     assert "cannot read *.csv: No such file" in kedi_map("echo", "*.csv")[2]
     assert "not a URL" in kedi_map("echo", f"file://{tmp_path}/in.csv")[2]
+
+
+@pytest.mark.parametrize("rows", [["Text, and more", "bye"], ["hello", "Text, and more"]])
+def test_a_row_of_one_column_is_not_taken_for_the_header(kedi_map, rows):
+    Path("in.csv").write_text("\n".join(["text", *rows]))
+    status, out, _ = kedi_map("echo", "in.csv")
+    assert (status, [row["echo"] for row in csv.DictReader(out.splitlines())]) == (0, rows)
+
+
+def test_a_formula_after_another_delimiter_stays_within_its_cell(kedi_map):
+    Path("in.csv").write_text("text\na\nb\n")
+    program = '@tail(text):\n  = `text + (";=1+1" if text == "a" else "\\t=2")`\n'
+    assert kedi_map("tail", "in.csv", program=program)[1].splitlines()[1:] == ['a,"a;=1+1",', 'b,"b\t=2",']

@@ -81,11 +81,13 @@ def _rows(lines: Iterable[str], header: _Header, table: Table) -> Iterator[list[
 
 
 def _header_of(head: list[str], wanted: set[str]) -> _Header | None:
-    """The first line that names the most parameters, unless it is their name alone above a wider one."""
+    """The first line that names the most parameters, unless it is their name alone above a wider table."""
 
     def merit(header: _Header) -> tuple[int, bool, int, int]:
         named, filled = len(wanted.intersection(map(plain_name, header.names))), _filled(header.names)
-        return named, named > 0 and filled > 1, -header.starts_at, filled
+        below = next((line for line in head[header.ends_before :] if line.strip(_BLANK)), "")
+        is_wide = filled > 1 and (header.delimiter in below or '"' in below)
+        return named, named > 0 and is_wide, -header.starts_at, filled
 
     return max(
         (header for delimiter in _DELIMITERS for header in _candidates(head, delimiter)), key=merit, default=None

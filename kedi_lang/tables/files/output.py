@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 _TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", date: "DATE", datetime: "TIMESTAMP"}
 _DEEPEST_TYPE = 8
+# A spreadsheet may split at any of these where they are not quoted, and would find a formula after one.
+_FORMULA_WITHIN = re.compile(r"[,;\t]\s*[=+@-]")
 # A row group is held whole before it is written.
 _BYTES_A_ROW_GROUP, _FEWEST_IN_A_GROUP, _MOST_IN_A_GROUP = 8_000_000, 2048, 50_000
 
@@ -46,12 +49,15 @@ class Output:
         self._path = table.space.folder / "results"
         self._results = self._path.open("wb")
         self.rows = self._longest = 0
+        self._quoted: set[str] = set()
 
     def put(self, result: Any, added: Iterable[Any], error: KediExecutionError | None) -> None:
         values = [field_of(result, name) for name in self._fields] if self._fields else [result]
         values += [*added, error and f"{error.cause_name}: {error.message}"]
         if self._kind == CSV:
             values = [_as_cell(value) for value in values]
+            cells = zip(self._keys, values, strict=True)
+            self._quoted.update(key for key, cell in cells if cell and _FORMULA_WITHIN.search(cell))
         elif self._kind == PARQUET:
             self._types = [kind if _fits(one) else "VARCHAR" for kind, one in zip(self._types, values, strict=True)]
         line = _as_json(dict(zip(self._keys, values, strict=True)), keeps_nan=self._kind == PARQUET)
@@ -79,8 +85,9 @@ class Output:
             shutil.copyfileobj(body, file)
 
     def _csv(self) -> tuple[list[str], str, str]:
-        selected = [*(column.text for column in self._table.columns), "results.*"]
+        selected = [*(f"{column.text} AS i{at}" for at, column in enumerate(self._table.columns)), "results.*"]
         options = f"FORMAT csv, HEADER false, DELIMITER {literal(self._delimiter)}, NEW_LINE '\\n'"
+        options += f", FORCE_QUOTE ({', '.join(sorted(self._quoted))})" * bool(self._quoted)
         return selected, self._reader(["VARCHAR"] * len(self._keys)), options
 
     def _json_lines(self) -> tuple[list[str], str, str]:
