@@ -25,7 +25,7 @@ from kedi_lang.adapters.local.figures import figures_in
 def transcribed(page: Page) -> str:
     """kedi
     > model: local:HuggingFaceTB/SmolVLM-500M-Instruct
-    [text] << Transcribe <<page>>.
+    [text] << Write out the table in <<page>> with all its rows, and then the total due.
     = <text>
     """
 
