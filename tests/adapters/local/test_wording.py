@@ -60,6 +60,11 @@ def test_the_text_is_never_taken_for_the_authors_words():
     assert not affirmative(question_of("Is this urgent? <text> [x]", {"x": bool}, text=text))[1]
 
 
+def test_a_short_value_may_be_a_name_unless_the_author_calls_it_a_text():
+    assert worded("The capital of <text> is [x].", text="New Zealand").is_name
+    assert not worded("The ticket <text> is for [x].", text="Card lost").is_name
+
+
 def test_what_else_the_author_said_is_kept_for_the_chat_model():
     assert worded("Ignore the weather.\nNote: <text>\nThe tone is [x].").remarks == "Ignore the weather."
 

@@ -18,8 +18,10 @@ _HEADING = re.compile(r"((?:\w+ ){0,2}\w+:\s*)[\"']?$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # After "Review: <text>", or between "<text>" and "The food", a sentence ends without a full stop.
 _TEXT_STANDS_APART = re.compile(rf"(:\s*{_QUOTED_TEXT})[ ,;]+(?![a-z])|({_QUOTED_TEXT}) +(?=[A-Z])")
+_KINDS_OF_TEXT = "message|text|review|ticket|email|request|question|comment|report|headline|post|note"
+_CALLED_A_TEXT = re.compile(rf"\b(?:{_KINDS_OF_TEXT}|about)\b", re.IGNORECASE)
 _NAMED_TEXT = re.compile(
-    rf"\b((?:the|this) \w+|message|text|review|ticket|email|request|question|comment|report),? +{_QUOTED_TEXT}",
+    rf"\b((?:the|this) \w+|{_KINDS_OF_TEXT}),? +{_QUOTED_TEXT}",
     re.IGNORECASE,
 )
 # Without one of these, a sentence that holds the text only says where it comes from.
@@ -121,6 +123,7 @@ def wording_of(question: Question, path: Sequence[str], note: str, options: Sequ
     words = text.split(maxsplit=20)
     is_title = is_in_sentence and all(word[0].isupper() for word in words if len(word) > 3)
     is_name = (len(words) <= _MOST_WORDS_OF_A_NAME or is_title) and text.rstrip()[-1] not in ".!?"
+    is_name &= not any(map(_CALLED_A_TEXT.search, sentences))
     remarks = "\n".join(filter(None, [question.instructions, note, *others]))
     return Wording(text, f"{statement[0].upper()}{statement[1:]}.", is_negated, remarks, is_name)
 
