@@ -19,7 +19,9 @@ from kedi_lang.model.question import Question
 _NEGLIGIBLE = 0.02
 _SHORTLIST = 5
 # Keeps a sure reader from overruling the chat model, which has seen what the reader has not.
-_BENEFIT_OF_THE_DOUBT = 0.03
+_BENEFIT_OF_THE_DOUBT = 0.01
+# The chat model is far surer than it is right, and at full weight would drown a reader.
+_WEIGHT_BESIDE_A_READER = 0.5
 _STRENGTH_OF_CORRECTION = 0.7
 _FEWEST_WORDS_OF_A_TEXT = 4
 _NO_TEXT = "N/A"
@@ -56,8 +58,10 @@ class Chooser:
         if self._is_negated:
             chances = dict(zip(chances, reversed(chances.values()), strict=True))
         leanings = self._leanings.get(blank.name, {})
+        weight = _WEIGHT_BESIDE_A_READER if hints else 1
         weights = {
-            word: chance / leanings.get(word, 1) ** _STRENGTH_OF_CORRECTION * (hinted[word] + _BENEFIT_OF_THE_DOUBT)
+            word: (chance / leanings.get(word, 1) ** _STRENGTH_OF_CORRECTION) ** weight
+            * (hinted[word] + _BENEFIT_OF_THE_DOUBT)
             for word, chance in chances.items()
         }
         chosen = draw(weights, self.writer.settings)

@@ -24,7 +24,7 @@ from kedi_lang.adapters.local.grammar import (
 from kedi_lang.adapters.local.model import Turn
 from kedi_lang.model.question import Hole
 
-PROMPTING_VERSION = 2
+PROMPTING_VERSION = 3
 """Raise it with any change to how the model is asked or decoded, so that stored answers are not reused."""
 
 EXAMPLES: tuple[Turn, ...] = (

@@ -27,6 +27,7 @@ from kedi_lang.model.question import Question
 from kedi_lang.system.forks import process_lock
 
 _TRUSTED_ACCURACY = 0.7
+_TRUST_IN_NAMES = 0.5
 _WORTH_JUDGING, _MOST_JUDGED_AFTER_A_LESSON = 0.005, 4
 
 # One question keeps the processor busy, and the next needs what this one has learned.
@@ -98,11 +99,12 @@ def _read(
         # Among many labels, names say less than good examples do.
         scores = guess.scores
     elif guess:
-        chances = softmax(guess.scores)
+        scores = guess.scores + _TRUST_IN_NAMES * reader.nearness(wording, phrases)
+        chances = softmax(scores)
         likeliest = np.argsort(-chances, kind="stable")[:_MOST_JUDGED_AFTER_A_LESSON].tolist()
         shortlist = [place for place in likeliest if chances[place] > _WORTH_JUDGING]
         entailment = reader.entailment(wording, phrases, shortlist) if len(shortlist) > 1 else 0
-        scores = guess.scores + WEIGHT_OF_ENTAILMENT * entailment
+        scores += WEIGHT_OF_ENTAILMENT * entailment
     else:
         scores, is_entailed = reader.choose(wording, phrases)
         may_be_a_fact &= not is_entailed

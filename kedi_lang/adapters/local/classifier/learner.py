@@ -41,12 +41,15 @@ class Learner:
 
     def guess(self, text: str, reader: Reader) -> Guess:
         weights, (sharpness, accuracy) = self._weights, self._calibration
+        counts = self._targets.sum(axis=0)
         if (own := self._places.get(text)) is not None:
-            column = self._inverse[own]
+            column, counts = self._inverse[own], counts - self._targets[own]
             weights = weights - np.outer(column, weights[own]) / column[own]
             others = np.delete(np.arange(len(self._wanted)), own)
             sharpness, accuracy = self._calibrate(weights, self._inverse.diagonal() - column**2 / column[own], others)
-        return Guess(sharpness * self._likeness(reader.vectors([text]))[0] @ weights, accuracy)
+        # A few reviewed rows are no fair sample, so a label is not favoured in full for having more of them.
+        balance = np.sqrt(counts.mean() / counts)
+        return Guess(sharpness * balance * (self._likeness(reader.vectors([text]))[0] @ weights), accuracy)
 
     def _likeness(self, vectors: Floats) -> Array:
         likeness: Array = np.exp(_NARROWNESS * (vectors @ self._vectors.T - 1), dtype=float)

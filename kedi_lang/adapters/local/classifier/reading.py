@@ -78,12 +78,15 @@ class Reader:
         return _unit(np.hstack([vectors_of(texts, network, self.waiter) for network in networks]))
 
     def choose(self, wording: Wording, phrases: tuple[str, ...]) -> Reading:
+        nearness = self.nearness(wording, phrases)
+        entailment = self.entailment(wording, phrases, np.argsort(-nearness, kind="stable")[:_MOST_JUDGED].tolist())
+        return Reading(WEIGHT_OF_ENTAILMENT * entailment + nearness, entailment.max() > _CLEARLY_ENTAILED)
+
+    def nearness(self, wording: Wording, phrases: tuple[str, ...]) -> Array:
+        """The matcher's part of each option's score."""
         likeness = self.likeness(wording.text, phrases) * (-1 if wording.is_negated else 1)
         likeness[[phrase in _CATCH_ALLS for phrase in phrases]] = likeness.max()
-        entailment = self.entailment(wording, phrases, np.argsort(-likeness, kind="stable")[:_MOST_JUDGED].tolist())
-        return Reading(
-            WEIGHT_OF_ENTAILMENT * entailment + _WEIGHT_OF_LIKENESS * likeness, entailment.max() > _CLEARLY_ENTAILED
-        )
+        return _WEIGHT_OF_LIKENESS * likeness
 
     def truth(self, wording: Wording) -> float:
         """The log-odds of what the author asked."""
