@@ -54,6 +54,10 @@ def test_descriptions_stand_for_codes_and_none_for_the_rest(ask):
     assert coded.map(["Heavy rain is coming tonight.", "My cat has learned a new trick."]) == ["A", None]
 
 
+def test_one_code_among_words_does_not_need_the_chat_model(ask):
+    assert ask('<text> is about [x: Literal["meals", "weather", "B2"]].')(LUNCH) == "meals"
+
+
 def test_examples_teach_what_the_names_do_not_say(ask):
     rows = CODES | {
         **{f"The {part} is broken": 1 for part in ("bell", "brake", "pedal", "saddle", "wheel", "gear")},

@@ -69,8 +69,7 @@ def _opinion(
         return Opinion({json.dumps(label): 1.0 for label in options}, is_final=True)
     truths = truth_of(options)
     wording = None
-    # Beside a third option, yes and no are still no words that a statement could end in.
-    if truths or (all(map(is_word, phrases)) and not _answers_yes_or_no(phrases)):
+    if truths or _can_end_a_statement(phrases):
         names = None if truths else [spoken(str(label)) for label in options]
         wording = wording_of(question, field.path, choices.note, names)
     guess = course.guess(question, field, options, reader) if course else None
@@ -111,8 +110,10 @@ def _read(
     return scores, not (wording.remarks or may_be_a_fact) and reader.fits(wording.text)
 
 
-def _answers_yes_or_no(phrases: tuple[str, ...]) -> bool:
-    return len(phrases) <= MANY_OPTIONS and any(phrase in TRUTHS for phrase in phrases)
+def _can_end_a_statement(phrases: tuple[str, ...]) -> bool:
+    """Codes cannot, though a few among words do no harm. Nor can yes and no, beside a third answer."""
+    answers_yes_or_no = len(phrases) <= MANY_OPTIONS and any(phrase in TRUTHS for phrase in phrases)
+    return sum(map(is_word, phrases)) > len(phrases) / 2 and not answers_yes_or_no
 
 
 def _gives_a_rule(remarks: str, options: Mapping[Any, str]) -> bool:
