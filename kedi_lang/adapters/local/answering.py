@@ -80,6 +80,7 @@ def _write_object(
             value, confidence = blank.words[written], confidence * chance
         else:
             begun = prompt + writer.model.tokenize(lines + blank.lead)
+            writer.replaced = {path[-1] for path in findings.values if path[0] == blank.name}
             written = writer.constrained(begun, blank.grammar, None if blank.is_bounded else source)
             value = findings.json_of(blank.name, blank.to_json(written))
             confidence *= 1 if has_choice and blank.is_text else writer.chance

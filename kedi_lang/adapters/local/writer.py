@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -26,6 +26,8 @@ _SPARE_VALUE_TOKENS = 512
 # Read backwards from the end of a reply: one stretch of text, four times or more.
 _REPEATS = re.compile(r"(.{1,400}?)\1{3,}", re.DOTALL)
 _SHORTEST_LOOP = 120
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_MEMBER_OR_STRING = re.compile(rf"(?P<name>{_STRING})\s*:\s*(?P<scalar>{_STRING}|[-+.\w]+|)|{_STRING}")
 _NUMBER = re.compile(r" -?[\d,.]+ [A-Za-z]+")
 
 
@@ -42,6 +44,8 @@ class Writer:
         self.model, self.settings = model, settings
         self.chance = 1.0
         """If it `rates`, the probability of what it wrote last."""
+        self.replaced: Container[str] = ()
+        """Fields whose values, once written, give way to the classifier's."""
         self.listen: Listener = listen or (lambda _: None)
         self.reached_max_tokens = False
         self._waiter = waiter
@@ -126,7 +130,7 @@ class Writer:
         if is_first:
             self._input_tokens, self._cached_tokens = len(prompt), completion.cached_tokens
         self._output_tokens += completion.tokens
-        self.chance = _chance_of(completion)
+        self.chance = _chance_of(completion, self.replaced)
         self.reached_max_tokens = completion.ran_out and self._max_tokens is not None and allowed <= room
         if looped:
             warning = "The embedded model began to repeat itself, so its reply ends where the repetition starts."
@@ -148,10 +152,23 @@ class Writer:
         )
 
 
-def _chance_of(completion: Completion) -> float:
-    """Quotes and commas are the grammar's doing, and so is a unit after a number."""
+def _chance_of(completion: Completion, replaced: Container[str]) -> float:
+    """Quotes, commas and the names of fields are the grammar's doing, and so is a unit after a number."""
     is_value = str.isdigit if _NUMBER.fullmatch(completion.text) else str.isalnum
-    return math.exp(sum(entry["logprob"] for entry in completion.chances if any(map(is_value, entry["token"]))))
+    written = "".join(entry["token"] for entry in completion.chances)
+    if written.lstrip().startswith(("{", "[")):
+        written = _MEMBER_OR_STRING.sub(lambda found: _value_alone(found, replaced), written)
+    total, start = 0.0, 0
+    for entry in completion.chances:
+        token = written[start : (start := start + len(entry["token"]))]
+        total += entry["logprob"] if any(map(is_value, token)) else 0
+    return math.exp(total)
+
+
+def _value_alone(found: re.Match[str], replaced: Container[str]) -> str:
+    if not found["name"]:
+        return found[0]
+    return ("" if found["name"][1:-1] in replaced else found["scalar"]).rjust(len(found[0]))
 
 
 def before_loop(text: str, source: str) -> str | None:

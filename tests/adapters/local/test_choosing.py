@@ -1,11 +1,15 @@
 """The chat model's own choices. Named by its file, it has no classifier."""
 
+import math
 from typing import Literal
 
 import pytest
+from pydantic import create_model
 
 from kedi_lang.adapters.local.classifier.findings import draw
+from kedi_lang.adapters.local.model import Completion
 from kedi_lang.adapters.local.scoring import chances_of
+from kedi_lang.adapters.local.writer import _chance_of
 from kedi_lang.model.question import CallKind
 from tests.support.local_calls import question_of
 
@@ -42,6 +46,19 @@ def test_a_copied_value_is_surer_than_an_invented_one(small):
     copied, invented = (rated(small, f"{text} Her age is [x].", int) for text in ("Ada is 31.", "Ada sings."))
     assert copied[0] == 31
     assert copied[1] > 0.8 > 0.4 > invented[1] > 0
+
+
+def test_the_names_of_a_records_fields_are_no_part_of_its_confidence(small):
+    kind = create_model("Person", first_name=str, age_in_years=int)
+    value, confidence = rated(small, "Ada is 31. The person is [x].", kind)
+    assert (value.first_name, value.age_in_years) == ("Ada", 31)
+    assert confidence > 0.5
+
+
+def test_a_value_that_the_classifier_replaces_does_not_count():
+    tokens = {'{"a': -9, '": "': -9, "x": -1, '", "b": ': -9, "7": -2, "}": -9}
+    completion = Completion(chances=[{"token": token, "logprob": logprob} for token, logprob in tokens.items()])
+    assert [math.log(_chance_of(completion, replaced)) for replaced in ((), {"a"})] == pytest.approx([-3, -2])
 
 
 def test_a_temperature_draws_by_the_probabilities():
