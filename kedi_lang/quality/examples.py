@@ -23,22 +23,23 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.wishes import Wishes
 from kedi_lang.tables.choices import fingerprint, recorded_choice
 from kedi_lang.tables.similarity import Vectors, vectors
+from kedi_lang.tables.survey import Survey
 
 MOST_EXAMPLES = 100
 
 
 class Taught(Variant):
-    def __init__(self, inner: Mappable, rows: Any, expected: Any, k: int) -> None:
+    def __init__(self, inner: Mappable, rows: Any, expected: Any, k: int, constants: Mapping[str, Any]) -> None:
         if type(k) is not int or not 1 <= k <= MOST_EXAMPLES:
             raise ConfigurationError(f"k cannot be {k!r}", hint=f"Give a whole number from 1 to {MOST_EXAMPLES}.")
         if any(isinstance(layer, Taught) for layer in layers_of(inner)):
             hint = "Give all the labelled rows to one with_examples."
             raise ConfigurationError(f"{inner.__name__} has examples already", hint=hint)
         super().__init__(inner)
-        given = labelled(inner, rows, expected)
+        given = labelled(inner, rows, expected, constants)
         if not given.wanted:
             raise ConfigurationError("with_examples was given no rows", hint="Label a few rows first.")
-        self.k, self._names = k, given.rows.caller.names
+        self.k, self._names, self._constants = k, given.rows.caller.names, constants
         self._labelled = list(zip(given.rows, given.wanted, strict=True))
         self._start_over()
         run = Run.within_current(self.session)
@@ -74,15 +75,19 @@ class Taught(Variant):
         self._lock = threading.Lock()
         self._course: _Course | None = None
         self._checked_for: object = None
+        self._read = ""
 
     def _course_for(self, run: Run) -> _Course:
         """A variable in the template may have changed since the last job, and the examples must then follow."""
         with self._lock:
             course, job = self._course, run.context.throttle
-            is_checked = job is not None and job is self._checked_for
-            if course is None or not (is_checked or self._example(run, course.first) == course.lesson.examples[0]):
+            if course is not None and job is not None and job is self._checked_for:
+                return course
+            # The survey sees plain values, also those that only some rows read. The first example shows any other.
+            read = Survey([self.inner], run.session).digest
+            if course is None or read != self._read or self._example(run, course.first) != course.lesson.examples[0]:
                 course = self._rehearsed(run)
-            self._course, self._checked_for = course, job
+            self._course, self._checked_for, self._read = course, job, read
             return course
 
     def _rehearsed(self, run: Run) -> _Course:
@@ -96,7 +101,7 @@ class Taught(Variant):
 
     def _example(self, run: Run, position: int) -> Example | None:
         row, wanted = self._labelled[position]
-        given = self.__signature__.bind(**dict(zip(self._names, row, strict=True)))
+        given = self.__signature__.bind(**dict(zip(self._names, row, strict=True)), **self._constants)
         try:
             return example_from(run, innermost(self), given, wanted)
         except KediExecutionError as error:

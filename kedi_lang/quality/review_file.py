@@ -86,9 +86,17 @@ def check_version(keys: Iterable[Any]) -> None:
             raise KediValueExecutionError("a later release of Kedi wrote this review", hint="Upgrade kedi-kernel.")
 
 
+def jsonable(value: Any) -> Any:
+    try:
+        return to_jsonable_python(as_data(value), fallback=str)
+    except ValueError:
+        # Bytes that are no text, such as a thumbnail beside the row.
+        return to_jsonable_python(as_data(value), fallback=str, bytes_mode="base64")
+
+
 def cell_of(value: Any) -> str:
     """Text as it is, a gap as nothing, and all else as JSON."""
-    data = to_jsonable_python(as_data(value), fallback=str)
+    data = jsonable(value)
     if data is None:
         return ""
     if isinstance(data, str):

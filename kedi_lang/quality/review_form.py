@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from kedi_lang.quality.kinds import Kind, Misfit
+from kedi_lang.quality.review_file import jsonable
 from kedi_lang.reports.text import safe
 from kedi_lang.tables.records import as_data
 
@@ -65,12 +64,8 @@ class Form:
 
 
 def as_words(value: Any) -> str:
-    data = _jsonable(value)
+    data = jsonable(value)
     return data if isinstance(data, str) else "" if data is None else json.dumps(data, ensure_ascii=False)
-
-
-def _jsonable(value: Any) -> Any:
-    return to_jsonable_python(as_data(value), fallback=str)
 
 
 def _option_text(label: Any) -> str:
@@ -82,7 +77,7 @@ def _entry(kind: Kind, value: Any) -> Any:
         return "" if value is NO_ANSWER else safe(as_words(value))
     if value is not NO_ANSWER:
         with suppress(Misfit, ValueError):
-            data = _jsonable(kind.value_of(value))
+            data = jsonable(kind.value_of(value))
             options = list(kind.choices or kind.item_choices)
             return options.index(data) if kind.choices else list(dict.fromkeys(map(options.index, data or ())))
     return None if kind.choices else []

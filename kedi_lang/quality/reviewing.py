@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from kedi_lang.model.errors import ConfigurationError, KediValueExecutionError
-from kedi_lang.model.events import Notice
+from kedi_lang.model.events import Caution, Notice
 from kedi_lang.model.limits import DEFAULT_WORKERS
 from kedi_lang.quality.answers import Answers, answers_for, require_procedure
 from kedi_lang.quality.expected import refuse_lazy
@@ -61,12 +60,17 @@ def review(
     _decisions_in(file := _checked(path), given)
     kind, run = kind_of_result(given), Run.within_current(function.session)
 
-    def ask() -> Answers:
+    def ask() -> Review:
         if "ipykernel" not in sys.modules:
             run.cell.emit(Notice(_NO_NOTEBOOK))
-        return answers_for(given, options)
+        made = Review(given, kind, answers_for(given, options), file, os.fspath(path))
+        if made.misfits:
+            labels = counted(made.misfits, "label")
+            text = f"{os.fspath(path)} has {labels} that {function.__name__} cannot return, which a decision replaces."
+            run.cell.emit(Caution(f"{text} If they are for another task, name another file."))
+        return made
 
-    return Review(given, kind, run.perform(ask), file, os.fspath(path))
+    return run.perform(ask)
 
 
 class Review(Reportable):
@@ -95,13 +99,15 @@ class Review(Reportable):
 
     def refresh(self, sheet: Sheet | None = None) -> None:
         """Takes the decisions from the file. A label that is no result of the function's is no decision."""
-        self._decisions = {}
+        self._decisions, self.misfits = {}, 0
         for line in (sheet or _decisions_in(self.path, self._rows)).lines:
             if (position := self._positions.get(line[KEY].strip())) is not None:
-                with suppress(Misfit):
+                try:
                     if (cell := line[EXPECTED]) not in self._known:
                         self._known[cell] = self._kind.value_of(value_in(cell, self._kind))
                     self._decisions[position] = self._known[cell]
+                except Misfit:
+                    self.misfits += bool(cell.strip())
 
     def next_open(self, start: int = 0) -> int:
         """The first place in `order` from `start` on without a decision, or else its length."""

@@ -9,6 +9,7 @@ from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.parked import Parked
 from kedi_lang.quality.variants import Attempt, Variant
+from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.wishes import Wishes
@@ -31,6 +32,7 @@ class Voted(Variant):
     def answer(self, run: Run, wishes: Wishes, attempt: Attempt, given: inspect.BoundArguments) -> Any:
         """An invalid reply is a vote for nothing, and a tie goes to the result that came first."""
         results: list[Any] = []
+        ballots: list[Any] = []
         counts: list[int] = []
         faults: list[InvalidReplyError] = []
         parked = 0
@@ -42,10 +44,11 @@ class Voted(Variant):
             except Parked:
                 parked += 1
             else:
-                if result not in results:
+                if (ballot := _ballot_for(result)) not in ballots:
+                    ballots.append(ballot)
                     results.append(result)
                     counts.append(0)
-                counts[results.index(result)] += 1
+                counts[ballots.index(ballot)] += 1
             if wishes.rating is None and (
                 _may_be_decided(counts, parked, left) if parked else _is_decided(counts, left)
             ):
@@ -57,6 +60,13 @@ class Voted(Variant):
         if wishes.rating is not None:
             wishes.rating.verdicts.append(max(counts) / self.votes)
         return results[counts.index(max(counts))]
+
+
+def _ballot_for(result: Any) -> Any:
+    """An array or a table will not say whether it equals another, and NaN says that it does not."""
+    if tabular.is_frame(result):
+        return tabular.records_of(result)
+    return tabular.cells_of(result) if tabular.is_column(result) else tabular.plain(result)
 
 
 def _may_be_decided(counts: list[int], parked: int, left: int) -> bool:

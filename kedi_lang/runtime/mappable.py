@@ -94,9 +94,12 @@ class Mappable:
         """A procedure that asks `model` instead where the confidence is under `below`, or the reply is invalid."""
         return self.jobs.variant("escalation.Escalating", self, model, plain_number(below))
 
-    def with_examples(self, rows: Any, expected: Any, k: int = 8) -> Mappable:
-        """A procedure that first shows the model the `k` most similar of `rows`, each with its `expected` result."""
-        return self.jobs.variant("examples.Taught", self, rows, expected, plain_number(k))
+    def with_examples(self, rows: Any, expected: Any, k: int = 8, **constants: Any) -> Mappable:
+        """A procedure that first shows the model the `k` most similar of `rows`, each with its `expected` result.
+
+        Any other keyword is an argument that all of `rows` get.
+        """
+        return self.jobs.variant("examples.Taught", self, rows, expected, plain_number(k), constants)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         raise NotImplementedError

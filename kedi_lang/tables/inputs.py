@@ -224,6 +224,8 @@ def _check_columns(
             message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
             spare = next((column for column in columns if column not in parameters), None)
             usual = "Add such a column." if spare is None else f"Rename a column, as in {_renaming(spare, name, table)}"
+            if any(other in columns for other in parameters):
+                usual = f"Give all rows one value with {name}=..., or {usual[0].lower()}{usual[1:]}"
             hint = hint or usual
             raise KediKeyExecutionError(message, hint=hint)
 

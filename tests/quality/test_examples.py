@@ -182,3 +182,12 @@ def test_dask_rows_get_their_examples_from_the_chosen_embedder(provider):
         rows = pd.Series(["my app crashes"])
         taught.map(dd.from_pandas(rows, 1), concurrency=np.int64(2)).compute(scheduler="sync")
     assert shown(provider.requests[0]) == [("loan paid early", {"team": "loans"})]
+
+
+def test_examples_take_constants_and_follow_a_variable_that_only_some_read(session, provider):
+    session.execute("[note] = old")
+    noted = '@noted(text, place):\n  [more] = `note * ("loan" in text)`\n  >> <place> <text> <more> [team]\n  = <team>'
+    taught = session.execute(f"{noted}\n= `noted`").with_examples(pd.DataFrame(SEEN), "team", k=1, place="Oslo")
+    session.execute("[note] = new")
+    taught("loan rate", "Rome")
+    assert provider.requests[0].prompts[0].startswith("Oslo loan rate high new")

@@ -250,3 +250,14 @@ def test_only_formulas_are_made_inert():
         *("-1.5", "007", "a=b"),
     ]
     assert restored("'tis") == "'tis"
+
+
+def test_binary_cells_are_saved_and_labels_for_another_task_are_warned_of(session, provider, tmp_path):
+    provider.script = lambda request: sure(0.5, value="tech")
+    rows, file = pd.DataFrame({"text": ["a"], "thumbnail": [b"\xff"]}), tmp_path / "labels.csv"
+    kedi.review(session.execute(PROGRAM)["copied"], rows, file).decide(0, ["free text"])
+    assert pd.read_csv(file)["thumbnail"].tolist() == ["_w=="]
+    narrow = session.execute('@narrow(text):\n  >> <text> [value: Literal["tech", "app"]]\n  = <value>\n= `narrow`')
+    with Watcher() as watcher:
+        assert kedi.review(narrow, rows, file).decided == 0
+    assert "has 1 label that narrow cannot return" in watcher.seen(Caution)[0].text

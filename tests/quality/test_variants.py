@@ -174,3 +174,11 @@ def test_an_async_query_stays_async(provider):
 def test_bad_arguments_are_refused_at_once(pick, make):
     with pytest.raises(kedi.errors.ConfigurationError, match="cannot be"):
         make(pick)
+
+
+@pytest.mark.parametrize("result", ["numpy.array([it, it])", "pandas.DataFrame([[it, it]])", "float('nan')"])
+def test_results_that_will_not_say_that_they_are_equal(session, provider, result):
+    provider.script = in_turn("a")
+    session.execute("```\nimport numpy, pandas\n```")
+    pick = session.execute(PICK.replace("(text):", "(text) -> Any:").replace("= `it`", f"= `{result}`"))
+    assert pick.with_votes(3).map(["x"], confidence=True)[0].confidence == 1
