@@ -62,8 +62,10 @@ def _lone_name(value: nodes.Text | nodes.Python) -> tuple[str, bool] | None:
     match value:
         case nodes.Text(parts=(nodes.Read(name=name),)):
             return name.text, True
-        case nodes.Python(code=code) | nodes.Text(parts=(nodes.Inline(python=nodes.Python(code=code)),)):
-            return (code.strip(), isinstance(value, nodes.Text)) if code.strip().isidentifier() else None
+        case nodes.Text(parts=(nodes.Inline(python=python, bracketed=is_rendered),)):
+            return (python.code.strip(), is_rendered) if python.code.strip().isidentifier() else None
+        case nodes.Python(code=code) if code.strip().isidentifier():
+            return code.strip(), False
     return None
 
 

@@ -31,7 +31,7 @@ class Reviewed(Protocol):
 class ReviewWidget(anywidget.AnyWidget):
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     _css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
-    fields = traitlets.List[dict[str, Any]]().tag(sync=True)
+    fields: traitlets.List[dict[str, Any]] = traitlets.List().tag(sync=True)
     page = traitlets.Dict().tag(sync=True)
 
     def __init__(self, review: Reviewed, file: str) -> None:

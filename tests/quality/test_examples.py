@@ -191,3 +191,11 @@ def test_examples_take_constants_and_follow_a_variable_that_only_some_read(sessi
     session.execute("[note] = new")
     taught("loan rate", "Rome")
     assert provider.requests[0].prompts[0].startswith("Oslo loan rate high new")
+
+
+@pytest.mark.parametrize(("result", "wanted"), [("`n`", 2), ("<`n`>", "2"), ("<n>", "2")])
+def test_labels_take_the_form_in_which_an_untyped_procedure_returns_its_capture(session, provider, result, wanted):
+    provider.script = lambda request: {"n": 2}
+    rate = session.execute(f"@rate(text) -> Any:\n  >> <text> is [n: Literal[1, 2]].\n  = {result}\n= `rate`")
+    compared = kedi.compare({"taught": rate.with_examples(["a", "b"], [1, 2])}, ["c"], [2])
+    assert (compared.scores["taught"].score, list(compared.to_frame()["wanted"])) == (1, [wanted])

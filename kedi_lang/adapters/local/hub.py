@@ -104,7 +104,8 @@ class Repository:
             raise SharedCallError(
                 f"could not download {self.name}: {cause}",
                 hint="Check the connection and run the call again: the download resumes. "
-                "With no network, name a file: > model: local:/path/to/model.gguf",
+                "With no network, copy $KEDI_HOME/models from another computer, or name a path: "
+                '> model: local:/path/to/model.gguf, or embedder="/path/to/folder" for an encoder.',
             ) from None
 
 

@@ -9,7 +9,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import Any, Protocol, get_args, get_origin
 
 from pydantic_core import to_json
 
@@ -22,15 +22,16 @@ from kedi_lang.tables.outputs import ADDED_COLUMNS, ERROR_COLUMN, INT64, core_of
 from kedi_lang.tables.records import as_data, field_of, fields_of
 from kedi_lang.tables.spreadsheets import inert
 
-if TYPE_CHECKING:
-    from _typeshed import SupportsWrite
-
 _TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", date: "DATE", datetime: "TIMESTAMP"}
 _DEEPEST_TYPE = 8
 # A spreadsheet may split at any of these where they are not quoted, and would find a formula after one.
 _FORMULA_WITHIN = re.compile(r"[,;\t]\s*[=+@-]")
 # A row group is held whole before it is written.
 _BYTES_A_ROW_GROUP, _FEWEST_IN_A_GROUP, _MOST_IN_A_GROUP = 8_000_000, 2048, 50_000
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
 
 
 class Output:
@@ -69,7 +70,7 @@ class Output:
         with writing(self._path):
             self._results.close()
 
-    def write(self, file: SupportsWrite[bytes]) -> None:
+    def write(self, file: Writable) -> None:
         self.close()
         table, whole = self._table, self._table.space.folder / "output"
         selected, reader, options = {CSV: self._csv, JSON_LINES: self._json_lines, PARQUET: self._parquet}[self._kind]()
