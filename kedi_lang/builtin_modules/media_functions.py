@@ -1,10 +1,10 @@
-"""The functions of `> import: media`. A source may come from a table or a model, so paths stay in the workspace."""
+"""The functions of `> import: media`."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from kedi_lang.model.media import Audio, Document, Image, Media, MediaError, Video, files
+from kedi_lang.model.media import Audio, Document, Image, Media, MediaError, Video
 
 
 def image(source: Any) -> Image:
@@ -39,7 +39,6 @@ def save(media: Media, path: str) -> str:
     """Write the bytes to a file, with any missing folders, and give its path."""
     if not isinstance(media, Media):
         raise MediaError(f"save takes a media value, not a {type(media).__name__}", hint="Pass it in backticks.")
-    files.check_inside_workspace(path)
     return media.save(path)
 
 

@@ -66,11 +66,12 @@ class Page:
         return f"<page {self.number} of {Path(self.source).name}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Page) and (self.source, self.number, self.text) == (
-            other.source,
-            other.number,
-            other.text,
-        )
+        return isinstance(other, Page) and self._key == other._key
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        """Scans have no text to tell a replaced file by."""
+        return self.source, self.number, self.text, self._file.state
 
     def __hash__(self) -> int:
         return hash((self.source, self.number))

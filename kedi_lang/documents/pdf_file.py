@@ -1,35 +1,26 @@
-"""One PDF on disk: all that is done with PDFium. Importing this module imports it."""
+"""One PDF on disk: its pages' texts and pictures. Importing this module imports PDFium."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-import os
-import re
 import stat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from kedi_lang.model.media import MediaError
-from kedi_lang.system.forks import process_lock
+from kedi_lang.model.media import MediaError, pdfs
 
 PIXELS_A_PAGE = 2_200_000
 """A4 at 150 dots an inch. An area, because a scanner may call its pixels points, and a receipt is narrow."""
 _LONGEST_SIDE = 7000
-_HEAD, _TAIL = 1024, 1 << 20
-_OBJECT = re.compile(rb"\d\s+obj\b")
 _MOST_CHARACTERS_OF_A_STAMP = 100
 _SHARE_OF_A_SCAN = 0.8
-_AGAIN = "Copy or export it again."
-
-# PDFium is not thread-safe, even for different documents.
-_LOCK = process_lock()
 
 
 class PdfFile:
@@ -38,14 +29,14 @@ class PdfFile:
     def __init__(self, source: str) -> None:
         self.source, self._path = source, Path(source).absolute()
         with self._reading():
-            self._state = self._state_now()
+            self.state = self._state_now()
             with self._path.open("rb") as file:
-                self._check_ends(file)
+                pdfs.check_ends(file, source)
 
     def texts(self) -> list[tuple[str, bool]]:
         """Each page's text, and whether the page is a scan."""
         with self._document() as document:
-            with _LOCK:
+            with pdfs.LOCK:
                 count = len(document)
             found = []
             for number in range(1, count + 1):
@@ -77,26 +68,16 @@ class PdfFile:
 
     @contextmanager
     def _document(self) -> Iterator[Any]:
-        try:
-            with _LOCK, self._reading():
-                document = pdfium.PdfDocument(self._path)
+        with self._reading(), pdfs.opened(self._path, self.source) as document:
+            with pdfs.LOCK:
                 document.init_forms()
-        except pdfium.PdfiumError as error:
-            if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-                hint = "Save a copy without the password, as `qpdf --decrypt` does."
-                raise MediaError(f"{self.source} is encrypted", hint=hint) from None
-            raise MediaError(f"{self.source} is damaged, or has no pages", hint=_AGAIN) from None
-        try:
             yield document
-        finally:
-            with _LOCK:
-                document.close()
 
     @contextmanager
     def _page(self, document: Any, number: int) -> Iterator[Any]:
         """Holds the lock."""
         try:
-            with _LOCK:
+            with pdfs.LOCK:
                 if document.formenv:
                     # What was typed into a form is no part of the page until it is flattened.
                     with closing(document[number - 1]) as page:
@@ -104,7 +85,7 @@ class PdfFile:
                 with closing(document[number - 1]) as page:
                     yield page
         except pdfium.PdfiumError:
-            raise MediaError(f"page {number} of {self.source} is damaged", hint=_AGAIN) from None
+            raise MediaError(f"page {number} of {self.source} is damaged", hint=pdfs.COPY_AGAIN) from None
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -122,24 +103,8 @@ class PdfFile:
 
     def _check_unchanged(self) -> None:
         with self._reading():
-            if self._state_now() != self._state:
+            if self._state_now() != self.state:
                 raise MediaError(f"{self.source} has changed since its pages were read", hint="Call kedi.pages again.")
-
-    def _check_ends(self, file: BinaryIO) -> None:
-        """PDFium would search a wrong file to its end, and make what it can of a cut one without a word."""
-        if not (head := file.read(_HEAD)):
-            raise MediaError(f"{self.source} is empty", hint=_AGAIN)
-        if b"%PDF-" not in head:
-            hint = "Save or print it as a PDF. For a picture, use kedi.media.Image.from_path."
-            raise MediaError(f"{self.source} is not a PDF: it starts with {head[:16]!r}", hint=hint)
-        size = file.seek(0, os.SEEK_END)
-        # Some programs pad a file. One that was saved in steps has the mark after each step.
-        for length in (_HEAD, _TAIL):
-            file.seek(max(size - length, 0))
-            _, mark, rest = file.read().rpartition(b"%%EOF")
-            if mark and not _OBJECT.search(rest):
-                return
-        raise MediaError(f"{self.source} is cut short: the end of the PDF is missing", hint=_AGAIN)
 
 
 def _is_scan(page: Any, text: str) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
 from kedi_lang.model.errors import ConfigurationError, KediExecutionError
 from kedi_lang.model.identity import attachment_as_json
+from kedi_lang.model.media.references import holds_media
 from kedi_lang.model.question import Example, Lesson
 from kedi_lang.quality.expected import labelled
 from kedi_lang.quality.rehearsal import example_from, unfit
@@ -22,7 +24,7 @@ from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.wishes import Wishes
 from kedi_lang.tables.choices import fingerprint, recorded_choice
-from kedi_lang.tables.similarity import Vectors, vectors
+from kedi_lang.tables.similarity import Vectors, Wordless, texts_in, vectors
 from kedi_lang.tables.survey import Survey
 
 MOST_EXAMPLES = 100
@@ -122,13 +124,21 @@ class _Course:
 
     def nearest(self, run: Run, text: str, k: int) -> list[int]:
         """The most similar one last, next to the question."""
+        order = self._each_label_in_turn() if isinstance(text, Wordless) else self._by_likeness(run, text)
+        return list(islice((int(place) for place in order if self._texts[place] != text), k))[::-1]
+
+    def _each_label_in_turn(self) -> list[int]:
+        ranks: dict[str, Iterator[int]] = defaultdict(count)
+        rounds = [next(ranks[example.reply]) for example in self.lesson.examples]
+        return sorted(range(len(rounds)), key=rounds.__getitem__)
+
+    def _by_likeness(self, run: Run, text: str) -> Iterable[Any]:
         with self._lock:
             embedder = run.configured().embedder
             if self._embedded is None or self._embedded[0] != embedder:
                 self._embedded = embedder, vectors(run, self._texts)
             known = self._embedded[1]
-        order = np.argsort(-(known @ vectors(run, [text])[0]), kind="stable")
-        return list(islice((int(place) for place in order if self._texts[place] != text), k))[::-1]
+        return np.argsort(-(known @ vectors(run, [text])[0]), kind="stable")
 
 
 def _words_of(examples: Iterable[Example]) -> Iterator[str]:
@@ -139,4 +149,7 @@ def _words_of(examples: Iterable[Example]) -> Iterator[str]:
 
 
 def _text_of(values: Iterable[Any]) -> str:
-    return "\n".join(map(render, values))
+    texts = [
+        text for one in values for text in (texts_in(one) if holds_media(one, or_referables=True) else [render(one)])
+    ]
+    return (Wordless if texts and all(isinstance(text, Wordless) for text in texts) else str)("\n".join(texts))

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError
+from kedi_lang.model.cited import Cited
 from kedi_lang.model.question import Answer, Example, Message, Question
 from kedi_lang.model.usage import NO_USAGE
 from kedi_lang.quality.variants import call_with
@@ -60,4 +61,8 @@ def _replies(question: Question, wanted: Any) -> Iterator[str]:
     if isinstance(data, tuple | list) and len(data) == len(names):
         readings.append(list(data))
     for values in readings:
-        yield to_json(dict(zip(names, values, strict=True)), by_alias=True, fallback=str).decode()
+        yield to_json(dict(zip(names, values, strict=True)), by_alias=True, fallback=_as_replied).decode()
+
+
+def _as_replied(value: Any) -> Any:
+    return {"quote": value.quote, "value": value.value} if isinstance(value, Cited) else str(value)

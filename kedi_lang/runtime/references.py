@@ -46,6 +46,9 @@ def refuse_media(value: Any, name: str | None, *, in_prompt: bool) -> None:
         seen[id(item)] = item
         if is_or_encodes_media(item) if in_prompt else isinstance(item, Media):
             raise _not_text(item, name, is_nested=item is not value, in_prompt=in_prompt)
+        if in_prompt and hasattr(type(item), "__kedi_text__"):
+            # A scan refuses. In a table, nothing else has asked it.
+            item.__kedi_text__()
         if not hasattr(type(item), "__kedi_reference__"):
             waiting += _printed_members(item)
 
@@ -56,6 +59,8 @@ def _printed_members(value: Any) -> Iterable[Any]:
 
     if not table_library_of(value):
         return value.values() if isinstance(value, Mapping) else printed_members(value)
+    if table_library_of(value) == "numpy":
+        return value.ravel().tolist() if value.dtype == object else ()
     columns = [column for _, column in columns_of(value)] if is_frame(value) else [value] * is_column(value)
     holders = (one for one in columns if str(getattr(one, "dtype", "")).lower() in ("object", "binary"))
     return [cell for column in holders for cell in values_of(column)]

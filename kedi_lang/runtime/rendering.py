@@ -60,13 +60,17 @@ def render_for_model(value: Any) -> str:
 
 
 def with_tables_whole(value: Any) -> Any:
-    """A tool's result, or its text if it holds a table, of which `str()` would leave rows out."""
+    """A tool's result, or its text if it holds a table, of which `str()` would leave rows out. A scan is refused."""
     if type(value) in _SCALARS:
         return value
     refuse_oversized(value)
-    survey = _Survey()
+    survey = _Survey(text_of=methodcaller("__kedi_text__"))
     survey.steadied(value)
-    return render_exactly(value) if survey.tables else value
+    if not survey.tables:
+        return value
+    from kedi_lang.model.media.references import holds_media
+
+    return value if holds_media(value) else render_exactly(value)
 
 
 def oversized(subject: str, size: int) -> ModelCallError:

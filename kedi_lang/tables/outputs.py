@@ -14,6 +14,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.errors import KediExecutionError, KediValueExecutionError
+from kedi_lang.model.media.references import holds_media
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.tables.records import as_data, field_of, fields_of, holds_record, is_instance
@@ -146,6 +147,8 @@ def _polars_frame(columns: Mapping[str, _Column]) -> Any:
             return polars.Series(
                 name, column.values, dtype=getattr(polars, _POLARS_DTYPES[column.scalar]), strict=False
             )
+        if not set(map(type, column.values)) <= {bytes, NoneType} and holds_media(column.values, or_referables=True):
+            return polars.Series(name, column.values, dtype=polars.Object)
         with suppress(TypeError, ValueError, OverflowError, RecursionError, polars.exceptions.PolarsError):
             values = [as_data(value, keeps_enums=True) for value in column.values]
             # Polars goes by the first list that it sees, and silently cuts the others' numbers and keys to fit.

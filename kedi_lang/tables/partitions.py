@@ -12,6 +12,7 @@ from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.media.references import holds_media
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.map_options import MapOptions
@@ -23,6 +24,8 @@ from kedi_lang.tables.mapping import map_here
 from kedi_lang.tables.outputs import as_table, check_room_for, check_room_for_errors
 from kedi_lang.tables.storing import Part, new_attempt
 from kedi_lang.tables.survey import Survey
+
+_ROWS_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,23 @@ def is_lazy(source: object) -> bool:
 
 
 def caller_for(function: Mappable, source: Any, constants: Mapping[str, Any]) -> Caller:
-    return Caller.of(function, list(source.columns) if getattr(source, "ndim", 1) == 2 else None, constants)
+    is_frame = getattr(source, "ndim", 1) == 2
+    caller = Caller.of(function, list(source.columns) if is_frame else None, constants)
+    if hasattr(source, "expr") and hasattr(source, "_meta"):
+        _refuse_media_as_text(source, caller.names if is_frame else [getattr(source, "name", None)])
+    return caller
+
+
+def _refuse_media_as_text(source: Any, names: Sequence[Any]) -> None:
+    """By default, `from_pandas` replaces every object with its `str()`."""
+    for step in source.expr.walk():
+        if type(step).__name__ == "FromPandas" and step.pyarrow_strings_enabled:
+            head = step.frame.head(_ROWS_LOOKED_AT)
+            for name, column in head.items() if head.ndim == 2 else [(head.name, head)]:
+                if name in names and column.dtype == object and holds_media(column, or_referables=True):
+                    message = f"Dask has turned the media or pages in {name or 'this column'} into text"
+                    hint = 'Before from_pandas, call dask.config.set({"dataframe.convert-string": False}).'
+                    raise ConfigurationError(message, hint=hint)
 
 
 def check_options(options: MapOptions) -> None:

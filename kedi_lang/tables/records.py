@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any, get_args, get_origin, get_type_hints
 
 from kedi_lang.model.cited import Cited
+from kedi_lang.model.media import Media
 from kedi_lang.runtime.types.checks import TypeCheck
 
 
@@ -80,7 +81,7 @@ def _field_names(kind: type) -> list[str]:
     if kind is Cited:
         return list(Cited.__match_args__)
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind)]
+        return [] if issubclass(kind, Media) else [field.name for field in dataclasses.fields(kind)]
     if issubclass(kind, tuple):
         return list(getattr(kind, "_fields", ()))
     return list(kind.__annotations__) if _is_typed_dict(kind) else []

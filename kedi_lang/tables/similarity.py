@@ -11,8 +11,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from kedi_lang.documents.paging import Page
 from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.model.events import Emit, Progress
+from kedi_lang.model.media import Media
+from kedi_lang.model.media.references import is_or_encodes_media
 from kedi_lang.runtime.columns import is_gap
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
@@ -37,6 +40,10 @@ class Traits(NamedTuple):
     numbers: list[str]
 
 
+class Wordless(str):
+    """Stands for media or a scan. It tells their contents apart, and says nothing of what they are like."""
+
+
 def text_of(value: Any) -> str:
     """What a row is compared by: its values, one a line, without the names of its fields."""
     return "\n".join(texts_in(value))
@@ -46,7 +53,16 @@ def texts_in(value: Any) -> list[str]:
     """Numbers count only in a row that has nothing else, since ids and prices are alike by chance."""
     cells = [value] if type(value) is str else list(_cells_in(as_data(value)))
     words = [cell for cell in cells if not isinstance(cell, int | float)]
-    return [text for cell in words or cells if (text := render(cell)).strip()]
+    return [text for cell in words or cells if (text := _text_of_cell(cell)).strip()]
+
+
+def _text_of_cell(cell: Any) -> str:
+    if type(cell) is str:
+        return cell
+    if (isinstance(cell, Page) and cell.is_scan) or is_or_encodes_media(cell):
+        media = Media.coerce(cell)
+        return Wordless(f"<{media.kind} {media.fingerprint[:16]}>")
+    return render(cell)
 
 
 def numbers_in(value: Any) -> list[str]:

@@ -202,3 +202,11 @@ def test_a_notebook_shows_the_quote_in_its_surroundings_as_inert_text(provider):
     assert "&lt;/script&gt; <mark" in shown and ">Total &lt;b&gt;9&lt;/b&gt;</mark> y" in shown
     assert "<script" not in shown and "x" * 200 not in shown
     assert redact(KEY) != KEY and KEY[:10] not in shown
+
+
+def test_a_citation_can_be_an_example(provider):
+    provider.script = lambda request: {"n": {"quote": "six", "value": 6}}
+    with kedi.interactive(adapter="direct", embedder=lambda texts: [[1.0]] * len(texts)) as session:
+        boats = session.execute("@boats(log) -> Cited[int]:\n  >> <log> counts [n: Cited[int]].\n  = `n`\n= `boats`")
+        assert boats.with_examples(["two boats"], [kedi.Cited(2, "two", 0, 3)])("six boats").value == 6
+    assert provider.requests[0].messages[-2]["content"] == '{"n":{"quote":"two","value":2}}'

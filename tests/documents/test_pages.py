@@ -18,6 +18,7 @@ from kedi.errors import KediExecutionError
 from kedi_lang.documents.pdf_file import PdfFile
 from kedi_lang.model.media import MediaError
 from tests.support.jobs import cell
+from tests.support.programs import calling
 
 PROGRAM = """> adapter: direct
 @read(page: Any):
@@ -160,6 +161,7 @@ def test_scans_are_named_once_and_blank_pages_are_none(caplog):
         "[x] << Read <`page.text`>",
         "[x] << Read <`[page]`>",
         "[x] << Read <`dict(text=page.text)`>",
+        "[x] << Read <`__import__('pandas').DataFrame({'a': [page]})`>",
         "[text] = <page>\n  [x] << Read <text>",
         "[text] = `page.text`\n  [x] << Read <<text>>",
     ],
@@ -170,6 +172,26 @@ def test_a_scans_empty_text_is_never_sent(provider, session, body):
     with pytest.raises(KediExecutionError, match=r"page 1 of a\.pdf is a scan"):
         f(page)
     assert provider.requests == []
+
+
+def test_a_tool_that_gives_a_scan_fails(provider, session):
+    provider.script = calling(("first", {}))
+    saved("a.pdf", pdf(scan))
+    tool = "@first() -> Any:\n  = `kedi.pages('a.pdf')[0]`\n> approval: allow\n> use: first\n"
+    assert "page 1 of a.pdf is a scan" in session.execute(tool + "[r] << Read\n= <r>")
+
+
+def test_scans_are_judged_for_duplicates_and_never_paired_by_chance(provider, session, monkeypatch):
+    monkeypatch.setattr("kedi_lang.documents.pdf_file.PIXELS_A_PAGE", 200)
+    provider.script = lambda request: True
+    same = session.execute(
+        "> adapter: direct\n@same(a: Any, b: Any) -> bool:\n  >> <<a>> <<b>> [x: bool]\n  = `x`\n= `same`"
+    )
+    scans = kedi.pages(saved("a.pdf", pdf(scan, scan, scan)))
+    with pytest.raises(KediExecutionError, match="candidates=2"):
+        kedi.dedupe(scans, same, candidates=1)
+    assert kedi.dedupe(scans, same) == [0, 0, 0]
+    assert kedi.pages(saved("a.pdf", pdf(scan)))[0] != scans[0]
 
 
 def test_pages_in_a_list_are_sent_as_their_texts(provider, session):

@@ -4,8 +4,13 @@ import gc
 import http.server
 import json
 import threading
+import weakref
 from pathlib import Path
 
+import dask
+import dask.dataframe as dd
+import pandas as pd
+import polars as pl
 import pytest
 
 import kedi
@@ -13,10 +18,10 @@ from kedi.agent_adapter import PydanticAdapter
 from kedi.errors import ConfigurationError, KediParseError
 from kedi.media import Image, MediaError
 from tests.support.media_files import FILES, attaching, encoded, picture
-from tests.support.programs import failure, run
+from tests.support.programs import calling, failure, run
 
 HEAD = """```
-import dataclasses, datetime, PIL.Image, pydantic
+import dataclasses, datetime, io, pathlib, PIL.Image, pydantic
 ```
 > import: media
 [leaf: Image] = `image("leaf.png")`
@@ -80,6 +85,15 @@ def text(name, content):
             'pydantic.create_model("Claim", cost=int, photo=(Image, pydantic.Field(exclude=True)))(cost=3, photo=leaf)',
             "x",
             data("x", '{"cost":3}'),
+        ),
+        ("{1: leaf, 2: blue}.values()", "x_1, x_2", png("x_1") + png("x_2")),
+        ("__import__('pandas').Series([leaf, blue])", "x_1, x_2", png("x_1") + png("x_2")),
+        ("__import__('numpy').array([leaf])", "x_1", png("x_1")),
+        ("__import__('polars').Series([leaf], dtype=object)", "x_1", png("x_1")),
+        (
+            "__import__('pandas').DataFrame(dict(cost=[3], photo=[leaf]))",
+            "x",
+            data("x", '[{"cost":3,"photo":"<image x_1_photo>"}]') + png("x_1_photo"),
         ),
         ('type("Sheet", (), {"__kedi_reference__": lambda self: leaf})()', "x", png("x")),
     ],
@@ -147,6 +161,15 @@ def test_a_capture_that_is_under_way_can_be_attached_and_cited(provider):
         ("@f():\n  = <image(leaf.png)>\n= <f()>", "give its type and use backticks"),
         ("> show: <leaf>", "cannot be written as text"),
         ("[x: Any] = `None`\n[r] << See <<x>>", "x is None"),
+        ("[x: Any] = `float('nan')`\n[r] << See <<x>>", "x is nan"),
+        ("[x: Any] = `pathlib.Path('leaf.png')`\n[r] << See <<x>>", "x is a path"),
+        ("[x: Any] = `io.BytesIO(leaf.data)`\n[r] << See <<x>>", "can be read only once"),
+        ("[x] = `str(leaf)`\n[r] << See <<x>>", "x is only the label"),
+        ("[x] = `str(blue)`\n[r] << See <<x>>", "x is only the label"),
+        ("[x: Any] = `__import__('numpy').array([leaf])`\n[r] << See <x>", "x holds media"),
+        ("[x: Any] = `b'II*' + bytes(9)`\n[r] << See <x>", "cannot be written as text"),
+        ("[x: Any] = `{'fax': b'II*' + bytes(9)}`\n[r] << See <<x>>", "is a TIFF picture"),
+        ("[x: Any] = `__import__('polars').DataFrame({'a': [leaf]})`\n[r] << See <<x>>", "dtype=pl.Object"),
         ("[r] << See <<input>>", "'input' is not defined"),
         ("[r] << See <<image>>", "Call it: <<image(...)>>"),
         ("[x: list] = `[]`\n`x.append(x)`\n[r] << See <<x>>", "x holds itself"),
@@ -231,8 +254,9 @@ def test_a_cassette_of_the_first_version_with_attachments_replays(provider):
     assert provider.requests == []
 
 
-def test_a_deferred_picture_is_made_only_to_be_sent_and_is_not_kept(provider, session):
-    made = []
+def test_a_deferred_picture_is_made_only_to_be_sent_and_is_not_kept(provider, session, monkeypatch):
+    made, copies, load = [], [], Image.loaded
+    monkeypatch.setattr(Image, "loaded", lambda self: (copy := load(self), copies.append(weakref.ref(copy)))[0])
 
     def make():
         made.append(1)
@@ -242,18 +266,57 @@ def test_a_deferred_picture_is_made_only_to_be_sent_and_is_not_kept(provider, se
     look = session.execute(LOOK + "= `look`")
     look.map(rows)
     assert len(made) == len(provider.requests) == 5
-    gc.collect()
-    assert not [one for one in gc.get_objects() if type(one) is Image and one in rows and not one.is_deferred]
+    if any(copy() for copy in copies):
+        gc.collect()
+    assert [copy() for copy in copies] == [None] * 5
     look.map(rows[:3])
     assert len(made) == len(provider.requests) == 5
 
 
-def test_examples_bring_their_pictures(provider, session, monkeypatch):
-    monkeypatch.setattr("kedi_lang.quality.examples._Course.nearest", lambda *_: [0, 1])
-    red, blue, green = (Image.from_bytes(picture(colour)) for colour in ("red", "blue", "green"))
-    session.execute(LOOK + "= `look`").with_examples([red, blue], ["red", "blue"])(green)
-    turns = [turn["content"] for turn in provider.requests[0].body["messages"] if turn["role"] == "user"]
-    assert [turn[1]["image_url"]["url"] for turn in turns] == [red.uri, blue.uri, green.uri]
+def pictures_in(request):
+    parts = [part for turn in request.body["messages"] if isinstance(turn["content"], list) for part in turn["content"]]
+    return [part["image_url"]["url"] for part in parts if "image_url" in part]
+
+
+def coloured(*colours):
+    return [Image.from_bytes(picture(colour)) for colour in colours]
+
+
+def test_examples_bring_a_picture_of_each_label_and_never_the_one_in_question(provider):
+    kedi.configure(embedder=lambda texts: pytest.fail("A label was embedded."))
+    red, pink, blue, green = coloured("red", "pink", "blue", "green")
+    with kedi.interactive() as session:
+        taught = session.execute(LOOK + "= `look`").with_examples([red, pink, blue], ["warm", "warm", "cold"], k=2)
+        taught(green), taught(Image.from_path("leaf.png"))
+    assert list(map(pictures_in, provider.requests)) == [[blue.uri, red.uri, green.uri], [pink.uri, blue.uri, red.uri]]
+
+
+def test_a_result_that_is_a_picture_stays_one_in_a_table(session):
+    program = "> import: media\n~Shot(photo: Image)\n@one(path) -> Image:\n  = `image(path)`\n"
+    one, shots = session.execute(program + "@shots(path) -> list[Shot]:\n  = `[Shot(one(path))]`\n= `one, shots`")
+    leaf = Image.from_path("leaf.png")
+    for paths in (pd.Series(["leaf.png"]), pl.Series(["leaf.png"])):
+        assert list(one.map(paths)) == list(shots.map(paths, explode=True)["photo"]) == [leaf]
+        assert shots.map(paths)[0][0].photo == leaf
+
+
+def test_pictures_that_dask_made_text_of_are_refused(provider, session):
+    look, photos = session.execute(LOOK + "= `look`"), pd.DataFrame({"photo": coloured("red")})
+    for job in (look.map, look.estimate):
+        for rows in (photos, photos["photo"]):
+            with pytest.raises(ConfigurationError, match="media or pages in photo into text"):
+                job(dd.from_pandas(rows))
+    with dask.config.set({"dataframe.convert-string": False}):
+        look.map(dd.from_pandas(photos)).compute(scheduler="sync")
+    assert list(map(pictures_in, provider.requests)) == [[photos["photo"][0].uri]]
+
+
+def test_a_tools_table_brings_its_pictures(provider, session):
+    provider.script, (red,) = calling(("album", {})), coloured("red")
+    head = "> adapter: pydantic\n```\nheld = []\n```\n@album() -> Any:\n  = `held[0]`\n"
+    session.execute(head + "= `held`").append(pd.DataFrame({"photo": [red]}))
+    session.execute("> approval: allow\n> use: album\n[r] << Look\n= <r>")
+    assert pictures_in(provider.requests[-1]) == [red.uri]
 
 
 class _Files(http.server.BaseHTTPRequestHandler):

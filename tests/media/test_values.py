@@ -1,5 +1,6 @@
 """Media values: what they are read from, and what is refused by name."""
 
+import hashlib
 import io
 import os
 import pickle
@@ -8,8 +9,11 @@ import tracemalloc
 import zlib
 
 import PIL.Image
+import pypdfium2
 import pytest
 from pydantic import TypeAdapter, ValidationError
+from reportlab.lib.pdfencrypt import StandardEncryption
+from reportlab.pdfgen.canvas import Canvas
 
 from kedi.media import Audio, Document, Image, Media, MediaError, Video
 from tests.support.media_files import FILES, encoded, picture
@@ -18,6 +22,12 @@ from tests.support.programs import failure, run
 
 def opened(data):
     return PIL.Image.open(io.BytesIO(data))
+
+
+def pdf(**options):
+    canvas = Canvas(None, invariant=True, **options)
+    canvas.drawString(10, 10, "Total 12")
+    return canvas.getpdfdata()
 
 
 def noise(file_format):
@@ -71,7 +81,9 @@ BAD_FILES = [
     (Document, "leaf.pdf", FILES["leaf.png"], "is a picture, not a document"),
     (Document, "login.pdf", b"<html>Sign in", "is not a PDF"),
     (Document, "cut.pdf", FILES["deed.pdf"][:-200], "is cut short"),
-    (Document, "locked.pdf", FILES["deed.pdf"].replace(b"/Root", b"/Encrypt 9 0 R /Root"), "is encrypted"),
+    (Document, "locked.pdf", pdf(encrypt="secret"), "is encrypted"),
+    (Document, "cut-step.pdf", FILES["deed.pdf"] + b"9 0 obj\n<< /Type", "is cut short"),
+    (Document, "hollow.pdf", b"%PDF-1.4\n%%EOF", "is damaged"),
     (Document, "letter.docx", b"PK\x03\x04" + bytes(20), "an Office file"),
     (Document, "latin.txt", "café".encode("cp1252"), "is not UTF-8 text"),
     (Document, "program.txt", b"\x7fELF\x00\x00", "neither text nor"),
@@ -109,6 +121,9 @@ def test_what_is_no_file_is_refused_without_waiting(tmp_path):
     for name, cause in (("pipe.png", "is not a file"), (".", "is not a file"), ("gone.png", "No such file")):
         with pytest.raises(MediaError, match=cause):
             Image.coerce(name)
+    for source in ("", "a\0b", "http://[x"):
+        with pytest.raises(MediaError, match="is not a"):
+            Image.coerce(source)
     with pytest.raises(MediaError, match="nan is not a source of media"):
         Image.coerce(float("nan"))
 
@@ -127,6 +142,15 @@ def test_a_phones_rotated_photo_is_upright(file_format, orientation, turn):
         assert upright.size == (40, 80)
         assert upright.getpixel((8, 8))[0] > 200 > upright.getpixel((32, 8))[0]
         assert upright.getexif().get(0x0112) is None
+
+
+def test_a_pdf_as_people_save_it_is_sent_unencrypted_and_known_by_its_file(tmp_path):
+    for data in (pdf(encrypt=StandardEncryption("", "owner")), pdf() + b" " * 5000, b"Content-Type: a\r\n\r\n" + pdf()):
+        (tmp_path / "bill.pdf").write_bytes(data)
+        bill = Document.from_path("bill.pdf")
+        assert b"/Encrypt" not in bill.data and bill.fingerprint == hashlib.sha256(data).hexdigest()
+        with pypdfium2.PdfDocument(bill.data) as sent:
+            assert sent[0].get_textpage().get_text_bounded() == "Total 12"
 
 
 def test_texts_become_utf8(tmp_path):
@@ -162,7 +186,7 @@ def test_neither_text_nor_json_becomes_media():
     assert isinstance(failure("> import: media\n@f(p: Image):\n  = ok\n= <f(leaf.png)>"), TypeError)
 
 
-def test_the_modules_paths_stay_in_the_workspace(tmp_path, monkeypatch):
+def test_paths_stay_in_the_workspace(tmp_path, monkeypatch):
     (inner := tmp_path / "inner").mkdir()
     (inner / "link.png").symlink_to(tmp_path / "leaf.png")
     monkeypatch.chdir(inner)
@@ -170,6 +194,9 @@ def test_the_modules_paths_stay_in_the_workspace(tmp_path, monkeypatch):
     own = f"data:image/png;base64,{encoded('leaf.png')}"
     for source, target in (("../leaf.png", "a.png"), ("link.png", "a.png"), (own, "../a.png")):
         assert "outside the working directory" in failure(copying.format(source, target)).message
+    for reach_out in (Image.from_path, Image.coerce(own).save):
+        with pytest.raises(MediaError, match="outside the working directory"):
+            reach_out("../leaf.png")
     assert "has no bytes" in failure(copying.format("https://example.invalid/a.png", "a.png")).message
     monkeypatch.setenv("KEDI_WORKSPACE_POLICY", "none")
     assert run(copying.format("../leaf.png", "new/a.png")) == "new/a.png"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 
 from kedi_lang.model.limits import MAX_MEDIA_BYTES
 from kedi_lang.model.media import formats
@@ -11,7 +10,6 @@ from kedi_lang.model.media.errors import MediaError
 from kedi_lang.model.media.formats import PDF, PLAIN_TEXT, Format, Kind
 
 _A_KIND = {"image": "a picture", "audio": "audio", "video": "a video", "document": "a document"}
-_ENCRYPTED = re.compile(rb"/Encrypt\s{,8}(\d{1,10}\s{1,8}\d{1,5}\s{1,8}R|<<)")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -29,6 +27,8 @@ def checked(
     if not data:
         raise MediaError(f"{subject} is empty", hint="Copy or export it again.")
     found = formats.format_of_bytes(data)
+    if found is None and claimed and claimed.media_type == PDF and b"%PDF-" in data[:1024]:
+        found = claimed
     if found is None:
         if refused := formats.refused_format(data):
             raise MediaError(f"{subject} is {refused[0]}, which is not read", hint=f"Convert it to {refused[1]}.")
@@ -45,11 +45,10 @@ def checked(
         from kedi_lang.model.media.pictures import checked_and_upright
 
         data = checked_and_upright(data, found.media_type, subject)
-    elif found.media_type == PDF and b"%%EOF" not in data.rstrip(b"\0")[-2048:]:
-        raise MediaError(f"{subject} is cut short: the end of the PDF is missing", hint="Copy or export it again.")
-    elif found.media_type == PDF and _ENCRYPTED.search(data):
-        hint = "Save a copy without the password, as `qpdf --decrypt` does. kedi.pages reads one that opens without it."
-        raise MediaError(f"{subject} is encrypted", hint=hint)
+    elif found.media_type == PDF:
+        from kedi_lang.model.media.pdfs import checked_and_unencrypted
+
+        data = checked_and_unencrypted(data, subject)
     return data, found.media_type
 
 

@@ -15,14 +15,8 @@ Location = str | os.PathLike[str]
 _SECRETS = re.compile(r"\.env(\..*)?", re.IGNORECASE)
 
 
-def check_inside_workspace(path: Location) -> None:
-    if os.environ.get("KEDI_WORKSPACE_POLICY") != "none" and not _real(path).is_relative_to(Path.cwd().resolve()):
-        hint = "Move it there, or set KEDI_WORKSPACE_POLICY=none."
-        raise MediaError(f"{path} is outside the working directory", hint=hint)
-
-
 def read(path: Location) -> bytes:
-    file = _holding_no_secrets(path)
+    file = _allowed(path)
     try:
         if file.exists() and not file.is_file():
             raise MediaError(f"{path} is not a file", hint="Name one file. To read many, map over a list of paths.")
@@ -35,7 +29,7 @@ def read(path: Location) -> bytes:
 
 
 def write(path: Location, data: bytes) -> None:
-    file = _holding_no_secrets(path)
+    file = _allowed(path)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
@@ -43,12 +37,14 @@ def write(path: Location, data: bytes) -> None:
         raise MediaError(f"cannot write {path}: {error.strerror}", hint="Make room, or check the folder.") from None
 
 
-def _holding_no_secrets(path: Location) -> Path:
-    file = _real(path)
+def _allowed(path: Location) -> Path:
+    """A path may come from a table or a model."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise MediaError(f"{path!r:.200} is not a path", hint="Name a file. Drop or fill a table's empty cells first.")
+    file = Path(os.path.realpath(os.path.expanduser(path)))
+    if os.environ.get("KEDI_WORKSPACE_POLICY") != "none" and not file.is_relative_to(Path.cwd().resolve()):
+        hint = "Move it there, or set KEDI_WORKSPACE_POLICY=none."
+        raise MediaError(f"{path} is outside the working directory", hint=hint)
     if _SECRETS.fullmatch(file.name) or _SECRETS.fullmatch(Path(path).name):
         raise MediaError(f"{path} may hold secrets, so it is never media")
     return file
-
-
-def _real(path: Location) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))

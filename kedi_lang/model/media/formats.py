@@ -68,8 +68,8 @@ _REFUSED = (
     (rb"BM....\x00\x00\x00\x00", "a BMP picture", "PNG"),
     (rb"....ftypM4[AB] ", "M4A audio", "MP3"),
     (rb"RIFF....AVI ", "an AVI video", "MP4"),
-    (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "an Office file or a ZIP archive", "PDF"),
 )
+_ARCHIVE = (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "an Office file or a ZIP archive", "PDF")
 
 
 def kind_of(media_type: str) -> Kind:
@@ -93,7 +93,13 @@ def format_of_type(media_type: str) -> Format | None:
 
 def refused_format(data: bytes) -> tuple[str, str] | None:
     """What it is, and what it should be converted to."""
-    return next(((what, better) for start, what, better in _REFUSED if re.match(start, data, re.DOTALL)), None)
+    found = (one[1:] for one in (*_REFUSED, _ARCHIVE) if re.match(one[0], data, re.DOTALL))
+    return next(found, None)
+
+
+def are_of_media(data: bytes | bytearray) -> bool:
+    """Also in a format that is refused."""
+    return bool(format_of_bytes(data) or any(re.match(start, data, re.DOTALL) for start, _, _ in _REFUSED))
 
 
 def titles(kind: Kind | None) -> str:

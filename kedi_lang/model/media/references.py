@@ -5,20 +5,23 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import os
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from types import SimpleNamespace
 from typing import Any
 
 from kedi_lang.model.attachments import Attachment
 from kedi_lang.model.errors import KediValueExecutionError
-from kedi_lang.model.media.formats import PLAIN_TEXT, format_of_bytes
+from kedi_lang.model.media.formats import PLAIN_TEXT, are_of_media
 from kedi_lang.model.media.values import Media, as_media, is_media
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-_SEQUENCES = (list, tuple, deque)
+_SEQUENCES = (list, tuple, deque, ValuesView)
 _JSON = "application/json"
+_TABLE_LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "numpy"})
+_LABEL = re.compile(r"<(?:(?:image|audio|video|document) (?:.{,300} )?· \w+/|PIL\.[\w.]+ image mode=).{,200}>")
 
 
 class Attacher:
@@ -45,8 +48,8 @@ class Attacher:
     def mention(self, value: Any, name: str) -> str:
         """Attaches `value`, and gives what stands for it in the sentence."""
         value = _sent_for(value)
-        if value is None:
-            raise KediValueExecutionError(f"{name} is None, so there is nothing to attach", hint="Check for it first.")
+        _refuse_what_shows_nothing(value, name)
+        value = _rows_with_media(value) or value
         if isinstance(value, bytes | bytearray):
             value = Media.from_bytes(bytes(value), name=name)
         if isinstance(value, Media):
@@ -87,6 +90,9 @@ class Attacher:
             return f"<{value.kind} {self._attach(value, value.media_type, value.name or path)}>"
         members = members_of(value)
         if isinstance(members, Mapping):
+            if "_content" in members and "fingerprint" in members:
+                hint = "Make the column with pl.Series(values, dtype=pl.Object)."
+                raise KediValueExecutionError(f"{path} is a media value that was taken apart into a struct", hint=hint)
             named = ((str(self._leaf(key)), item) for key, item in members.items())
             return {key: self._plain(item, f"{path}_{_as_word(key)}") for key, item in named}
         if members is not None:
@@ -101,6 +107,36 @@ class Attacher:
         from pydantic_core import to_jsonable_python
 
         return to_jsonable_python(value, fallback=self._as_text, bytes_mode="base64", inf_nan_mode="null")
+
+
+def _refuse_what_shows_nothing(value: Any, name: str) -> None:
+    """The text of each of these would be paid for, and the model would answer all the same."""
+    if value is None or (isinstance(value, float) and math.isnan(value)) or type(value).__name__ == "NAType":
+        raise KediValueExecutionError(f"{name} is {value}, so there is nothing to attach", hint="Check for it first.")
+    if isinstance(value, os.PathLike):
+        hint = f"Read the file, as in <<image(<{name}>)>> or <<document(<{name}>)>>, after > import: media."
+        raise KediValueExecutionError(f"{name} is a path, and not what the file holds", hint=hint)
+    if isinstance(value, Iterator):
+        hint = "Read it first: a file with .read(), and anything else with list()."
+        raise KediValueExecutionError(f"{name} is a {type(value).__name__}, which can be read only once", hint=hint)
+    if isinstance(value, str) and _LABEL.fullmatch(value):
+        hint = "Something made text of it, as a CSV file or astype(str) does. Keep the value itself, or its path."
+        raise KediValueExecutionError(f"{name} is only the label of a media value: {value}", hint=hint)
+
+
+def _rows_with_media(value: Any) -> list[Any] | None:
+    """The records of a table, or the cells of a column or an array, if there are media or pages among them."""
+    libraries = {base.__module__.partition(".")[0] for base in type(value).__mro__} & _TABLE_LIBRARIES
+    if not libraries or ("numpy" in libraries and getattr(value, "dtype", None) != "object"):
+        return None
+    if lister := next(
+        (name for name in ("to_pylist", "to_dicts", "to_list", "tolist") if hasattr(type(value), name)), ""
+    ):
+        rows = getattr(value, lister)()
+    else:
+        is_frame = "pandas" in libraries and getattr(value, "ndim", 0) == 2
+        rows = [dict(zip(value, row, strict=True)) for row in value.itertuples(False, None)] if is_frame else None
+    return rows if isinstance(rows, list) and holds_media(rows, or_referables=True) else None
 
 
 def members_of(value: Any) -> Mapping[Any, Any] | Iterable[Any] | None:
@@ -122,7 +158,7 @@ def members_of(value: Any) -> Mapping[Any, Any] | Iterable[Any] | None:
         return dumped | {key: item for key, item in own.items() if holds_media(item, or_referables=True)}
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return vars(value) if isinstance(value, SimpleNamespace) else None
+    return vars(value) if isinstance(value, SimpleNamespace) else _rows_with_media(value)
 
 
 def holds_media(value: Any, *, or_referables: bool = False) -> bool:
@@ -139,7 +175,7 @@ def holds_media(value: Any, *, or_referables: bool = False) -> bool:
 
 
 def is_or_encodes_media(value: object) -> bool:
-    return format_of_bytes(value) is not None if isinstance(value, bytes | bytearray) else is_media(value)
+    return are_of_media(value) if isinstance(value, bytes | bytearray) else is_media(value)
 
 
 def _sent_for(value: Any) -> Any:
@@ -149,7 +185,7 @@ def _sent_for(value: Any) -> Any:
 
 
 def _as_media_if_any(value: Any) -> Any:
-    if isinstance(value, bytes | bytearray) and format_of_bytes(value):
+    if isinstance(value, bytes | bytearray) and are_of_media(value):
         return Media.from_bytes(bytes(value))
     return as_media(value) or value
 

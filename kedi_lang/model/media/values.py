@@ -59,8 +59,8 @@ class Media:
 
     @classmethod
     def from_path(cls, path: files.Location, name: str | None = None, *, encoding: str | None = None) -> Self:
-        filename = Path(path).name
-        return cls._read(files.read(path), formats.format_of_name(filename), str(path), name, filename, encoding)
+        data, filename = files.read(path), Path(path).name
+        return cls._read(data, formats.format_of_name(filename), str(path), name, filename, encoding)
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str | None = None, name: str | None = None) -> Self:
@@ -74,7 +74,10 @@ class Media:
         """Nothing is fetched until a model that takes no URLs is asked."""
         if url[:5].lower() == "data:":
             return cls._from_data_uri(url, name)
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(url)
+        except ValueError as error:
+            raise MediaError(f"{url.rpartition('@')[2].partition('?')[0][:200]} is not a URL: {error}") from None
         if parts.scheme not in _SCHEMES or not parts.hostname or parts.username is not None:
             shown = f"{parts.scheme}://{parts.hostname or ''}{parts.path}"[:200] if parts.scheme else url[:200]
             raise MediaError(f"{shown} is not a URL of media", hint="Give an http or https URL without a password.")
@@ -94,7 +97,6 @@ class Media:
         if isinstance(source, str) and (_URL.match(source) or source[:5].lower() == "data:"):
             return cls.from_url(source)
         if isinstance(source, str | os.PathLike):
-            files.check_inside_workspace(source)
             return cls.from_path(source)
         if isinstance(source, bytes | bytearray):
             return cls.from_bytes(bytes(source))
@@ -129,7 +131,7 @@ class Media:
     ) -> Self:
         ready, media_type = contents.checked(data, cls.kind, claimed, subject, encoding)
         kind = formats.kind_of(media_type)
-        fingerprint = _sha256(data if kind == "image" else ready)
+        fingerprint = _sha256(data if kind == "image" or media_type == formats.PDF else ready)
         return cast(Self, CLASSES[kind](media_type, fingerprint, ready, None, name, filename))
 
     @classmethod

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.model.events import Progress
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.choices import fingerprint, recorded_choice
-from kedi_lang.tables.similarity import Traits, Vectors, vectors
+from kedi_lang.tables.similarity import Traits, Vectors, Wordless, vectors
 
 Side = Sequence[Traits]
 
@@ -36,12 +37,21 @@ def candidate_pairs(run: Run, left: Side, right: Side | None, count: int) -> lis
     others = len(left) - 1 if right is None else len(right)
     if not left or count >= others:
         return list(combinations(range(len(left)), 2) if right is None else product(range(len(left)), range(others)))
+    left, right = _words_of(left, others), right and _words_of(right, others)
     sides = left, right or ()
     facts = [count, *(fingerprint(repr(row.texts) for row in side) for side in sides)]
     if has_ties := any(one.texts == other.texts for one, other in pairwise(right or left)):
         facts += [fingerprint(repr(row.numbers) for row in side) for side in sides]
     found = recorded_choice(run, "candidates", facts, lambda: _nearest(run, left, right, count, has_ties))
     return list(zip(*found, strict=True))
+
+
+def _words_of(rows: Side, others: int) -> Side:
+    words = [row._replace(texts=[text for text in row.texts if not isinstance(text, Wordless)]) for row in rows]
+    if not all(row.texts for row in words):
+        hint = f"Add a column of text, such as a caption or a transcript. Or ask about all pairs: candidates={others}."
+        raise KediValueExecutionError("candidates are found by text, and some rows hold only media or scans", hint=hint)
+    return words
 
 
 def _nearest(run: Run, left: Side, right: Side | None, count: int, has_ties: bool) -> list[list[int]]:
