@@ -16,6 +16,7 @@ from kedi_lang.store.scratch import Scratch
 _PLAIN_CELLS = frozenset({str, int, float})
 _LONGEST_ROW = 10**9
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_NAME_OF_MEDIA = re.compile(r"(<(?:image|audio|video|document)) [^·]{1,300}(· \w+/[^<>]{1,200} · [0-9a-f]{12}>)")
 _KEY = re.compile(r"([0-9a-f]{16}):([0-9]{1,18})(/|$)")
 _COUNT = "INSERT INTO counts VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET count = count + 1 RETURNING count - 1"
 
@@ -86,6 +87,8 @@ def _digest_of(row: Any) -> int:
     is_plain = type(row) is tuple and _PLAIN_CELLS.issuperset(map(type, row))
     text = f"[{row!r}]" if is_plain else _text_of(row)
     text = _ADDRESS.sub("", text) if " at 0x" in text else text
+    # Media count by their content alone.
+    text = _NAME_OF_MEDIA.sub(r"\1 \2", text) if not is_plain and " · " in text else text
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
 
 

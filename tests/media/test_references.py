@@ -229,15 +229,17 @@ def test_the_context_is_checked_only_if_its_limit_is_set(provider):
 LOOK = "> import: media\n@look(photo: Image):\n  >> <<photo>> shows [thing].\n  = <thing>\n"
 
 
-@pytest.mark.parametrize("shelf", ["cassette", "store"])
+@pytest.mark.parametrize("shelf", ["cassette", "cassette of a job", "store"])
 def test_kept_answers_go_by_content_and_hold_no_bytes(provider, tmp_path, monkeypatch, shelf):
     monkeypatch.setenv("KEDI_HOME", str(tmp_path / "home"))
     provider.script = lambda request: {"thing": f"thing {len(provider.requests)}"}
-    asking = LOOK + ("= `look.map([image('{}')])[0]`" if shelf == "store" else "= `look(image('{}'))`")
-    if shelf == "cassette":
+    asking = LOOK + ("= `look.map([image('{}')])[0]`" if shelf != "cassette" else "= `look(image('{}'))`")
+    if shelf != "store":
         kedi.configure(cassette=tmp_path / "home" / "calls.jsonl")
     Path("copy.png").write_bytes(FILES["leaf.png"])
-    assert run(asking.format("leaf.png")) == run(asking.format("copy.png")) == "thing 1"
+    assert run(asking.format("leaf.png")) == "thing 1"
+    with kedi.context(**{} if shelf == "store" else {"cassette_mode": "replay"}):
+        assert run(asking.format("copy.png")) == "thing 1"
     Path("leaf.png").write_bytes(picture("blue"))
     assert run(asking.format("leaf.png")) == "thing 2"
     kept = b"".join(file.read_bytes() for file in (tmp_path / "home").rglob("*") if file.is_file())

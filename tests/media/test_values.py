@@ -144,6 +144,20 @@ def test_a_phones_rotated_photo_is_upright(file_format, orientation, turn):
         assert upright.getexif().get(0x0112) is None
 
 
+def test_a_cameras_faulty_notes_do_not_spoil_a_photo():
+    def notes(*entry):
+        entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHII", *entry)
+        return b"Exif\0\0II*\0\x08\0\0\0\x02\0" + entries + bytes(4)
+
+    for exif, file_format, size in (
+        (notes(0x011A, 2, 3, 0x6261), "JPEG", (24, 32)),
+        (notes(0x0128, 5, 1, 8), "JPEG", (24, 32)),
+        (b"Exif\0\0not what it should be", "PNG", (32, 24)),
+    ):
+        data = picture(file_format=file_format, exif=exif)
+        assert [opened(Image.coerce(source).data).size for source in (data, opened(data))] == [size] * 2
+
+
 def test_a_pdf_as_people_save_it_is_sent_unencrypted_and_known_by_its_file(tmp_path):
     for data in (pdf(encrypt=StandardEncryption("", "owner")), pdf() + b" " * 5000, b"Content-Type: a\r\n\r\n" + pdf()):
         (tmp_path / "bill.pdf").write_bytes(data)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import struct
 from io import BytesIO
 
-from PIL import ExifTags, GifImagePlugin, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import ExifTags, GifImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from kedi_lang.model.limits import MAX_PICTURE_PIXELS
 from kedi_lang.model.media.errors import MediaError
@@ -16,8 +17,16 @@ _READERS: dict[str, type[ImageFile.ImageFile]] = {
     "image/gif": GifImagePlugin.GifImageFile,
     "image/webp": WebPImagePlugin.WebPImageFile,
 }
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, Image.DecompressionBombError)
-_TURNED = range(2, 9)
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error, Image.DecompressionBombError)
+_TURNS_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def opened(data: bytes, media_type: str) -> ImageFile.ImageFile:
@@ -29,13 +38,11 @@ def checked_and_upright(data: bytes, media_type: str, subject: str) -> bytes:
     try:
         picture = opened(data, media_type)
         check_pixels(picture.size, subject)
-        # The plain method looks in the header alone. PNG's own decodes every pixel first.
-        if Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in _TURNED:
-            ImageOps.exif_transpose(picture, in_place=True)
-            return encoded(picture, media_type)
+        if (upright := _turned_upright(picture)) is not None:
+            return encoded(upright, media_type)
         if media_type == "image/png":
             picture.verify()
-        elif media_type != "image/webp":  # Opening one has walked through all its chunks.
+        else:
             picture.draft(None, (1, 1))
             picture.load()
     except MediaError:
@@ -44,6 +51,20 @@ def checked_and_upright(data: bytes, media_type: str, subject: str) -> bytes:
         hint = "Copy or export the picture again."
         raise MediaError(f"{subject} is cut short or damaged: {error}", hint=hint) from None
     return data
+
+
+def _turned_upright(picture: Image.Image) -> Image.Image | None:
+    """Not `ImageOps.exif_transpose`, which writes the other notes back, and fails on one of the wrong type."""
+    try:
+        # The plain method looks in the header alone. PNG's own decodes every pixel first.
+        turn = _TURNS_UPRIGHT.get(Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1))
+    except _DAMAGE:
+        return None
+    if turn is None:
+        return None
+    upright = picture.transpose(turn)
+    upright.info = {name: note for name, note in picture.info.items() if name in ("transparency", "icc_profile")}
+    return upright
 
 
 def check_pixels(size: tuple[int, int], subject: str) -> None:
@@ -65,7 +86,7 @@ def encoded(picture: Image.Image, media_type: str, quality: int = 90) -> bytes:
 
 def snapshot(picture: Image.Image) -> Image.Image:
     """An upright copy, in a mode that PNG holds."""
-    upright = ImageOps.exif_transpose(picture)
+    upright = _turned_upright(picture) or picture.copy()
     if upright.mode in ("1", "L", "RGB", "RGBA", "I;16"):
         return upright
     return upright.convert("RGBA" if upright.has_transparency_data else "RGB")
