@@ -61,7 +61,7 @@ class BatchedCall:
             reply = await self._generate(turn, question, context)
         except Parked:
             if turn.unsent and self._dispatcher.budgets:
-                turn.forecast = at_batch_price(_forecast(question, turn.unsent[1]), price)
+                turn.forecast = at_batch_price(_forecast(question, turn.unsent[1]()), price)
             raise
         except ModelCallError as error:
             paid = at_batch_price(error.usage, price) if isinstance(error, InvalidReplyError) else None

@@ -27,10 +27,12 @@ from kedi_lang.store import batches
 from kedi_lang.store.batches import Item, Place, StoredBatch
 from kedi_lang.store.database import reporting
 from kedi_lang.store.job_answers import JobAnswers
+from kedi_lang.store.scratch import Scratch
 from kedi_lang.store.worker import Batches, StoreWorker
 
 # The pause between two looks is a tenth of the wait so far, within these.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+_LONGEST_BODY_IN_MEMORY = 16_384
 
 
 def body_digest(body: bytes) -> str:
@@ -61,6 +63,7 @@ class Dispatcher:
         self._apis: dict[Route, BatchApi] = {}
         self._room: dict[Destination, int] = {}
         """How many items the account's queue takes at once, where that has been too few."""
+        self._spool: Scratch | None = None
         self._accepted: list[Place] = []
         self._rejected: list[Place] = []
 
@@ -79,8 +82,16 @@ class Dispatcher:
     def queue(self, turn: Turn, request: Request, question: Question, server: str) -> None:
         destination = Destination(Route.of(question.model_name, request), question.backend.name, server)
         self.reject([turn])
-        turn.unsent = self._destinations.setdefault(destination, destination), request.body
+        turn.unsent = self._destinations.setdefault(destination, destination), self._put_by(request.body)
         turn.item = turn.failure = None
+
+    def _put_by(self, body: bytes) -> Callable[[], bytes]:
+        """A long body waits on disk, or a job would hold the pictures of all its pages."""
+        if len(body) <= _LONGEST_BODY_IN_MEMORY:
+            return lambda: body
+        spool = self._spool = self._spool or Scratch("CREATE TABLE bodies (body BLOB)")
+        ((place,),) = spool.run("INSERT INTO bodies VALUES (?) RETURNING rowid", body)
+        return lambda: spool.run("SELECT body FROM bodies WHERE rowid = ?", place)[0][0]
 
     async def outcome_of(self, turn: Turn) -> Reply | ModelCallError | None:
         if turn.item is None or turn.failure is not None:
@@ -180,7 +191,7 @@ class Dispatcher:
         for number, turn in enumerate(turns):
             assert turn.unsent is not None
             turn.item = Item(
-                name, number, turn.request, turn.question, turn.row, turn.sample, body_digest(turn.unsent[1])
+                name, number, turn.request, turn.question, turn.row, turn.sample, body_digest(turn.unsent[1]())
             )
             batch.turns[number], turn.sendings = turn, turn.sendings + 1
             items.append(turn.item)
@@ -240,7 +251,7 @@ def _split(turns: Sequence[Turn], api: BatchApi) -> Iterator[tuple[str, list[Tur
         name, lines, size = f"kedi-{uuid.uuid4().hex[:16]}", list[bytes](), 0
         for turn in turns[at : at + api.most_items]:
             assert turn.unsent is not None
-            line = api.line(custom_id(name, len(lines)), turn.unsent[1])
+            line = api.line(custom_id(name, len(lines)), turn.unsent[1]())
             if (size := size + len(line)) > api.most_bytes and lines:
                 break
             lines.append(line)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kedi_lang.adapters.batches.base import Route
@@ -27,8 +28,8 @@ class Turn:
     question: str
     row: str
     sample: int
-    unsent: tuple[Destination, bytes] | None = None
-    """Set while it waits for an outcome."""
+    unsent: tuple[Destination, Callable[[], bytes]] | None = None
+    """Set while it waits for an outcome. The function gives its body."""
     forecast: Usage = NO_USAGE
     """For the budgets."""
     item: Item | None = None

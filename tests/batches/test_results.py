@@ -10,6 +10,7 @@ import kedi
 from kedi.media import Image
 from kedi_lang.calls.pricing import look_up_price
 from kedi_lang.model.usage import Usage
+from kedi_lang.store.scratch import Scratch
 from tests.support.batch_jobs import MAKERS, OPENAI, ROUTES, double_in, doubled, doubling, noted_batches, number_in
 from tests.support.fake_batches import LIMITS, Expired, Lost
 from tests.support.fake_provider import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Drop, HttpError, Said
@@ -215,9 +216,12 @@ def test_a_cassette_records_batches_and_replays_them_with_no_key_or_store(provid
     assert (provider.sizes, provider.requests) == ([2, 2, 2, 2], [])
 
 
-def test_pictures_go_into_a_batch(provider, session):
+def test_pictures_go_into_a_batch_and_large_ones_wait_on_disk(provider, session, monkeypatch):
+    spooled, run = [], Scratch.run
+    monkeypatch.setattr(Scratch, "run", lambda self, sql, *values: spooled.extend(values) or run(self, sql, *values))
     provider.script = lambda request: request.body["messages"][0]["content"][1]["image_url"]["url"]
     echo = session.execute(f"> import: media\n{OPENAI}@echo(photo: Image):\n  [r] << See <<photo>>\n  = <r>\n= `echo`")
-    photos = [Image.from_bytes(picture(colour)) for colour in ("red", "blue")]
+    photos = [Image.from_bytes(picture(size=(side, side), compress_level=0)) for side in (8, 100)]
     assert cell(echo.map)(photos, batch=True) == [photo.uri for photo in photos]
     assert (provider.sizes, provider.requests) == ([2], [])
+    assert [photo.base64 in str(spooled) for photo in photos] == [False, True]
