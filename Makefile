@@ -6,6 +6,8 @@ KERNEL_TEST_TOOLS := hatchling hypothesis jupyter-kernel-test nbval pandas paper
 COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 # The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
+# JupyterLab asks for it and does without. Its grammar adds over a second to every process that imports jsonschema.
+LEFT_OUT := rfc3987-syntax
 
 # The tests start hundreds of processes, and each would compile Kedi again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -23,7 +25,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 ## Install into an environment with Colab's Jupyter, check that none of that changed, and run the magic's tests there.
 test-colab: $(BIN)/uv
@@ -80,7 +82,8 @@ lock: $(BIN)/uv
 	sed -i.bak $(foreach name,$(HELD_BACK),-e 's/^$(name)==/$(name)<=/') requirements.lock && rm requirements.lock.bak
 
 $(VENV)/installed-%: pyproject.toml requirements.lock | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock --editable ".[$*]"
+	echo $(LEFT_OUT) | $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint requirements.lock --excludes - --editable ".[$*]"
 	@touch $@
 
 $(BIN)/uv:

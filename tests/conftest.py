@@ -52,3 +52,10 @@ def session(tmp_path):
 def quick_retries(monkeypatch):
     """Backoff in milliseconds, where a test is about what is retried and not about when."""
     monkeypatch.setattr("kedi_lang.calls.gate._FIRST_DELAY", 0.002)
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left alone with one at the end."""
+    slow = ("tests/test_notebooks.py", "tests/lab/", "tests/media/test_embedded.py", "tests/test_installation.py")
+    slow += ("tests/adapters/local/", "tests/harnesses/", "tests/kernel/", "tests/store/", "tests/test_")
+    items.sort(key=lambda item: next((at for at, one in enumerate(slow) if item.nodeid.startswith(one)), len(slow)))

@@ -1,4 +1,4 @@
-"""Installs the project into empty environments outside the checkout, as a user would."""
+"""Installs the project into an empty environment outside the checkout, as a user would."""
 
 import os
 import shutil
@@ -47,14 +47,22 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Both routes use it in turn, so that the dependencies are compiled once."""
+    call(UV, "venv", "--python", sys.executable, folder := tmp_path_factory.mktemp("install") / "venv")
+    return folder
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_both_doors_work_after_an_install(route, repository, tmp_path, provider):
-    call(UV, "venv", "--python", sys.executable, tmp_path / "venv")
+def test_both_doors_work_after_an_install(route, repository, venv, tmp_path, provider):
+    call(UV, "pip", "uninstall", "--python", venv / "bin" / "python", "kedi-kernel")
+    assert not (venv / "share/jupyter/kernels/kedi/kernel.json").exists()
     if route == "wheel":
         call(UV, "build", "--wheel", "--out-dir", tmp_path, repository)
     source = next(tmp_path.glob("*.whl")) if route == "wheel" else f"kedi-kernel @ git+{repository.as_uri()}"
-    programs = tmp_path / "venv" / "bin"
+    programs = venv / "bin"
     # The packages come from the cache that setting up the test environment filled.
     call(UV, "pip", "install", "--python", programs / "python", "-c", ROOT / "requirements.lock", source, "nbclient")
 
@@ -62,9 +70,7 @@ def test_both_doors_work_after_an_install(route, repository, tmp_path, provider)
     environment = isolated_environment(tmp_path, **provider.env, PATH=f"{programs}{os.pathsep}{os.defpath}")
     environment.pop("PYTHONPATH", None)
     options = {"cwd": tmp_path, "env": environment}
-    assert str(tmp_path / "venv/share/jupyter/kernels/kedi") in call(
-        programs / "jupyter", "kernelspec", "list", **options
-    )
+    assert str(venv / "share/jupyter/kernels/kedi") in call(programs / "jupyter", "kernelspec", "list", **options)
     assert call(programs / "kedi", "-c", "> adapter: direct\n" + CALL, **options) == "the fairway buoy\n"
     for kernel, cells in {"kedi": [CALL], "python3": ["%load_ext kedi", f"%%kedi --adapter direct\n{CALL}"]}.items():
         nbformat.write(new_notebook(cells=[*map(new_code_cell, cells)]), tmp_path / "try.ipynb")

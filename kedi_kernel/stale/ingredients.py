@@ -18,7 +18,6 @@ from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.types.metadata import Description
-from kedi_lang.runtime.types.records import RecordType
 
 _CODE = (FunctionType, partial, type, Mappable, Profile)
 _DIRECTIVES = {"model": "model", "effort": "effort", "system": "instructions", "fallback": "fallback"}
@@ -62,7 +61,8 @@ def _parts_of(value: Any) -> Iterable[Any] | None:
         return value.func, *value.args, *value.keywords.values()
     if kind is EnumType:
         return [part for name, member in value.__members__.items() for part in (name, member._value_)]
-    if kind is RecordType:
+    # Not by its class, whose module imports Pydantic.
+    if "__kedi_definition__" in vars(kind):
         return [part for field in value.__kedi_definition__ for part in (field.check.annotation, *field.defaults)]
     if kind is Procedure:
         return value.overrides, *value.defaults.values(), *value.__annotations__.values()
