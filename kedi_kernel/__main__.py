@@ -21,7 +21,7 @@ def main() -> None:
 
             from kedi_kernel.kernel import KediKernel
 
-        IPKernelApp.launch_instance(kernel_class=KediKernel)
+        IPKernelApp.launch_instance(kernel_class=KediKernel, outstream_class="kedi_kernel.streams.Stream")
 
 
 if __name__ == "__main__":

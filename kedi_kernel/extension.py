@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import no_var_expand
 
-from kedi_kernel.translation import keep_kedi_text
+from kedi_kernel.translation import keep_kedi_text, runs_kedi
 
 if TYPE_CHECKING:
     from kedi_kernel.assistance import CellAssistance
@@ -110,7 +110,7 @@ class Extension:
         self.notebook.tracker.end_cell(has_failed=False)
 
     def _read_python(self, tree: Any) -> Any:
-        if "notebook" in vars(self):
+        if "notebook" in vars(self) and not runs_kedi(tree):
             self.notebook.tracker.expect_python(tree)
         return self._transform_python(tree)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from typing import NamedTuple
 
@@ -43,6 +44,14 @@ def keep_kedi_text(lines: list[str]) -> list[str]:
 
 # IPython leaves such a transform out when it asks whether a cell is complete.
 keep_kedi_text.has_side_effects = True  # type: ignore[attr-defined]
+
+
+def runs_kedi(tree: ast.AST) -> bool:
+    """Whether this is the Python that stands for a cell of the Kedi kernel."""
+    match tree:
+        case ast.Module(body=[ast.Expr(value=ast.Call(func=ast.Attribute(ast.Attribute(ast.Call(), "kedi"), "run")))]):
+            return True
+    return False
 
 
 class KediTransformer(TransformerManager):
