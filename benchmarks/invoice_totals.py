@@ -1,7 +1,7 @@
 """How many invoices' totals the embedded models get right, beside two rules. Scans are counted apart.
 
 `python -m benchmarks.invoice_totals INVOICES SCANS FIRST_SEED` takes others. Seeds 0 to 9 and 1,000 to 1,019
-were used in tuning.
+were used in tuning. The misses among 120 to 149 have been studied since, so measure a change on later seeds.
 """
 
 from __future__ import annotations

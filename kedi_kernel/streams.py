@@ -4,7 +4,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from ipykernel.iostream import OutStream
+
+_waits_for_all = ContextVar("kedi_waits_for_all", default=True)
+
+
+@contextmanager
+def flushing_only_text() -> Iterator[None]:
+    """For a message on IOPub, which keeps its place behind the earlier ones without a wait."""
+    token = _waits_for_all.set(False)
+    try:
+        yield
+    finally:
+        _waits_for_all.reset(token)
 
 
 class Stream(OutStream):
@@ -21,6 +37,6 @@ class Stream(OutStream):
         return length or 0
 
     def flush(self) -> None:
-        if (writes := self._writes) != self._flushed_writes or self.name != "stdout":
+        if (writes := self._writes) != self._flushed_writes or (self.name == "stderr" and _waits_for_all.get()):
             super().flush()
             self._flushed_writes = writes

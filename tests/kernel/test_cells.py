@@ -286,3 +286,8 @@ def test_a_pasted_cell_may_be_indented_as_a_whole_and_have_windows_line_ends(ker
 def test_the_cycle_collector_runs_after_the_start_and_sees_what_the_start_made(kernel):
     cell = kernel.python("import gc\ngc.isenabled(), any(found is get_ipython() for found in gc.get_objects())")
     assert cell.result == {"text/plain": "(True, True)"}
+
+
+def test_printed_text_comes_before_the_result(kernel):
+    cell = kernel.kedi("`import sys; print('out', end=''); print('err', end='', file=sys.stderr)`\n= result")
+    assert [output.get("text", output.output_type) for output in cell.outputs] == ["out", "err", "execute_result"]
