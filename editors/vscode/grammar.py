@@ -82,7 +82,7 @@ def type_parts(unclosed):
 
 def inline_forms():
     python = {"name": "meta.embedded.line.python", "patterns": [{"include": "source.python"}]}
-    call_end = {"end": r"(\)>)|$", "closing": (MARK,)}
+    call = (MARK, FUNCTION, MARK), "text", match("(,)", MARK)
     escapes = re.escape("".join(ESCAPES))
     return {
         "comment": match(f"({HASH}.*)", COMMENT),
@@ -94,8 +94,10 @@ def inline_forms():
             region(rf"(\\){END}", (ESCAPE,), "comment", end=r"^[ \t]*#?"),
             match(rf"(\\[{escapes}]|~~)", ESCAPE),
             match("(<)(`[^`]*`)(>)", MARK, {"patterns": uses("python")}, MARK),
+            match(f"(<<)({NAME})(>>)", MARK, VARIABLE, MARK),
+            region(rf"(<<)({NAME})(\()(?=.*\)>>)", *call, end=r"(\)>>)|$", closing=(MARK,)),
             match(f"(<)({NAME})(>)", MARK, VARIABLE, MARK),
-            region(rf"(<)({NAME})(\()", (MARK, FUNCTION, MARK), "text", match("(,)", MARK), **call_end),
+            region(rf"(<)({NAME})(\()", *call, end=r"(\)>)|$", closing=(MARK,)),
             "capture",
             "python",
             "comment",
