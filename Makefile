@@ -12,7 +12,7 @@ LEFT_OUT := rfc3987-syntax
 # The tests start hundreds of processes, and each would compile Kedi again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tour test test-colab test-oldest test-newest lab bench record check-extension lock
+.PHONY: tour test lint pytest test-colab test-oldest test-newest lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -21,10 +21,15 @@ tour: $(VENV)/installed-tour
 
 ## Run ruff, mypy, the import rules and every test.
 test: $(VENV)/installed-dev
+	$(MAKE) --jobs 2 lint pytest
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+pytest: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 ## Install into an environment with Colab's Jupyter, check that none of that changed, and run the magic's tests there.
