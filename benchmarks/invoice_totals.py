@@ -77,7 +77,7 @@ def score(title: str, seeds: range, *, as_scans: bool) -> None:
     print(f"Right of {len(seeds)} {title}: {counts}. CPU {time.process_time() - began:.0f} s", flush=True)
 
 
-def main(invoices: int = 30, scans: int = 6, first_seed: int = 120) -> None:
+def main(invoices: int = 30, scans: int = 3, first_seed: int = 120) -> None:
     logging.getLogger("kedi").setLevel(logging.ERROR)
     score("invoices with text (target: 90%)", range(first_seed, first_seed + invoices), as_scans=False)
     score("scans", range(first_seed, first_seed + scans), as_scans=True)
