@@ -37,7 +37,7 @@ def test_upstream_directives_are_refused_by_name(name):
     assert [fault.message for fault in faults(f"> {name}: a")] == [f"> {name}: is not supported"]
 
 
-@pytest.mark.parametrize("name", ["artifacts", "codemode"])
+@pytest.mark.parametrize("name", ["artifacts"])
 def test_a_missing_feature_may_be_switched_off_but_not_on(name):
     assert run(f"> {name}: disabled\n> profile: p:\n  > {name}:\n    enabled: false\n> use: p\n= ran") == "ran"
     for rest in (" enabled", "\n  enabled: true", "\n  threshold: 8kb", "\n  enabled: `False`"):

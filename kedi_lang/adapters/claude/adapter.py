@@ -34,8 +34,8 @@ class _TetheredTransport(SubprocessCLITransport):
 
 
 class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
-    def __init__(self, model: str | None = None) -> None:
-        self.model = model
+    def __init__(self, model: str | None = None, *, codemode: object = False) -> None:
+        self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         turn, stderr = Turn(question, channel), deque[str](maxlen=STDERR_LINES)

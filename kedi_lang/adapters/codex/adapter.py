@@ -35,8 +35,8 @@ _SECONDS_TO_INTERRUPT = 2.0
 
 
 class CodexAdapter(BuiltInAdapter, shortname="codex"):
-    def __init__(self, model: str | None = None) -> None:
-        self.model = model
+    def __init__(self, model: str | None = None, *, codemode: object = False) -> None:
+        self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         thread, options = thread_params(question, question.model or self.model), turn_params(question)

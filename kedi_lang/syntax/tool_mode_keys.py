@@ -1,0 +1,28 @@
+"""The keys of `> codemode:` and `> artifacts:`."""
+
+from __future__ import annotations
+
+from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
+
+_BOOLEAN = ValueRule(ValueKind.BOOLEAN)
+_COUNT = ValueRule(ValueKind.INTEGER, minimum=1)
+_SECONDS = ValueRule(ValueKind.NUMBER, minimum=0.001)
+
+_CODEMODE = (
+    Key("enabled", "Whether tools are used from code. true by default.", _BOOLEAN),
+    Key("preload_tools", "Tools whose schemas the model gets at the start.", ValueRule(ValueKind.ONE_OR_LINES)),
+    Key("default_search_limit", "How many names a search gives. 10 by default.", _COUNT),
+    Key("max_search_limit", "The most names that a search may give. 50 by default.", _COUNT),
+    Key("max_hydrated_tools", "The most tools that one call may fetch. 64 by default.", _COUNT),
+    Key("max_code_chars", "The longest piece of code. 20000 by default.", _COUNT),
+    Key("max_nested_calls", "The most tool calls in one piece of code. 64 by default.", _COUNT),
+    Key("max_concurrent_calls", "The most tool calls at once. 8 by default.", _COUNT),
+    Key("max_discovery_result_bytes", "The largest result of a search or a fetch. 256000 by default.", _COUNT),
+    Key("max_tool_result_bytes", "The largest result that code gets from a tool. 256000 by default.", _COUNT),
+    Key("max_print_bytes", "The most that one piece of code may print. 256000 by default.", _COUNT),
+    Key("max_total_tool_result_bytes", "The most that one piece of code gets from tools. 1000000 by default.", _COUNT),
+    Key("max_memory_bytes", "The sandbox's memory. 256 MiB by default.", _COUNT),
+    Key("max_feed_seconds", "How long one piece of code may run, without its tools. 60 by default.", _SECONDS),
+    Key("request_timeout", "Seconds of silence after which the sandbox is killed. 60 by default.", _SECONDS),
+)
+CODEMODE_KEYS = {key.name: key for key in _CODEMODE}
