@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
     from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.documents.paging import Page, pages
+    from kedi_lang.model.codemode_settings import CodeModeSettings
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
@@ -42,6 +43,7 @@ __all__ = [
     "CacheInfo",
     "Chunk",
     "Cited",
+    "CodeModeSettings",
     "Constraints",
     "ConversationState",
     "InteractiveSession",
@@ -89,6 +91,7 @@ _HOMES = {
     **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
     **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
     **dict.fromkeys(("Page", "pages"), "documents.paging"),
+    "CodeModeSettings": "model.codemode_settings",
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),

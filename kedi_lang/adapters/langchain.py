@@ -47,8 +47,10 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         *,
         request_retries: int | None = None,
         media_limit: int | str | None = None,
+        codemode: object = False,
     ) -> None:
         self.request_retries, self.media_limit = request_retries, media_limit_of(media_limit)
+        self.codemode = codemode
         self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries
         self.start_afresh()
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kedi_lang.agents.skills import SkillsSettings
     from kedi_lang.agents.tools import Tool
     from kedi_lang.calls.budget import RunBudget
+    from kedi_lang.model.codemode_settings import CodeModeSettings
     from kedi_lang.model.mcp_spec import McpServerSpec
 
 
@@ -54,6 +55,7 @@ class AgentState:
     fallback: list[str] | Unset = UNSET
     """A list, since it replaces the earlier one."""
     request_retries: int | Unset | None = UNSET
+    codemode: CodeModeSettings | Unset = UNSET
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:

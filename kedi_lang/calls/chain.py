@@ -14,6 +14,7 @@ from kedi_lang.calls.gate import hold_slot, meter, retry
 from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
+from kedi_lang.calls.tool_modes import apply_tool_modes
 from kedi_lang.model.question import Answer, Question
 
 
@@ -44,6 +45,7 @@ HANDLERS: tuple[Handler, ...] = (
     admit,
     recall,
     rate,
+    apply_tool_modes,
     converse,
     fallback,
     carry,

@@ -32,8 +32,11 @@ _TOOLS = _names("tool_registration subagents")
 _HISTORY = _names("stateful_history history_replay")
 _BUDGETS = _names("request_budget tool_attempt_budget")
 _APPROVALS = _names("native_approvals native_approval_handler")
-_FULL_FRAMEWORK = _OVERRIDES | _TOOLS | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
-_CODING_HARNESS = _OVERRIDES | _TOOLS | _names("native_approvals background_subagents stateful_history")
+_TOOL_MODES = _names("codemode")
+_FULL_FRAMEWORK = (
+    _OVERRIDES | _TOOLS | _TOOL_MODES | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
+)
+_CODING_HARNESS = _OVERRIDES | _TOOLS | _TOOL_MODES | _names("native_approvals background_subagents stateful_history")
 
 _PYDANTIC_SETTINGS = _names(
     "max_tokens temperature top_p timeout parallel_tool_calls tool_choice seed presence_penalty frequency_penalty "
@@ -86,8 +89,7 @@ SETTING_NAMES = frozenset({RETRIES_SETTING, *SIZE_SETTINGS}).union(*(facts.setti
 
 # Upstream programs may require these, so they are valid names that no backend meets.
 _UNMET = _names(
-    "codemode artifacts native_artifacts native_compaction stream_events hooks capabilities deferred_tools "
-    "history_processing"
+    "artifacts native_artifacts native_compaction stream_events hooks capabilities deferred_tools history_processing"
 )
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 

@@ -48,6 +48,7 @@ def described(question: Question) -> Json:
         "examples": question.examples and messages_as_json(question.example_turns),
         "history": history and messages_as_json(history, with_ids=False),
         "tools": tools and [{"name": t.name, "description": t.description, "schema": t.json_schema} for t in tools],
+        "tool_modes": {mode.name: mode.identity() for mode in question.tool_modes},
         "kind": str(question.kind),
         "attachments": question.attachments and list(map(attachment_as_json, question.attachments)),
         "prompt": question.text,
@@ -80,7 +81,7 @@ def question_id(question: Question) -> str:
     """`id_of_described(described(question))`, which for the rows of a table mostly need not be worked out."""
     if question.history or question.tools or question.settings or question.examples or question.lesson:
         return id_of_described(described(question))
-    if question.attachments:
+    if question.attachments or question.tool_modes:
         return id_of_described(described(question))
     members = question.backend.name, question.model_name, question.effort, question.instructions
     known = _known_form(*members, question.kind, question.output)

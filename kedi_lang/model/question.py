@@ -124,6 +124,15 @@ class ToolSpec:
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
+class ToolMode(Protocol):
+    """A handler that changes the tools which the model sees. Its name is the capability that it needs."""
+
+    @property
+    def name(self) -> str: ...
+    def identity(self) -> Mapping[str, Any]: ...
+    def __call__(self, question: Question, context: Any, ask: Any) -> Awaitable[Answer]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     id: str
@@ -223,6 +232,8 @@ class Question:
     """What the references in `parts` stand for."""
     limits: SizeLimits | None = None
     """They change no reply, so they are no part of the question's identity."""
+    tool_modes: tuple[ToolMode, ...] = ()
+    """Code mode and artifacts. Each works on the tools that the one before has left."""
 
     @lazy
     def model_name(self) -> str:

@@ -15,6 +15,7 @@ from kedi_lang.runtime.references import Mention, without_mentions
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.started_call import PendingCapture, PromptPart, RehearsedCall, StartedCall
 from kedi_lang.runtime.tasks import RunCancelled
+from kedi_lang.runtime.tool_modes import with_code_mode
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
@@ -54,7 +55,7 @@ def start_call(
     if (wishes := context.wishes) is not None and wishes.stand_in is not None:
         return RehearsedCall(wishes.stand_in, question, parts)
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
-    question = host.equip(question) if host else question
+    question = with_code_mode(host.equip(question), state) if host else question
     question = question if wishes is None else wishes.applied_to(question)
     if context.batch is not None:
         # Here, so that a call which waits for another's capture is refused before that one is paid for.

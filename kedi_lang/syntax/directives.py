@@ -18,6 +18,7 @@ from kedi_lang.syntax.directive_keys import (
 )
 from kedi_lang.syntax.literals import plain_value
 from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind, ValueRule
+from kedi_lang.syntax.tool_mode_keys import CODEMODE_KEYS
 
 __all__ = [
     "CONNECTION_KEYS",
@@ -100,8 +101,8 @@ _SPECS = (
                   "Sends the earlier turns along with each call.", _SWITCH, HISTORY_KEYS, "stateful_history"),
     DirectiveSpec("artifacts", Shape.VALUE_OR_ENTRIES, _STATE, "> artifacts: disabled",
                   "Says that tool results are not held by reference. They never are.", _SWITCH, OFF_KEYS),
-    DirectiveSpec("codemode", Shape.VALUE_OR_ENTRIES, _STATE, "> codemode: disabled",
-                  "Says that tools are not used through sandboxed code. They never are.", _SWITCH, OFF_KEYS),
+    DirectiveSpec("codemode", Shape.VALUE_OR_ENTRIES, _STATE, "> codemode: enabled",
+                  "Has the model call its tools from sandboxed code.", _SWITCH, CODEMODE_KEYS, "codemode"),
     DirectiveSpec("budget", Shape.ENTRIES, _STATE, "> budget:", "Caps the requests, tool runs, tokens or cost.",
                   keys=BUDGET_KEYS, capability="request_budget"),
 
@@ -150,7 +151,6 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
 }
 ONLY_SWITCHED_OFF: Mapping[str, str] = {
     "artifacts": "tool results held by reference",
-    "codemode": "tool use through sandboxed code",
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
     "settings": frozenset({"tool_reason", "typesafe_threshold"}),

@@ -60,6 +60,7 @@ class ValueKind(Enum):
     STRINGS = "a list of strings"
     STRING_MAP = "a dict of strings"
     LINES = "an indented list with one item a line"
+    ONE_OR_LINES = "one name, or an indented list with one a line"
     ENTRIES = "a block of indented key: value lines"
 
 

@@ -113,7 +113,7 @@ def _key_hint(name: str, keys: Mapping[str, Key]) -> str:
 
 def _one_entry_faults(entry: Entry, key: Key) -> Iterator[Diagnostic]:
     kind, span = key.value.kind, key_span(entry)
-    if kind in (ValueKind.LINES, ValueKind.ENTRIES):
+    if kind in (ValueKind.LINES, ValueKind.ENTRIES) or (kind is ValueKind.ONE_OR_LINES and entry.value is None):
         if not entry.entries:
             yield Diagnostic(entry.span, f"{key.name} must be {kind.value}", f"Indent the lines below {key.name}:")
         elif kind is ValueKind.ENTRIES:
@@ -161,7 +161,7 @@ def _choice_hint(text: str, rule: ValueRule, what: str) -> str:
 
 
 def _fits(text: str, rule: ValueRule) -> bool:
-    if rule.kind in (ValueKind.ANY, ValueKind.TEXT):
+    if rule.kind in (ValueKind.ANY, ValueKind.TEXT, ValueKind.ONE_OR_LINES):
         return True
     if rule.kind is ValueKind.NAME:
         return text.isidentifier()

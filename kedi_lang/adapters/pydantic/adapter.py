@@ -38,10 +38,12 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         *,
         request_retries: int | None = None,
         media_limit: int | str | None = None,
+        codemode: object = False,
     ) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections, self.request_retries = model, retries, request_retries
         self.media_limit = media_limit_of(media_limit)
+        self.codemode = codemode
         if isinstance(model, str) and not model.startswith("local:") and not defer_model_check:
             remember_environment_secrets()
             build_model(model_id(model))

@@ -60,6 +60,13 @@ def _skills(given: Given) -> ProfileEffect:
     return ProfileEffect(agent_layer(skills=SkillsSettings(**body)))
 
 
+def _codemode(given: Given) -> ProfileEffect:
+    from kedi_lang.model.codemode_settings import CodeModeSettings
+
+    body = given.body or {"enabled": _switch(given, "codemode")}
+    return ProfileEffect(AgentState(codemode=CodeModeSettings(**body)))
+
+
 def _mcp(given: Given) -> ProfileEffect:
     body: dict[str, Any] = {"transport": "stdio" if "command" in given.body else UNSET, **given.body}
     if body["transport"] is UNSET:
@@ -135,9 +142,10 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "approval": lambda given: ProfileEffect(agent_layer(approval=given.value)),
     "history": lambda given: ProfileEffect(AgentState(history=_switch(given, "history"))),
     "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
-    **dict.fromkeys(("artifacts", "codemode", "workflow"), lambda given: ProfileEffect(NO_DIRECTIVES)),
+    **dict.fromkeys(("artifacts", "workflow"), lambda given: ProfileEffect(NO_DIRECTIVES)),
     "fallback": _fallback,
     "skills": _skills,
+    "codemode": _codemode,
     "mcp": _mcp,
     "use": _use,
     "subagent": _subagent,
