@@ -21,6 +21,7 @@ from kedi_lang.model.errors import (
     KediValueExecutionError,
     LoopIterationLimitError,
 )
+from kedi_lang.model.shortening import HistoryProcessingError, HistoryProcessingValidationError
 from kedi_lang.model.trace import KediTraceFrame
 from kedi_lang.store.errors import CassetteError, CassetteMissError, StoreError
 from kedi_lang.tables.errors import BatchError, RowNotRun
@@ -33,6 +34,8 @@ __all__ = [
     "CassetteError",
     "CassetteMissError",
     "ConfigurationError",
+    "HistoryProcessingError",
+    "HistoryProcessingValidationError",
     "InvalidReplyError",
     "KediError",
     "KediExecutionError",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, UnreadableMediaError
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.shortening import of_adapter
 from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
 
@@ -48,7 +49,10 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         request_retries: int | None = None,
         media_limit: int | str | None = None,
         codemode: object = False,
+        history_processor: Callable[[Any], Any] | None = None,
+        history_processor_condition: Callable[[Any], bool] | None = None,
     ) -> None:
+        self.shortening = of_adapter(history_processor, history_processor_condition)
         self.request_retries, self.media_limit = request_retries, media_limit_of(media_limit)
         self.codemode = codemode
         self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries
@@ -68,7 +72,7 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         chat = await self._chat_for(question, name, settings)
         _check_profile(question, chat)
         turns: list[BaseMessage] = [SystemMessage(question.instructions)] if question.instructions else []
-        turns += map(_turn, with_tool_media_apart(question.messages))
+        turns += map(turn_of, with_tool_media_apart(question.messages))
         try:
             said = await _ask(_with_tools(chat, question, settings), turns, channel)
         except Exception as error:
@@ -184,7 +188,7 @@ def _would_say_why_it_ended(chat: BaseChatModel, said: AIMessage) -> bool:
     return details.get("model_provider") in _SAY_WHY_A_STREAM_ENDED and not (is_seen or has_ended)
 
 
-def _turn(message: Message) -> BaseMessage:
+def turn_of(message: Message) -> BaseMessage:
     if message.answers is not None:
         return ToolMessage(message.text, tool_call_id=message.answers.id)
     if message.role == "user":

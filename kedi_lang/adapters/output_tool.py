@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from kedi_lang.model.question import Answer, Question, ToolCall
+from kedi_lang.model.shortening import Whole
 from kedi_lang.model.usage import Usage
 
 OUTPUT_TOOL = "final_result"
@@ -17,7 +18,9 @@ def reply_from(text: str, calls: Iterable[ToolCall], usage: Usage, native: objec
     calls = tuple(calls)
     outputs = [call for call in calls if question.output is not None and call.name == OUTPUT_TOOL]
     wanted = tuple(call for call in calls if call not in outputs)
-    return Answer(outputs[0].arguments if outputs and not wanted else text, usage, wanted, None if outputs else native)
+    if outputs:
+        native = Whole(native) if any(name.endswith("context_management") for name in question.settings) else None
+    return Answer(outputs[0].arguments if outputs and not wanted else text, usage, wanted, native)
 
 
 def arguments_text(arguments: object, tool: str, question: Question) -> str:

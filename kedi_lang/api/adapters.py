@@ -14,6 +14,7 @@ from kedi_lang.model.events import CallRecord
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.source import Source, Span
 from kedi_lang.model.trace import FrameKind, KediTraceFrame
+from kedi_lang.runtime.shortening import editor_for
 from kedi_lang.system.loop import BackgroundLoop
 
 __all__ = ["exported_adapter"]
@@ -25,7 +26,7 @@ def _ask_outside_any_program(question: Question) -> Answer:
     loop, pool = BackgroundLoop(), AdapterPool()
     context = CallContext(
         Channel(CallRecord(_NOWHERE, time.monotonic()), lambda event: None), pool.adapter_for, Throttle(1)
-    )
+    )._replace(editor=editor_for(question.backend.instance, {}, None))
 
     async def answer() -> Answer:
         return await ask_model(question, context)

@@ -93,6 +93,11 @@ def _needs(question: Question, budgets: Sequence[Budget]) -> Iterator[tuple[str,
             yield "tool_attempt_budget", "tool_attempt_limit"
 
 
+def require(capability: str, reason: str, backend: Backend) -> None:
+    if capability not in facts_of(backend).capabilities:
+        raise _lacking(capability, reason, backend.name)
+
+
 def _lacking(capability: str, reason: str, backend: str) -> MissingAdapterCapabilityError:
     able = ", ".join(name for name, facts in BACKENDS.items() if capability in facts.capabilities)
     advice = f"These backends have it: {able}." if able else "No built-in backend has it."

@@ -18,7 +18,7 @@ _NOT_CARRIED = frozenset(
 )
 
 
-class _BackupsOwn(NamedTuple):
+class BackupsOwn(NamedTuple):
     """A `Message.native` that no other model is to be sent."""
 
     model: str
@@ -44,7 +44,7 @@ async def _ask_in_turn(question: Question, context: CallContext, ask: Ask) -> An
                 raise
             failures.append(error)
         else:
-            return reply if model == primary else replace(reply, model=model, native=_BackupsOwn(model, reply.native))
+            return reply if model == primary else replace(reply, model=model, native=BackupsOwn(model, reply.native))
     record.switch_to(primary)
     attempts = "".join(f"\n  {model}: {error.message}" for model, error in zip(models, failures, strict=True))
     is_shared = isinstance(failures[-1], SharedCallError) and health.successes == successes
@@ -71,7 +71,7 @@ def _put_to(model: str, question: Question, *, is_last: bool) -> Question:
 
 
 def _native_for(backup: str | None, native: object) -> object:
-    if isinstance(native, _BackupsOwn):
+    if isinstance(native, BackupsOwn):
         return native.native if native.model == backup else None
     return None if backup else native
 

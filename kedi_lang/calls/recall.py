@@ -88,16 +88,16 @@ class _SeatedCall:
         is_afresh = self._samples.is_afresh
         if cassette is not None:
             if (kept := await cassette.original(seat)) is not None:
-                return self._validated(kept)
+                return await self._usable(kept)
             if is_afresh or cassette.mode == "replay":
                 kept = await self._allotment.answer_for(seat, [cassette], may_borrow=False)
                 if kept is not None and cassette.holds(seat, kept):
-                    return self._validated(kept)
+                    return await self._usable(kept)
         if is_afresh and store is not None:
             self._is_superseded = True
             self._replaced = kept = await self._allotment.answer_for(seat, [store])
             if kept is not None and store.facts.part is not None and store.is_from_this_attempt(kept):
-                return self._validated(kept)
+                return await self._usable(kept)
         if is_afresh or (cassette is not None and cassette.mode != "auto"):
             return None
         shelves: list[Shelf] = [shelf for shelf in (cassette, store) if shelf is not None]
@@ -112,7 +112,7 @@ class _SeatedCall:
                     # Or the tools' next calls would be given the answers of those that are skipped.
                     self._samples.for_tools().count_on_from(kept.content.get("tool_samples", {}))
             try:
-                return self._validated(kept)
+                return await self._usable(kept)
             finally:
                 if cassette is not None and self._replaced is not kept:
                     await cassette.keep(seat, kept, None)
@@ -149,6 +149,8 @@ class _SeatedCall:
                 store.forget(self._replaced)
             raise
         kept = self._kept(answer.turns[:-1], answer.text, answer.model)
+        if context.editor is not None:
+            kept.content.update(context.editor.notes_to_keep(answer.turns))
         if answer.confidence is not None:
             kept.content["confidence"] = answer.confidence
             if self._replaced is not None and not self._is_superseded and self._is_unrated(self._replaced):
@@ -171,6 +173,19 @@ class _SeatedCall:
     def _is_unrated(self, kept: Kept) -> bool:
         """A backup may have no confidence to give."""
         return self._seat.question.purpose.needs_confidence and kept.content.keys().isdisjoint(("confidence", "backup"))
+
+    async def _usable(self, kept: Kept) -> Answer | None:
+        editor = self._context.editor
+        if editor is None and "history" not in kept.content:
+            return self._validated(kept)
+        if "reply" not in kept.content or (await editor.accepts(kept) if editor else _was_never_edited_later(kept)):
+            answer = self._validated(kept)
+            return editor.with_notes(answer, kept) if answer and editor else answer
+        if self._cassette is not None and self._cassette.mode == "replay":
+            message = f"{self._cassette.file.title} has this call with another history after its tool turns"
+            raise CassetteMissError(message, hint="The history processor has changed. Run in auto mode to ask again.")
+        self._replaced, self._begun = kept, None
+        return None
 
     def _validated(self, kept: Kept) -> Answer | None:
         cassette = self._cassette
@@ -221,6 +236,10 @@ def _invalid_reply(question: Question, error: ModelCallError, exchange: Sequence
     """One that is worth keeping, so that a finished job does not pay for the same failure at each run."""
     is_useful = question.purpose.may_be_invalid and isinstance(error, InvalidReplyError) and not question.tools
     return exchange[-1].text if is_useful and exchange and exchange[-1].role == "assistant" else None
+
+
+def _was_never_edited_later(kept: Kept) -> bool:
+    return "later" not in kept.content["history"]
 
 
 def _in_step() -> Awaitable[None]:

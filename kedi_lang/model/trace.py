@@ -39,6 +39,11 @@ class KediTraceFrame:
     title: str
     """Where the line is: `File "main.kedi"` or `Cell In[3]`."""
 
+    @property
+    def source_name(self) -> str:
+        """`main.kedi` or `In[3]`."""
+        return self.title.partition(" ")[2].strip('"')
+
     @classmethod
     def at(cls, source: Source, span: Span, kind: FrameKind, procedure_name: str | None = None) -> KediTraceFrame:
         return cls(kind, procedure_name or "<main>", span, procedure_name, source.line(span.line), source.title)

@@ -142,6 +142,12 @@ def _is_usage(usage: object) -> bool:
     )
 
 
+def _is_history(notes: Any) -> bool:
+    kinds = {"later": str, "signed": list, "checkpoints": dict}
+    fits = isinstance(notes, dict) and all(isinstance(notes.get(name, kind()), kind) for name, kind in kinds.items())
+    return fits and all(isinstance(checkpoint, dict) for checkpoint in notes.get("checkpoints", {}).values())
+
+
 _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "id": (_is_text, "text"),
     "row": (_is_text, "text"),
@@ -151,6 +157,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "reply": (_is_text, "text"),
     "backup": (_is_text, "text"),
     "confidence": (lambda share: _is_number(share) and 0 <= share <= 1, "a number from 0 to 1"),
+    "history": (_is_history, "an object with a text for later, a list for signed and an object of checkpoints"),
     "failure": (lambda failure: _has_texts(failure, "message"), "an object with a message"),
     "usage": (_is_usage, "an object with numbers for input_tokens and output_tokens"),
 }
