@@ -118,7 +118,7 @@ DIRECTIVES = [
     ("> settings:\n  ⟦> model: a⟧", "not directives", "Drop the >"),
     ("> settings:\n  ⟦extra_body⟧:\n    a: 1", "no value on its line", "dict"),
     ("> settings:\n  ⟦tool_reason⟧: true", "not supported", "Remove"),
-    ("> history:\n  enabled: true\n  ⟦processor⟧: a", "not supported", "Remove"),
+    ("> history:\n  enabled: true\n  processor: ⟦a⟧", "must be a function", "backticks"),
     ("⟦>⟧ skills:\n  include_all: true", "needs the key enabled", "enabled:"),
     ("> skills:\n  enabled: true\n  max_skills: ⟦0⟧", "from 1 to 100", "digits"),
     ("> requires:\n  mcp\n  ⟦efort⟧", "does not take efort", "effort"),

@@ -109,7 +109,7 @@ class HistoryEditor:
         """Whether the processor does after the kept tool turns what it did when they were made."""
         del self._histories[2:]
         await self._history_after(kept.tool_turns)
-        return self._later_histories() == kept.content.get("history", {}).get("later")
+        return bool(self._later_histories() == kept.content.get("history", {}).get("later"))
 
     def with_notes(self, answer: Answer, kept: Kept) -> Answer:
         notes = kept.content.get("history", {})
