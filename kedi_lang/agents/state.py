@@ -56,6 +56,8 @@ class AgentState:
     """A list, since it replaces the earlier one."""
     request_retries: int | Unset | None = UNSET
     codemode: CodeModeSettings | Unset = UNSET
+    shortening: Mapping[str, Any] = field(default_factory=dict)
+    """The other keys of `> history:`."""
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:

@@ -14,6 +14,7 @@ from kedi_lang.calls.gate import hold_slot, meter, retry
 from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
+from kedi_lang.calls.shortening import compact, shorten, shorten_again
 from kedi_lang.calls.tool_modes import apply_tool_modes
 from kedi_lang.model.question import Answer, Question
 
@@ -43,11 +44,14 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
 HANDLERS: tuple[Handler, ...] = (
     observe,
     admit,
+    shorten,
     recall,
     rate,
     apply_tool_modes,
     converse,
+    shorten_again,
     fallback,
+    compact,
     carry,
     divert,
     hold_slot,

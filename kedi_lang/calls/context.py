@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kedi_lang.model.events import CallRecord
     from kedi_lang.store.cassette import Cassette
     from kedi_lang.store.job_answers import JobAnswers
-    from kedi_lang.store.shelf import Seat
+    from kedi_lang.store.shelf import Kept, Seat
 
 
 async def no_mcp_tools(question: Question) -> Sequence[ToolSpec]:
@@ -43,6 +43,8 @@ class CallContext(NamedTuple):
     """Set within a job that uses a provider's batch API."""
     diversion: CallInBatches | None = None
     """Set once a call of such a job has its seat."""
+    editor: Editor | None = None
+    """Set if the call's history is to be shortened."""
 
 
 Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]
@@ -78,6 +80,18 @@ class CallInBatches(Protocol):
 
     def is_submitted(self, question: Question) -> Awaitable[bool]:
         """Whether an earlier job has put such a request in a batch."""
+
+
+class Editor(Protocol):
+    """Shortens the history of one call. The first three are handlers."""
+
+    async def shorten(self, question: Question, context: CallContext, ask: Ask) -> Answer: ...
+    async def shorten_again(self, question: Question, context: CallContext, ask: Ask) -> Answer: ...
+    async def compact(self, question: Question, context: CallContext, ask: Ask) -> Answer: ...
+    async def accepts(self, kept: Kept) -> bool: ...
+    def notes_to_keep(self, turns: Sequence[Message]) -> dict[str, Any]: ...
+    def with_notes(self, answer: Answer, kept: Kept) -> Answer: ...
+    def commit(self, lane: list[Message]) -> None: ...
 
 
 class Handler(Protocol):

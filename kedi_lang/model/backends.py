@@ -36,6 +36,7 @@ _TOOL_MODES = _names("codemode")
 _FULL_FRAMEWORK = (
     _OVERRIDES | _TOOLS | _TOOL_MODES | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
 )
+_FULL_FRAMEWORK |= _names("history_processing native_compaction")
 _CODING_HARNESS = _OVERRIDES | _TOOLS | _TOOL_MODES | _names("native_approvals background_subagents stateful_history")
 
 _PYDANTIC_SETTINGS = _names(
@@ -88,9 +89,7 @@ RETRIES_SETTING = "request_retries"
 SETTING_NAMES = frozenset({RETRIES_SETTING, *SIZE_SETTINGS}).union(*(facts.settings for facts in BACKENDS.values()))
 
 # Upstream programs may require these, so they are valid names that no backend meets.
-_UNMET = _names(
-    "artifacts native_artifacts native_compaction stream_events hooks capabilities deferred_tools history_processing"
-)
+_UNMET = _names("artifacts native_artifacts stream_events hooks capabilities deferred_tools")
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,13 @@ class CallRecord:
     """What keeps its next request from being sent just now."""
     is_cancelled: bool = False
     """It was stopped from outside, by an interrupt or by another call's failure, which is then its `error`."""
+    _run_id: str = ""
+
+    @property
+    def run_id(self) -> str:
+        """What events, spans and history processors know the call by."""
+        self._run_id = self._run_id or os.urandom(16).hex()
+        return self._run_id
 
     @property
     def replayed(self) -> bool:

@@ -54,6 +54,11 @@ def start_call(
     )
     if (wishes := context.wishes) is not None and wishes.stand_in is not None:
         return RehearsedCall(wishes.stand_in, question, parts)
+    editor = None
+    if state.shortening or getattr(question.backend.instance, "shortening", None):
+        from kedi_lang.runtime.shortening import editor_for
+
+        editor = editor_for(question.backend.instance, state.shortening, run)
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = with_code_mode(host.equip(question), state) if host else question
     question = question if wishes is None else wishes.applied_to(question)
@@ -76,6 +81,7 @@ def start_call(
         context.store,
         run.samples.reserve(sketch) if choice or context.store else None,
         batch=context.batch,
+        editor=editor,
     )
     call.begin(engine.loop, for_handlers, conversation if keeps_history else None)
     if isinstance(run.tasks.stopped, RunCancelled):

@@ -144,6 +144,8 @@ class StartedCall:
             if conversation:
                 # Without the media that tools gave, which a stored answer could not bring back.
                 turns += (question.asked, *(replace(turn, attachments=()) for turn in answer.turns))
+                if context.editor is not None:
+                    context.editor.commit(turns)
         except Exception as error:
             failure = self._place.blame(error, self._depth)
             if isinstance(failure, SharedCallError):

@@ -64,7 +64,13 @@ SKILLS_KEYS = _keys(
     Key("exclude_paths", "Folders to leave out.", _STRINGS),
 )
 
-HISTORY_KEYS = _keys(Key("enabled", "Whether calls carry the earlier turns.", _BOOLEAN, required=True))
+HISTORY_KEYS = _keys(
+    Key("enabled", "Whether calls carry the earlier turns.", _BOOLEAN, required=True),
+    Key("compaction_mode", "native lets the provider compact them.", ValueRule(choices=("native", "disabled"))),
+    Key("compaction_threshold", "The input tokens at which it does.", ValueRule(ValueKind.INTEGER, minimum=1)),
+    Key("processor", "A function in backticks that edits them before each request."),
+    Key("processor_condition", "A function in backticks that says whether the processor is to run."),
+)
 
 OFF_KEYS = _keys(Key("enabled", "Only false will do.", _BOOLEAN, required=True))
 

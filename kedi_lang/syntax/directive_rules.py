@@ -62,6 +62,17 @@ def _fallback(directive: Directive) -> Iterator[Diagnostic]:
             yield Diagnostic(value.span, f"{brief(value.text)} is not one model's name", hint)
 
 
+def _history(directive: Directive) -> Iterator[Diagnostic]:
+    entries = _by_key(directive)
+    for name in ("processor", "processor_condition"):
+        if value := _plain(entries.get(name)):
+            hint = "Put the function's name in backticks. `None` clears an outer one."
+            yield Diagnostic(value.span, f"{name} must be a function, not the text {brief(value.text)}", hint)
+    threshold, mode = _plain(entries.get("compaction_threshold")), _plain(entries.get("compaction_mode"))
+    if threshold and mode and mode.text == "disabled":
+        yield Diagnostic(threshold.span, "compaction_threshold is set, but compaction is off", "Remove one of the two.")
+
+
 def _tool(directive: Directive) -> Iterator[Diagnostic]:
     classes = _by_key(directive).get("retry_on")
     for item in classes.entries if classes else ():
@@ -145,6 +156,7 @@ def _is_python_range(text: str) -> bool:
 OWN_RULES: Mapping[str, Callable[[Directive], Iterator[Diagnostic]]] = {
     "model": _model,
     "fallback": _fallback,
+    "history": _history,
     "tool": _tool,
     "mcp": _mcp,
     "agent": _agent,

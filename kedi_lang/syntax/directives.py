@@ -154,7 +154,6 @@ ONLY_SWITCHED_OFF: Mapping[str, str] = {
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
     "settings": frozenset({"tool_reason", "typesafe_threshold"}),
-    "history": frozenset({"compaction_mode", "compaction_threshold", "processor", "processor_condition"}),
 }
 UNSUPPORTED_MODULES = frozenset({"decisions"})
 """Refused when an import is resolved, not when it is parsed, since a user's own file may have such a name."""

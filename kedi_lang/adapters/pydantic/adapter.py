@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request, model_request_stream
@@ -25,6 +27,7 @@ from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
 from kedi_lang.model.secrets import remember_environment_secrets
+from kedi_lang.model.shortening import of_adapter
 from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
 
@@ -39,11 +42,14 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         request_retries: int | None = None,
         media_limit: int | str | None = None,
         codemode: object = False,
+        history_processor: Callable[[Any], Any] | None = None,
+        history_processor_condition: Callable[[Any], bool] | None = None,
     ) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections, self.request_retries = model, retries, request_retries
         self.media_limit = media_limit_of(media_limit)
         self.codemode = codemode
+        self.shortening = of_adapter(history_processor, history_processor_condition)
         if isinstance(model, str) and not model.startswith("local:") and not defer_model_check:
             remember_environment_secrets()
             build_model(model_id(model))

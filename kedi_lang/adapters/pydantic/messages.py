@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -23,14 +24,18 @@ from kedi_lang.model.usage import Usage
 
 
 def conversation(question: Question) -> list[parts.ModelMessage]:
+    return turns_of(question.messages, question.instructions)
+
+
+def turns_of(messages: Iterable[Message], instructions: str | None) -> list[parts.ModelMessage]:
     turns: list[parts.ModelMessage] = []
-    for message in question.messages:
+    for message in messages:
         if message.role == "assistant":
             turns.append(_response(message))
         elif turns and isinstance(last := turns[-1], parts.ModelRequest):
             last.parts = [*last.parts, _request_part(message)]
         else:
-            turns.append(parts.ModelRequest([_request_part(message)], instructions=question.instructions))
+            turns.append(parts.ModelRequest([_request_part(message)], instructions=instructions))
     return turns
 
 

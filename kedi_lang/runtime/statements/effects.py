@@ -18,6 +18,7 @@ from kedi_lang.model.backends import FRAMEWORK, HARNESS, BackendKind
 from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Backend
+from kedi_lang.model.shortening import shortening_layer
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import describe
 
@@ -52,6 +53,10 @@ def _switch(given: Given, subject: str) -> bool:
     if switch not in ("enabled", "disabled") and not isinstance(switch, bool):
         raise ConfigurationError(f"{subject} cannot be {switch!r}", hint="Use enabled or disabled.")
     return switch in ("enabled", True)
+
+
+def _history(given: Given) -> ProfileEffect:
+    return ProfileEffect(AgentState(history=_switch(given, "history"), shortening=shortening_layer(given.body)))
 
 
 def _skills(given: Given) -> ProfileEffect:
@@ -140,7 +145,7 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "settings": lambda given: ProfileEffect(agent_layer(settings=given.body)),
     "requires": lambda given: ProfileEffect(agent_layer(requires=list(given.body) or given.value)),
     "approval": lambda given: ProfileEffect(agent_layer(approval=given.value)),
-    "history": lambda given: ProfileEffect(AgentState(history=_switch(given, "history"))),
+    "history": _history,
     "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
     **dict.fromkeys(("artifacts", "workflow"), lambda given: ProfileEffect(NO_DIRECTIVES)),
     "fallback": _fallback,
