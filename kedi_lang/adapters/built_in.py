@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from kedi_lang.adapters.base import Adapter
+from kedi_lang.adapters.hookable import Hookable
 from kedi_lang.model.backends import BACKENDS, CAPABILITY_NAMES, BackendKind
 from kedi_lang.model.question import Answer, Backend, CallKind, Question
 
@@ -32,7 +33,7 @@ class AdapterCapabilities:
         raise AttributeError(name)
 
 
-class BuiltInAdapter(Adapter):
+class BuiltInAdapter(Adapter, Hookable):
     shortname: ClassVar[str]
     kind: ClassVar[BackendKind]
     capabilities: ClassVar[AdapterCapabilities]

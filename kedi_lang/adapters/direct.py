@@ -24,6 +24,7 @@ from kedi_lang.adapters.wire.address import Address
 from kedi_lang.adapters.wire.detour import DETOUR, Reply, Request
 from kedi_lang.adapters.wire.requests import Mender
 from kedi_lang.model.call_errors import SharedCallError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
@@ -49,8 +50,14 @@ _as_json = json.JSONEncoder(check_circular=False).encode
 
 class DirectAdapter(BuiltInAdapter, shortname="direct"):
     def __init__(
-        self, model: str | None = None, *, request_retries: int | None = None, media_limit: int | str | None = None
+        self,
+        model: str | None = None,
+        *,
+        request_retries: int | None = None,
+        media_limit: int | str | None = None,
+        hook_handler: HookHandler | None = None,
     ) -> None:
+        self._take_hooks(hook_handler)
         self.media_limit = media_limit_of(media_limit)
         self.model, self.request_retries = model, request_retries
         self.start_afresh()

@@ -27,6 +27,7 @@ from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.schemas import shape_of
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, UnreadableMediaError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.usage import Usage
@@ -47,7 +48,15 @@ class _Built(NamedTuple):
 
 
 class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
-    def __init__(self, model: str | dspy.LM | None = None, *, request_retries: int | None = None) -> None:
+    def __init__(
+        self,
+        model: str | dspy.LM | None = None,
+        *,
+        request_retries: int | None = None,
+        hook_handler: HookHandler | None = None,
+        tool_reason: bool = False,
+    ) -> None:
+        self._take_hooks(hook_handler, tool_reason)
         self.model, self.request_retries = model, request_retries
         self.start_afresh()
 

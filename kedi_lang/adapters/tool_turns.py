@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from kedi_lang.adapters.base import CORRECTIONS_A_TOOL, Channel
 from kedi_lang.model.attachments import Attachment
@@ -14,6 +14,7 @@ from kedi_lang.model.call_errors import ModelCallError, ToolFailure
 from kedi_lang.model.events import ToolUsed
 from kedi_lang.model.question import ToolSpec
 from kedi_lang.model.secrets import redact
+from kedi_lang.model.tool_use import TOOL_USE, ToolUse
 from kedi_lang.system.loop import in_thread
 
 
@@ -30,24 +31,33 @@ class ToolRunner:
         self._tools, self._channel, self._corrections = {tool.name: tool for tool in tools}, channel, corrections
         self._failures = Counter[str]() if failures is None else failures
 
-    async def outcome(self, name: str, arguments: str) -> tuple[str, bool]:
+    async def outcome(self, name: str, arguments: str, call_id: str = "") -> tuple[str, bool]:
         """What the model is told, and whether that is a failure. Raises what must end the call instead."""
-        text, has_failed, media = await self.outcome_with_media(name, arguments)
+        use = ToolUse(name, call_id)
+        text, has_failed, media = await self._outcome(use, arguments, ())
         if media:
+            if use.undelivered is not None:
+                await in_thread(partial(use.undelivered, "delivery"))
             return f"The tool call failed: it gave {media[0].media_type}, and tools can give this agent only text", True
         return text, has_failed
 
     async def outcome_with_media(
-        self, name: str, arguments: str, taken: Sequence[str] = ()
+        self, name: str, arguments: str, taken: Sequence[str] = (), call_id: str = ""
     ) -> tuple[str, bool, tuple[Attachment, ...]]:
         """For a model that can be shown them. Their IDs are none of those `taken`."""
+        return await self._outcome(ToolUse(name, call_id), arguments, taken)
+
+    async def _outcome(
+        self, use: ToolUse, arguments: str, taken: Sequence[str]
+    ) -> tuple[str, bool, tuple[Attachment, ...]]:
+        name = use.name
         self._channel.emit(ToolUsed(self._channel.call, name, redact(arguments)))
         known = name if name in self._tools else ""
         try:
             if not known:
                 raise ToolFailure(f"there is no tool named {name}; the tools are {', '.join(self._tools)}")
             run = partial(self._tools[name].fn, **_keywords(arguments))
-            text, media = await in_thread(lambda: _worded(run(), name, taken))
+            text, media = await in_thread(partial(_delivered, use, run, taken))
         except ToolFailure as failure:
             self._failures[known] += 1
             if self._failures[known] <= self._corrections:
@@ -58,6 +68,19 @@ class ToolRunner:
             raise ModelCallError(message, hint="Describe the tool's arguments better, or try a larger model.") from None
         self._failures[known] = 0
         return redact(text), False, media
+
+
+def _delivered(use: ToolUse, run: Callable[[], object], taken: Sequence[str]) -> tuple[str, tuple[Attachment, ...]]:
+    """On a thread of its own, which has its own context."""
+    TOOL_USE.set(use)
+    stage: Literal["storage", "delivery"] = "storage"
+    try:
+        result, stage = run(), "delivery"
+        return _worded(result, use.name, taken)
+    except Exception:
+        if use.undelivered is not None:
+            use.undelivered(stage)
+        raise
 
 
 def _worded(result: object, tool: str, taken: Sequence[str]) -> tuple[str, tuple[Attachment, ...]]:

@@ -32,14 +32,24 @@ class ToolApprovalDenied(ToolFailure):
     """A tool call was not allowed to run. The model is told, and the call fails if it keeps asking."""
 
 
+class ToolHookDenied(ToolApprovalDenied):
+    """A `pre_tool_use` hook refused a tool call. The model is told, and the call fails if it keeps asking."""
+
+
 @dataclass(frozen=True, slots=True)
 class ApprovalRequest:
+    """A tool call that waits for an approval handler's decision."""
+
     tool_name: str
     arguments: Mapping[str, Any]
     risk: Risk
     adapter_shortname: str
     description: str = ""
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    reason: str | None = None
+    """Why the model says that it makes the call. It is the model's claim, and nothing has checked it."""
+    tool_reason_enabled: bool = False
+    """Whether the model was asked for a reason."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "arguments", MappingProxyType(copy.deepcopy(dict(self.arguments))))
@@ -130,7 +140,9 @@ class Approver:
         if (request.tool_name, request.risk) in self.granted:
             return ApprovalDecision.allow()
         row = f" for row {', inner row '.join(map(str, self.row))}" if self.row else ""
-        question = f"Allow the {request.risk} tool {_shown(request)}{row}? [y]es, [n]o, [a]lways in this run:"
+        why = f" The model says: {_shown([request.reason])}." if request.reason else ""
+        call = _shown({request.tool_name: dict(request.arguments)})
+        question = f"Allow the {request.risk} tool {call}{row}?{why} [y]es, [n]o, [a]lways in this run:"
         for attempt in range(_ATTEMPTS):
             # The answer is not repeated, since it may be a key that was meant for another box.
             if (answer := ask(f"Please answer y, n or a. {question}" if attempt else question)) is None:
@@ -146,9 +158,9 @@ class Approver:
         return ApprovalDecision.deny("the user gave no clear answer")
 
 
-def _shown(request: ApprovalRequest) -> str:
-    """Whole, and with an escape for what cannot be seen, so that nothing the user approves can hide."""
-    text = redact_escaped(json.dumps({request.tool_name: dict(request.arguments)}, default=str, ensure_ascii=False))
+def _shown(items: object) -> str:
+    """A list or dict without its brackets. What cannot be seen is escaped, so nothing the user approves can hide."""
+    text = redact_escaped(json.dumps(items, default=str, ensure_ascii=False))
     return "".join(one if one.isprintable() and not _BLANK.match(one) else json.dumps(one)[1:-1] for one in text[1:-1])
 
 

@@ -7,18 +7,16 @@ import re
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import IO, Any
 from urllib.parse import urlsplit
 
 from kedi_lang.adapters.tool_turns import result_text
-from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions
+from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.model.call_errors import MissingExtraError, ModelCallError, SharedCallError
 from kedi_lang.model.identity import digest
 from kedi_lang.model.mcp_spec import McpServerSpec
-from kedi_lang.model.question import ToolSpec
 from kedi_lang.model.secrets import remember_setting_secrets
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER = 60, 600
@@ -30,12 +28,15 @@ _LONGEST_NAME, _DIGEST_DIGITS = 64, 6
 class _McpTool(Tool):
     """MCP allows names that providers refuse. The model gets an alias, and approval the server's own name."""
 
-    def spec(self, host: ToolHost) -> ToolSpec:
+    origin = "mcp"
+
+    @property
+    def alias(self) -> str:
         alias = re.sub(r"[^A-Za-z0-9_-]", "_", self.name)
         if alias != self.name or len(alias) > _LONGEST_NAME:
             # The digest keeps `stock.count` apart from `stock_count`.
             alias = f"{alias[: _LONGEST_NAME - _DIGEST_DIGITS - 1]}_{digest(self.name, _DIGEST_DIGITS)}"
-        return replace(super().spec(host), name=alias)
+        return alias
 
 
 class McpConnections:

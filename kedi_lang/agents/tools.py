@@ -6,27 +6,41 @@ import functools
 import inspect
 import json
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, overload
 
 from kedi_lang.agents.approvals import (
     RISKS,
     ApprovalDecision,
     ApprovalRequest,
     ToolApprovalDenied,
+    ToolHookDenied,
     finished,
     names_secret_file,
 )
-from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError, ToolFailure
+from kedi_lang.model.call_errors import (
+    HookExecutionError,
+    InvalidReplyError,
+    ModelCallError,
+    SharedCallError,
+    ToolFailure,
+)
 from kedi_lang.model.errors import ConfigurationError, KediError
 from kedi_lang.model.question import Risk, ToolSpec
+from kedi_lang.model.tool_use import TOOL_USE
+
+if TYPE_CHECKING:
+    from kedi_lang.model.call_hooks import CallHooks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # What every provider accepts.
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CORRECTABLE = (ValueError, LookupError, OSError)
+_REASON = "reason"
+_REASON_SCHEMA = {"type": "string", "description": "Why you make this call, for whoever must approve it."}
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -85,6 +99,8 @@ class ToolHost(Protocol):
     """The run that a model call belongs to, as its tools see it."""
 
     backend_name: str
+    hooks: CallHooks | None
+    tool_reason: bool
 
     def decide(self, request: ApprovalRequest) -> ApprovalDecision: ...
 
@@ -101,6 +117,7 @@ class Tool:
     options: ToolOptions = field(default_factory=ToolOptions)
     decode: Callable[[str], Mapping[str, Any]] = json.loads
     """Validates JSON arguments and gives the function's keywords."""
+    origin: ClassVar[str] = "kedi"
 
     @classmethod
     def of(cls, function: Callable[..., Any], known_as: str = "") -> Tool:
@@ -123,27 +140,68 @@ class Tool:
         description = options.description or inspect.cleandoc(function.__doc__ or "")
         return cls(name, description, arguments.json_schema, function, options, arguments.decode)
 
+    @property
+    def alias(self) -> str:
+        """What the model calls it."""
+        return self.name
+
     def spec(self, host: ToolHost) -> ToolSpec:
+        schema = self._schema_with_reason() if self._takes_reason(host) else self.json_schema
         return ToolSpec(
-            self.name, self.description, self.json_schema, functools.partial(self._call, host), risk=self.options.risk
+            self.alias, self.description, schema, functools.partial(self._call, host), risk=self.options.risk
         )
 
     def _call(self, host: ToolHost, /, **arguments: Any) -> Any:
-        # An approval judges what the function will get, and not the slips that it was read from.
+        """The one way to a tool's body: validation, the hooks before it, approval, budgets, and the hooks after it."""
+        reason = arguments.pop(_REASON, None) if self._takes_reason(host) else None
+        if not isinstance(reason, str | None):
+            raise ToolFailure(f"the arguments do not fit: {_REASON} must be a string")
+        # Hooks and approvals judge what the function will get, and not the slips that it was read from.
         keywords, arguments = self._validated(arguments)
-        request = ApprovalRequest(self.name, arguments, self._risk(arguments), host.backend_name, self.description)
+        watch = None if host.hooks is None else _Watch(self, host.hooks)
+        if watch is not None and (edited := watch.before(arguments)) is not None:
+            keywords, arguments = self._validated(edited, "the arguments that a hook gave")
+        keywords, arguments = self._approved(host, keywords, arguments, reason)
+        if watch is None:
+            return self._attempts(host, functools.partial(self.function, **keywords))
+        return watch.around(host, keywords, arguments)
+
+    def _takes_reason(self, host: ToolHost) -> bool:
+        return host.tool_reason and (self.options.risk != "read_only" or self.options.guards_secret_files)
+
+    def _schema_with_reason(self) -> Mapping[str, Any]:
+        properties = self.json_schema.get("properties", {})
+        if _REASON in properties:
+            message = f"the tool {self.name} has a parameter named {_REASON}, which tool_reason needs for itself"
+            raise SharedCallError(message, hint="Rename the parameter, or set tool_reason: disabled.")
+        return {**self.json_schema, "properties": {**properties, _REASON: _REASON_SCHEMA}}
+
+    def _approved(
+        self, host: ToolHost, keywords: Mapping[str, Any], arguments: dict[str, Any], reason: str | None
+    ) -> tuple[Mapping[str, Any], dict[str, Any]]:
+        request = ApprovalRequest(
+            self.name,
+            arguments,
+            self.risk_of(arguments),
+            host.backend_name,
+            self.description,
+            reason=(reason or "").strip() or None,
+            tool_reason_enabled=self._takes_reason(host),
+        )
         while (decision := host.decide(request)).arguments is not None:
             keywords, arguments = self._validated(decision.arguments)
-            risk = self._risk(arguments)
+            risk = self.risk_of(arguments)
             if RISKS.index(risk) <= RISKS.index(request.risk):
                 break
             request = replace(request, arguments=arguments, risk=risk)
         if decision.action == "deny":
             hint = "Allow it with > approval:, or mark a harmless tool read_only."
             raise ToolApprovalDenied(f"{self.name} was denied: {decision.reason or 'no reason given'}", hint=hint)
-        return self._attempts(host, keywords)
+        return keywords, arguments
 
-    def _validated(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    def _validated(
+        self, arguments: Mapping[str, Any], subject: str = "the arguments"
+    ) -> tuple[Mapping[str, Any], dict[str, Any]]:
         """The function's keywords, and the same as plain JSON."""
         from kedi_lang.model.loose_json import json_text
         from kedi_lang.model.schema import ArgumentSchema
@@ -153,26 +211,85 @@ class Tool:
         try:
             return schema.as_read(text) if isinstance(schema, ArgumentSchema) else (self.decode(text), json.loads(text))
         except InvalidReplyError as error:
-            raise ToolFailure(f"the arguments do not fit: {error.message}") from None
+            raise ToolFailure(f"{subject} do not fit: {error.message}") from None
 
-    def _risk(self, arguments: Mapping[str, Any]) -> Risk:
+    def risk_of(self, arguments: Mapping[str, Any]) -> Risk:
         return "sensitive" if self.options.guards_secret_files and names_secret_file(arguments) else self.options.risk
 
-    def _attempts(self, host: ToolHost, keywords: Mapping[str, Any]) -> Any:
+    def _attempts(
+        self, host: ToolHost, body: Callable[[], Any], note: Callable[[Exception], None] | None = None
+    ) -> Any:
         retried = (Exception,) if self.options.retry_on is None else self.options.retry_on
         retries_left = self.options.retries
         while True:
             try:
-                return host.attempt(lambda: finished(self.function(**keywords)))
-            except SharedCallError:
+                return host.attempt(lambda: finished(body()))
+            except (SharedCallError, HookExecutionError):
                 raise
             except Exception as error:
+                if note is not None:
+                    note(error)
                 # A procedure wraps what its Python raised.
                 cause = getattr(error, "original", None) or error
                 if retries_left and (isinstance(error, retried) or isinstance(cause, retried)):
                     retries_left -= 1
                 elif isinstance(cause, _CORRECTABLE) and not isinstance(error, ModelCallError):
-                    text = error.message if isinstance(error, KediError) else str(error)
-                    raise ToolFailure(f"{type(cause).__name__}: {text}") from None
+                    raise ToolFailure(": ".join(_described(error))) from None
                 else:
                     raise
+
+
+class _Watch:
+    """Tells the hooks of one tool call."""
+
+    def __init__(self, tool: Tool, hooks: CallHooks) -> None:
+        from kedi_lang.model.call_hooks import new_call_id
+
+        use = TOOL_USE.get()
+        # Another tool's body may be the caller, as in code mode.
+        self._use = use if use is not None and use.name == tool.alias else None
+        self._tool, self._hooks, self._id = tool, hooks, (self._use and self._use.id) or new_call_id()
+
+    def before(self, arguments: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """Gives the arguments if a hook has edited them."""
+        verdict = self._hooks.decide("pre_tool_use", self._facts(arguments), tool_call_id=self._id)
+        if "deny" in verdict:
+            hint = "A pre_tool_use hook refused it each time. Say in the prompt what is allowed."
+            raise ToolHookDenied(f"{self._tool.name} was denied: {verdict['deny']}", hint=hint)
+        return verdict.get("edit")
+
+    def around(self, host: ToolHost, keywords: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+        facts, started, entered = self._facts(arguments) | {"tool_call_id": self._id}, time.monotonic(), 0
+        raised: list[BaseException] = []
+
+        def body() -> Any:
+            nonlocal entered
+            entered += 1
+            return self._tool.function(**keywords)
+
+        try:
+            result = self._tool._attempts(host, body, raised.append)
+        except BaseException as stop:
+            if entered:
+                # A budget may have refused the retry of a body that raised.
+                error = raised[entered - 1] if len(raised) >= entered else stop
+                seconds, interrupted = time.monotonic() - started, not isinstance(error, Exception)
+                self._hooks.failed(facts, *_described(error), seconds, interrupted=interrupted)
+            raise
+        self._hooks.returned(facts, result, entered)
+        if self._use is not None:
+            self._use.undelivered = functools.partial(self._hooks.undelivered, facts, result, entered)
+        return result
+
+    def _facts(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        from kedi_lang.model.call_hooks import tool_facts
+
+        tool = self._tool
+        metadata = {"risk": tool.risk_of(arguments)}
+        return tool_facts(tool.name, arguments, tool.origin, metadata, tool.description, tool.alias)
+
+
+def _described(error: BaseException) -> tuple[str, str]:
+    """Its class and its message. A procedure wraps what its Python raised."""
+    cause = getattr(error, "original", None) or error
+    return type(cause).__name__, error.message if isinstance(error, KediError) else str(error)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, Unpack
 
 from kedi_lang.agents.approvals import ApprovalHandler
 from kedi_lang.agents.history import ConversationState
+from kedi_lang.agents.state import AgentState
 from kedi_lang.api.options import Layer, RunOptions, layer_of
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.hooks import HookHandler, changes_of, events_named, without_replaced
 from kedi_lang.model.limits import DEFAULT_WORKERS
 from kedi_lang.runtime.configuration import Configuration
 
 Handler = TypeVar("Handler", bound=ApprovalHandler)
+Hook = TypeVar("Hook", bound=HookHandler)
 
 
 class _Overlay(NamedTuple):
@@ -117,6 +121,30 @@ def approval(handler: Handler) -> Handler:
     """Make `handler` the default approval policy."""
     amend_defaults(approval=handler)
     return handler
+
+
+def on(event: str | Sequence[str]) -> Callable[[Hook], Hook]:
+    """A decorator that makes a function a hook for an event, or for each of several.
+
+    It holds until the enclosing `kedi.context` block ends or, outside any, until the next `kedi.configure`.
+    """
+    names = events_named(event)
+
+    def register(handler: Hook) -> Hook:
+        global _defaults
+        added = changes_of(dict.fromkeys(names, handler))
+
+        def amended(agent: AgentState) -> AgentState:
+            return replace(agent, hooks=without_replaced(agent.hooks, added) + added)
+
+        if (overlay := _overlay.get()) is None:
+            _defaults = replace(_defaults, agent=amended(_defaults.agent))
+        else:
+            layer = replace(overlay.layer, agent=amended(overlay.layer.agent))
+            _overlay.set(_Overlay(layer, overlay.outer, _defaults, layer.over(_merged(overlay.outer))))
+        return handler
+
+    return register
 
 
 def load_dotenv() -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kedi_lang.calls.batchable import UnbatchableError, check_question
 from kedi_lang.calls.batched_call import BatchedCall, copy_of
@@ -29,7 +30,17 @@ class _Ended(NamedTuple):
 class BatchedRow:
     """Lasts until the row has its result. Its calls use it on the background loop."""
 
-    __slots__ = ("_awaited", "_calls", "_dispatcher", "_has_advanced", "_parked", "_repeats", "obstacle")
+    __slots__ = (
+        "_awaited",
+        "_calls",
+        "_dispatcher",
+        "_has_advanced",
+        "_noted",
+        "_notes",
+        "_parked",
+        "_repeats",
+        "obstacle",
+    )
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.obstacle: UnbatchableError | None = None
@@ -40,9 +51,17 @@ class BatchedRow:
         self._awaited: frozenset[BatchedCall] = frozenset()
         self._repeats: set[CallRecord] = set()
         self._has_advanced = False
+        self._notes: dict[tuple[str, int], dict[str, Any]] = {}
+        self._noted: Counter[str] | None = None
 
     def start_round(self) -> None:
         self._awaited, self._parked, self._has_advanced = frozenset(self._parked), [], False
+        self._noted = None
+
+    def notes_on(self, question_id: str) -> dict[str, Any]:
+        self._noted = self._noted or Counter()
+        self._noted[question_id] += 1
+        return self._notes.setdefault((question_id, self._noted[question_id]), {})
 
     @property
     def is_parked(self) -> bool:

@@ -83,5 +83,17 @@ class MissingAdapterCapabilityError(SharedCallError, NotImplementedError):
         self.requirement = requirement
 
 
+class PromptDenied(ModelCallError):
+    """A `user_prompt_submit` hook refused the prompt. Nothing was sent."""
+
+
+class HookExecutionError(KediExecutionError):
+    """A hook raised, or returned what its event does not take. `original` is what it raised."""
+
+    @property
+    def cause_name(self) -> str:
+        return type(self).__name__
+
+
 class ToolFailure(KediExecutionError):
     """A tool call that failed in a way the model is told about and may correct."""

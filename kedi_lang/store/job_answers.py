@@ -18,6 +18,7 @@ from kedi_lang.store.errors import StoreError
 from kedi_lang.store.lookups import Lookups
 from kedi_lang.store.pending import PendingLog
 from kedi_lang.store.records import StoredAnswer
+from kedi_lang.store.rulings import recipe_of
 from kedi_lang.store.shelf import Kept, Seat
 from kedi_lang.store.worker import IN_HAND, Batches, StoreWorker
 
@@ -202,7 +203,7 @@ class JobAnswers:
             kept.content,
             "lasting" if is_lasting else "open",
             portable_name(kept.content.get("backup") or seat.question.model_name),
-            facts.program[:8] + form_of(seat.question_id)[:8] + seat.server.id[:4],
+            recipe_of(facts.program, seat.question) + form_of(seat.question_id)[:8] + seat.server.id[:4],
             facts.procedure,
             None if is_lasting else facts.key,
             facts.attempt,

@@ -41,6 +41,7 @@ def echo(key):
     return lambda request: str(request.body[key])
 
 
+HOOK = "```\nimport kedi\n```\n> hooks:\n  %s: `lambda _: kedi.%sDecision.edit(%s)`\n"
 # For each capability: a program that needs it, the provider's script, and what the result must hold.
 USES = {
     "structured_output": (">> Count [n: int].\n= <`n + 1`>", lambda request: {"n": 4}, "5"),
@@ -61,6 +62,16 @@ USES = {
         + ADD
         + "> approval: `lambda _: ApprovalDecision.edit({'a': 6})`\n"
         + ASK,
+        calling(("add", {"a": 2})),
+        "7",
+    ),
+    "hooks": (
+        HOOK % ("user_prompt_submit", "UserPromptSubmit", "'edited'") + ASK,
+        lambda asked: asked.prompt,
+        "edited",
+    ),
+    "tool_hooks": (
+        HOOK % ("pre_tool_use", "PreToolUse", "{'a': 6}") + ADD + "> approval: allow\n" + ASK,
         calling(("add", {"a": 2})),
         "7",
     ),

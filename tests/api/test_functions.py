@@ -129,7 +129,7 @@ def test_layers_apply_in_order_and_are_read_at_each_call(provider):
         ({"effort": "vast"}, "effort"),
         ({"settings": {"heat": 1}}, "heat"),
         ({"modle": "a"}, "Did you mean model"),
-        ({"hooks": []}, "not supported"),
+        ({"hooks": []}, "hooks cannot be"),
         ({"tool_retries": 1}, "tool_retries"),
     ],
 )

@@ -23,6 +23,7 @@ from kedi_lang.model.call_errors import (
     UnreadableMediaError,
 )
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.system.loop import BackgroundLoop
@@ -36,8 +37,11 @@ class _Turn(NamedTuple):
 
 
 class A2AAdapter(BuiltInAdapter, shortname="a2a"):
-    def __init__(self, connection: A2AConnection | None = None, **entries: Any) -> None:
+    def __init__(
+        self, connection: A2AConnection | None = None, *, hook_handler: HookHandler | None = None, **entries: Any
+    ) -> None:
         """`entries` are the lines below `> agent: a2a:`, in place of `connection`."""
+        self._take_hooks(hook_handler)
         if connection is None and "endpoint" in entries:
             if isinstance(entries.get("auth"), Mapping):
                 entries["auth"] = A2AAuthConfig.from_entries(entries["auth"])

@@ -17,6 +17,7 @@ from kedi_lang.adapters.harness import settings
 from kedi_lang.adapters.media_parts import after_instructions
 from kedi_lang.model.call_errors import ModelCallError, UnreadableMediaError
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Question
 
@@ -36,7 +37,14 @@ class _Seat:
 class ACPAdapter(BuiltInAdapter, shortname="acp"):
     """`request_timeout` bounds each request; a prompt with no `timeout` setting may be silent for that long."""
 
-    def __init__(self, command: str | Sequence[str] | None = None, request_timeout: float = 60) -> None:
+    def __init__(
+        self,
+        command: str | Sequence[str] | None = None,
+        request_timeout: float = 60,
+        *,
+        hook_handler: HookHandler | None = None,
+    ) -> None:
+        self._take_hooks(hook_handler)
         self.command = _words(command)
         if type(request_timeout) not in (int, float) or not request_timeout > 0:
             raise ConfigurationError(f"request_timeout cannot be {request_timeout!r}", hint="Give positive seconds.")

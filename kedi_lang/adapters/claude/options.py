@@ -10,6 +10,7 @@ from typing import Any, get_args
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, PermissionMode, SdkMcpTool, create_sdk_mcp_server
 
 from kedi_lang.adapters.harness import settings
+from kedi_lang.adapters.harness.own_tools import Ending
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.mcp_spec import McpServerSpec
@@ -33,6 +34,8 @@ def options_for(question: Question, model: str | None, turn: Turn, stderr: Calla
     own_tools = [f"mcp__{_OWN_SERVER}__{tool.name}" for tool in question.tools]
     # A hook, because the permission callback is not asked about what the mode or allowed_tools lets through.
     gate = partial(_gate, turn, {OUTPUT_TOOL, *own_tools}, mode)
+    after = [HookMatcher(hooks=[partial(_report, turn, {OUTPUT_TOOL, *own_tools})], timeout=_SECONDS_TO_APPROVE)]
+    reports: Any = {"PostToolUse": after, "PostToolUseFailure": after} if question.hooks else {}
     # The process ends with the turn, and work left in the background would be lost.
     env = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", **settings.variables(given)}
     servers = _servers(question, turn, env)
@@ -57,7 +60,7 @@ def options_for(question: Question, model: str | None, turn: Turn, stderr: Calla
         allowed_tools=[*(settings.names(given, "allowed_tools") or ()), *own_tools],
         disallowed_tools=settings.names(given, "disallowed_tools") or [],
         permission_mode=mode,
-        hooks={"PreToolUse": [HookMatcher(hooks=[gate], timeout=_SECONDS_TO_APPROVE, on_failure="block")]},
+        hooks={"PreToolUse": [HookMatcher(hooks=[gate], timeout=_SECONDS_TO_APPROVE, on_failure="block")], **reports},
         mcp_servers=servers,
         strict_mcp_config=True,
         # A project's settings can run commands that no approval sees.
@@ -81,7 +84,7 @@ async def _gate(turn: Turn, exempt: set[str], mode: str, event: Any, *_: object)
     if name in exempt:
         return {}
     turn.show_tool(name, arguments)
-    verdict = await turn.ask(name, arguments, "read_only" if name in _READ_ONLY else "mutating")
+    verdict = await turn.ask(name, arguments, "read_only" if name in _READ_ONLY else "mutating", event["tool_use_id"])
     output: dict[str, Any] = {"hookEventName": "PreToolUse"}
     if not verdict.is_allowed:
         reason = f"{name} was denied: {verdict.reason or 'the approval policy said no'}"
@@ -91,6 +94,14 @@ async def _gate(turn: Turn, exempt: set[str], mode: str, event: Any, *_: object)
     if verdict.edited is not None:
         output["updatedInput"] = dict(verdict.edited)
     return {"hookSpecificOutput": output}
+
+
+async def _report(turn: Turn, exempt: set[str], event: Any, *_: object) -> Any:
+    if event["tool_name"] not in exempt:
+        seconds, interrupted = event.get("duration_ms", 0) / 1000, event.get("is_interrupt", False)
+        ending = Ending(event.get("tool_response"), event.get("error"), seconds, interrupted)
+        await turn.tell(event["tool_use_id"], event["tool_name"], event["tool_input"], ending)
+    return {}
 
 
 def _servers(question: Question, turn: Turn, env: dict[str, str]) -> dict[str, Any]:

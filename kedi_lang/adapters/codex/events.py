@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from kedi_lang.adapters.codex.params import Json
+from kedi_lang.adapters.harness.own_tools import Ending
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of, refused
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, TransientCallError
@@ -39,19 +40,21 @@ class Events:
     async def answer(self, method: str, params: Json) -> Json:
         match method:
             case "item/tool/call":
-                text, has_failed = await self._turn.use_tool(params["tool"], params["arguments"])
+                text, has_failed = await self._turn.use_tool(params["tool"], params["arguments"], params["callId"])
                 return {"contentItems": [{"type": "inputText", "text": text}], "success": not has_failed}
             case "item/commandExecution/requestApproval":
                 shown = ("command", "cwd", "reason", "networkApprovalContext", "additionalPermissions")
-                return await self._decision("shell", {key: params[key] for key in shown if params.get(key)})
+                return await self._decision(
+                    "shell", {key: params[key] for key in shown if params.get(key)}, params["itemId"]
+                )
             case "item/fileChange/requestApproval":
                 # The request names only an item, whose notification reaches the loop by another thread.
                 with suppress(TimeoutError):
                     changes = await asyncio.wait_for(asyncio.shield(self._changes[params["itemId"]]), _SECONDS_FOR_ITEM)
-                    return await self._decision("apply_patch", {"changes": changes})
+                    return await self._decision("apply_patch", {"changes": changes}, params["itemId"])
         return _REFUSALS.get(method, {"decision": "decline"})
 
-    def hear(self, method: str, params: Json) -> Answer | None:
+    async def hear(self, method: str, params: Json) -> Answer | None:
         """Gives the reply once the turn is over."""
         match method, params:
             case "item/started", {"item": item}:
@@ -60,6 +63,8 @@ class Events:
                 self._turn.show_text(text)
             case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
                 self._text = text
+            case "item/completed", {"item": item} if item.get("status") != "declined" and (used := _tool_of(item)):
+                await self._turn.tell(item["id"], *used, _ending(item))
             case "rawResponseItem/completed", {"item": item} if item.get("role", "assistant") == "assistant":
                 self._items.append(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"total": total}}:
@@ -87,10 +92,29 @@ class Events:
             case "webSearch":
                 self._turn.show_tool("web_search", {"query": item.get("query")})
 
-    async def _decision(self, name: str, arguments: Json) -> Json:
-        verdict = await self._turn.ask(name, arguments, "mutating")
+    async def _decision(self, name: str, arguments: Json, call_id: str) -> Json:
+        verdict = await self._turn.ask(name, arguments, "mutating", call_id)
         # Codex cannot be given other arguments, and the original ones were not approved.
         return {"decision": "accept" if verdict.is_allowed and verdict.edited is None else "decline"}
+
+
+def _tool_of(item: Json) -> tuple[str, Json] | None:
+    match item["type"]:
+        case "commandExecution":
+            return "shell", {"command": item["command"], "cwd": item.get("cwd")}
+        case "fileChange":
+            return "apply_patch", {"changes": item["changes"]}
+        case "mcpToolCall":
+            return f"mcp__{item['server']}__{item['tool']}", item.get("arguments") or {}
+        case "webSearch":
+            return "web_search", {"query": item.get("query")}
+    return None
+
+
+def _ending(item: Json) -> Ending:
+    output = item.get("aggregatedOutput", item.get("result"))
+    error = str(output or item.get("error") or "it failed") if item.get("status") == "failed" else None
+    return Ending(output, error, item.get("durationMs", 0) / 1000)
 
 
 def _failure(error: Json) -> ModelCallError:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from kedi_lang.adapters.base import Channel
+from kedi_lang.adapters.harness.own_tools import Ending, OwnTools
 from kedi_lang.adapters.tool_turns import ToolRunner
 from kedi_lang.model.events import ToolUsed
 from kedi_lang.model.question import Question, Risk
@@ -33,6 +34,7 @@ class Turn:
         self._tools = ToolRunner(question.tools, channel)
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         self._has_spoken = False
+        self._own_tools = None if question.hooks is None else OwnTools(question.hooks)
 
     async def run(self, work: Awaitable[T]) -> T:
         """The result of `work`, unless a tool or an approval handler fails first."""
@@ -45,14 +47,28 @@ class Turn:
         finally:
             self._end(None)
 
-    async def use_tool(self, name: str, arguments: object) -> tuple[str, bool]:
+    async def use_tool(self, name: str, arguments: object, call_id: str = "") -> tuple[str, bool]:
         """What the model is told, and whether that is a failure."""
         if self._ended.done():
             return _STOPPED, True
-        return await self._served(self._tools.outcome(name, json.dumps(arguments)), (_STOPPED, True))
+        return await self._served(self._tools.outcome(name, json.dumps(arguments), call_id), (_STOPPED, True))
 
-    async def ask(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> Verdict:
+    async def ask(self, name: str, arguments: Mapping[str, Any], risk: Risk, call_id: str = "") -> Verdict:
         """Whether one of the agent's own tools may run."""
+        if self._own_tools is None or self._ended.done():
+            return await self._approval(name, arguments, risk)
+        said = await self._served(self._own_tools.before(call_id, name, arguments, risk), {"deny": _STOPPED})
+        if "deny" in said:
+            return Verdict(False, said["deny"])
+        verdict = await self._approval(name, said.get("edit", arguments), risk)
+        return verdict if verdict.edited is not None else verdict._replace(edited=said.get("edit"))
+
+    async def tell(self, call_id: str, name: str, arguments: Mapping[str, Any], ending: Ending) -> None:
+        """One of the agent's own tools has run."""
+        if self._own_tools is not None and not self._ended.done():
+            await self._served(self._own_tools.after(call_id, name, arguments, ending), None)
+
+    async def _approval(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> Verdict:
         if self._ended.done():
             return Verdict(False, _STOPPED)
         if self._request.approve is None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Profile, ProfileEffect
 from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.model.hooks import kept_to_a_profile, without_replaced
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.python.execution import blame_with_advice
 from kedi_lang.runtime.run import CURRENT
@@ -40,6 +41,8 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
             state = replace(state, backend=UNSET)
         if state.mcp_servers and is_carried:
             agent = _without_replaced_servers(agent, state, run)
+        if state.hooks and is_carried:
+            agent = replace(agent, hooks=without_replaced(agent.hooks, state.hooks))
         agent = agent.overlaid(state)
         if state.model is None:
             # A cleared model gives way to the default again.
@@ -69,6 +72,7 @@ def compile_profile(statement: nodes.ProfileDefinition, origin: Origin) -> Step:
                     raise blame_with_advice(error, place, scope, run) from None
                 state = state.overlaid(effect.state)
                 budgets += effect.budgets
+            state = replace(state, hooks=kept_to_a_profile(state.hooks), profile=statement.name.text)
             return ProfileEffect(state, tuple(budgets))
 
         scope.declare(statement.name.text, Profile(statement.name.text, statement.doc, evaluate))
