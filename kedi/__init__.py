@@ -11,7 +11,7 @@ from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.subagents import SubagentUsageLimits
 from kedi_lang.agents.tools import tool
 from kedi_lang.api import shutdown as _shutdown  # noqa: F401 - registers its exit handler before the user's
-from kedi_lang.api.configuration import approval, configure, context, parallel, reset_config, session
+from kedi_lang.api.configuration import approval, configure, context, on, parallel, reset_config, session
 from kedi_lang.calls.budget import RunBudget, RunBudgetExceeded
 from kedi_lang.model.cited import Cited
 from kedi_lang.model.errors import KediPromiseLeak, LoopIterationLimitError
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.documents.paging import Page, pages
     from kedi_lang.model.codemode_settings import CodeModeSettings
+    from kedi_lang.model.hook_events import PreToolUseDecision, UserPromptSubmitDecision
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
@@ -52,10 +53,12 @@ __all__ = [
     "LoopIterationLimitError",
     "McpServerSpec",
     "Page",
+    "PreToolUseDecision",
     "RunBudget",
     "RunBudgetExceeded",
     "SkillsSettings",
     "SubagentUsageLimits",
+    "UserPromptSubmitDecision",
     "__version__",
     "approval",
     "bind",
@@ -70,6 +73,7 @@ __all__ = [
     "force",
     "interactive",
     "join",
+    "on",
     "pages",
     "parallel",
     "query",
@@ -92,12 +96,12 @@ _HOMES = {
     **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
     **dict.fromkeys(("Page", "pages"), "documents.paging"),
     "CodeModeSettings": "model.codemode_settings",
+    **dict.fromkeys(("PreToolUseDecision", "UserPromptSubmitDecision"), "model.hook_events"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
 }
 _UPSTREAM_ONLY = (
-    "on",
     "Capability",
     "KediInstrumentor",
     "observe_agent_events",
@@ -119,7 +123,7 @@ def __getattr__(name: str) -> Any:
         return import_module("kedi_kernel.stale").stale
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
-    if name in ("agent_adapter", "agent_profile", "lang", "media"):
+    if name in ("agent_adapter", "agent_profile", "hooks", "lang", "media"):
         return import_module(f"kedi.{name}")
     if name in _UPSTREAM_ONLY:
         raise AttributeError(f"kedi.{name} is an upstream feature that is not supported")

@@ -1,13 +1,15 @@
 """Every error that Kedi raises."""
 
 from kedi_lang.adapters.a2a_connection import A2AAmbiguousSendError, A2ATaskError, A2ATaskTimeoutError
-from kedi_lang.agents.approvals import ToolApprovalDenied
+from kedi_lang.agents.approvals import ToolApprovalDenied, ToolHookDenied
 from kedi_lang.calls.budget import RunBudgetExceeded
 from kedi_lang.model.call_errors import (
+    HookExecutionError,
     InvalidReplyError,
     MissingAdapterCapabilityError,
     MissingExtraError,
     ModelCallError,
+    PromptDenied,
 )
 from kedi_lang.model.errors import (
     ConfigurationError,
@@ -36,6 +38,7 @@ __all__ = [
     "ConfigurationError",
     "HistoryProcessingError",
     "HistoryProcessingValidationError",
+    "HookExecutionError",
     "InvalidReplyError",
     "KediError",
     "KediExecutionError",
@@ -50,8 +53,10 @@ __all__ = [
     "MissingAdapterCapabilityError",
     "MissingExtraError",
     "ModelCallError",
+    "PromptDenied",
     "RowNotRun",
     "RunBudgetExceeded",
     "StoreError",
     "ToolApprovalDenied",
+    "ToolHookDenied",
 ]

@@ -23,6 +23,7 @@ from kedi_lang.adapters.output_tool import OUTPUT_DESCRIPTION, OUTPUT_TOOL, argu
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, UnreadableMediaError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
 from kedi_lang.model.shortening import of_adapter
@@ -51,8 +52,11 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         codemode: object = False,
         history_processor: Callable[[Any], Any] | None = None,
         history_processor_condition: Callable[[Any], bool] | None = None,
+        hook_handler: HookHandler | None = None,
+        tool_reason: bool = False,
     ) -> None:
         self.shortening = of_adapter(history_processor, history_processor_condition)
+        self._take_hooks(hook_handler, tool_reason)
         self.request_retries, self.media_limit = request_retries, media_limit_of(media_limit)
         self.codemode = codemode
         self.model, self.model_settings, self.tool_corrections = model, dict(model_settings or {}), tool_retries

@@ -11,6 +11,7 @@ from kedi_lang.agents.state import UNSET, AgentState, Unset
 from kedi_lang.calls.admission import checked_retries
 from kedi_lang.model.backends import CAPABILITY_NAMES, EFFORT_LEVELS, RETRIES_SETTING, SETTING_NAMES
 from kedi_lang.model.errors import ConfigurationError
+from kedi_lang.model.hooks import changes_of
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.size_limits import SizeLimits
 from kedi_lang.model.suggest import did_you_mean
@@ -28,10 +29,12 @@ def agent_layer(
     skills: object = UNSET,
     fallback: object = UNSET,
     request_retries: object = UNSET,
+    hooks: object = None,
 ) -> AgentState:
     settings = dict(settings or {})
     as_setting = settings.pop(RETRIES_SETTING, UNSET)
     retries = as_setting if request_retries is UNSET else request_retries
+    tool_reason = _tool_reason(settings.pop("tool_reason", UNSET))
     SizeLimits.of(settings)
     if effort not in (UNSET, None, *EFFORT_LEVELS):
         raise ConfigurationError(f"there is no effort level {effort!r}", hint=f"Use {', '.join(EFFORT_LEVELS)}.")
@@ -51,6 +54,8 @@ def agent_layer(
         ),
         fallback=UNSET if fallback is UNSET else [] if fallback is None else backup_models(fallback),
         request_retries=UNSET if retries is UNSET else checked_retries(retries),
+        hooks=() if hooks is None else changes_of(hooks),
+        tool_reason=tool_reason,
     )
 
 
@@ -61,6 +66,14 @@ def backup_models(given: object) -> list[str]:
             hint = "Give a model's id, or a list of them. An empty list turns fallback off."
             raise ConfigurationError(f"a fallback model cannot be {model!r}", hint=hint)
     return [model.strip() for model in models]
+
+
+def _tool_reason(given: object) -> bool | Unset:
+    if given is UNSET or isinstance(given, bool):
+        return given
+    if given not in ("enabled", "disabled"):
+        raise ConfigurationError(f"tool_reason cannot be {given!r}", hint="Use enabled, disabled or a bool.")
+    return given == "enabled"
 
 
 def _server(server: object) -> McpServerSpec:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kedi_lang.agents.tools import Tool
     from kedi_lang.calls.budget import RunBudget
     from kedi_lang.model.codemode_settings import CodeModeSettings
+    from kedi_lang.model.hooks import HookChange
     from kedi_lang.model.mcp_spec import McpServerSpec
 
 
@@ -58,6 +59,10 @@ class AgentState:
     codemode: CodeModeSettings | Unset = UNSET
     shortening: Mapping[str, Any] = field(default_factory=dict)
     """The other keys of `> history:`."""
+    hooks: tuple[HookChange, ...] = ()
+    tool_reason: bool | Unset = UNSET
+    profile: str | Unset = UNSET
+    """The name of the one that was applied last."""
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:

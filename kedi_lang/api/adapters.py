@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import ask_through
+from kedi_lang.adapters.hookable import has_hooks
 from kedi_lang.adapters.pool import AdapterPool, exported_adapter
 from kedi_lang.calls.chain import ask_model
 from kedi_lang.calls.context import CallContext
@@ -23,6 +25,11 @@ _NOWHERE = KediTraceFrame.at(Source("", "<adapter>"), Span(1, 0, 1, 0), FrameKin
 
 
 def _ask_outside_any_program(question: Question) -> Answer:
+    if has_hooks(adapter := question.backend.instance):
+        from kedi_lang.model.call_hooks import CallHooks
+
+        hooks = CallHooks((), question.backend.name, adapter)
+        question = replace(question, hooks=hooks) if hooks.is_needed else question
     loop, pool = BackgroundLoop(), AdapterPool()
     context = CallContext(
         Channel(CallRecord(_NOWHERE, time.monotonic()), lambda event: None), pool.adapter_for, Throttle(1)

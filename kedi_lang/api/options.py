@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -37,10 +37,10 @@ _AGENT_KEYWORDS = (
     "mcp_servers",
     "approval",
     "skills",
+    "hooks",
 )
 _UPSTREAM_ONLY = (
     "artifacts",
-    "hooks",
     "executor",
     "engine",
     "subagent_state_path",
@@ -76,6 +76,7 @@ class AgentOptions(TypedDict, total=False):
     approval: Literal["allow", "deny"] | ApprovalPolicy | ApprovalHandler | None
     skills: bool | SkillsSettings | None
     conversation: ConversationState | None
+    hooks: Mapping[str, Callable[[Any], Any] | Sequence[Callable[[Any], Any]]] | None
 
 
 class FunctionOptions(AgentOptions, total=False):

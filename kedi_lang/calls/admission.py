@@ -77,6 +77,8 @@ def _needs(question: Question, budgets: Sequence[Budget]) -> Iterator[tuple[str,
         yield "tool_registration", "a tool"
     if question.mcp_servers:
         yield "mcp", "> mcp:"
+    if question.hooks and question.hooks.names_tool_events and (question.backend.is_harness or question.mcp_servers):
+        yield "tool_hooks", "a hook on a tool's events"
     if question.model:
         yield "model_override", "> model:"
     if question.recovery.backups:

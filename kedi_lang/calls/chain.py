@@ -15,6 +15,7 @@ from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
 from kedi_lang.calls.shortening import compact, shorten, shorten_again
+from kedi_lang.calls.submitting import submit
 from kedi_lang.calls.tool_modes import apply_tool_modes
 from kedi_lang.model.question import Answer, Question
 
@@ -42,6 +43,7 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
 
 
 HANDLERS: tuple[Handler, ...] = (
+    submit,
     observe,
     admit,
     shorten,

@@ -57,6 +57,9 @@ class RowInBatches(Protocol):
     def admit(self, question: Question) -> None:
         """Raises unless a batch can take it."""
 
+    def notes_on(self, question_id: str) -> dict[str, Any]:
+        """Where the next such call of this round finds what it noted in the earlier ones."""
+
     def is_news(self, call: CallRecord) -> bool:
         """Each call is counted and shown once, in the round that first ends it."""
 

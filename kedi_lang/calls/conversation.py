@@ -86,7 +86,7 @@ async def _use(
     tools: ToolRunner, call: ToolCall, earlier: tuple[Message, ...], question: Question, context: CallContext
 ) -> Message:
     taken = [one.id for turn in (question.asked, *earlier) for one in turn.attachments]
-    text, has_failed, media = await tools.outcome_with_media(call.name, call.arguments, taken)
+    text, has_failed, media = await tools.outcome_with_media(call.name, call.arguments, taken, call.id)
     heard = Message("tool", text, answers=call, attachments=media)
     # The bytes of media are not stored, so a call cannot be resumed from a turn that has some.
     has_media = any(turn.attachments for turn in (*earlier, heard))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from kedi_lang.calls.budget import RunBudgetExceeded
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.calls.conversation import outlast_abandoned_tools
+from kedi_lang.calls.rulings import is_overruled
 from kedi_lang.calls.samples import Ticket
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError, SharedCallError
 from kedi_lang.model.events import Caution
@@ -88,11 +89,11 @@ class _SeatedCall:
         is_afresh = self._samples.is_afresh
         if cassette is not None:
             if (kept := await cassette.original(seat)) is not None:
-                return await self._usable(kept)
+                return None if await self._is_overruled(kept) else await self._usable(kept)
             if is_afresh or cassette.mode == "replay":
                 kept = await self._allotment.answer_for(seat, [cassette], may_borrow=False)
                 if kept is not None and cassette.holds(seat, kept):
-                    return await self._usable(kept)
+                    return None if await self._is_overruled(kept) else await self._usable(kept)
         if is_afresh and store is not None:
             self._is_superseded = True
             self._replaced = kept = await self._allotment.answer_for(seat, [store])
@@ -102,6 +103,8 @@ class _SeatedCall:
             return None
         shelves: list[Shelf] = [shelf for shelf in (cassette, store) if shelf is not None]
         while (kept := await self._allotment.answer_for(seat, shelves)) is not None:
+            if ("rulings" in kept.content or seat.question.hooks) and await self._is_overruled(kept):
+                return None
             if kept.provenance == "store" and store is not None:
                 if (taken := await store.keep(seat, kept, None)) is None:
                     self._allotment.lose(seat, shelves, kept)
@@ -170,6 +173,11 @@ class _SeatedCall:
                 seat = seat._replace(server=_server(seat.question, store))
                 await store.keep(seat, kept, self._replaced)
 
+    async def _is_overruled(self, kept: Kept) -> bool:
+        if overruled := await is_overruled(kept, self._seat.question, self._context):
+            self._replaced = kept
+        return overruled
+
     def _is_unrated(self, kept: Kept) -> bool:
         """A backup may have no confidence to give."""
         return self._seat.question.purpose.needs_confidence and kept.content.keys().isdisjoint(("confidence", "backup"))
@@ -221,6 +229,8 @@ class _SeatedCall:
         kept = Kept.of(self._seat, tool_turns, reply, usage + self._begun.usage if self._begun else usage, backup)
         if tool_turns and (counts := self._samples.for_tools().counts()):
             kept.content["tool_samples"] = counts
+        if (hooks := self._seat.question.hooks) and (tool_turns or self._seat.question.backend.is_harness):
+            kept.content["rulings"] = list(hooks.rulings)
         if (harmless := kept.without_keys()) is not kept:
             self._context.channel.emit(Caution(_LOST_A_KEY))
         return harmless

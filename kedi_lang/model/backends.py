@@ -11,6 +11,9 @@ BackendKind = Literal["agent-framework", "agent-harness"]
 FRAMEWORK: BackendKind = "agent-framework"
 HARNESS: BackendKind = "agent-harness"
 
+PROMPT_EVENT = "user_prompt_submit"
+HOOK_EVENTS = (PROMPT_EVENT, "pre_tool_use", "post_tool_use", "post_tool_use_failure", "post_tool_result_failure")
+
 EFFORT_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -27,8 +30,8 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_OVERRIDES = _names("structured_output profile_override model_override effort settings")
-_TOOLS = _names("tool_registration subagents")
+_OVERRIDES = _names("structured_output profile_override model_override effort settings hooks")
+_TOOLS = _names("tool_registration tool_hooks subagents")
 _HISTORY = _names("stateful_history history_replay")
 _BUDGETS = _names("request_budget tool_attempt_budget")
 _APPROVALS = _names("native_approvals native_approval_handler")
@@ -75,21 +78,23 @@ BACKENDS: dict[str, BackendFacts] = {
         _names("cwd sandbox approval_policy config model_provider personality service_tier summary timeout"),
         _names("HttpUrl FileUrl Regex bytes dict Mapping"),
     ),
-    "acp": BackendFacts(HARNESS, _names("profile_override settings"), _names("cwd env timeout")),
+    "acp": BackendFacts(HARNESS, _names("profile_override settings hooks"), _names("cwd env timeout")),
     # Structured output also depends on the peer, which the adapter asks before it sends a task.
     "a2a": BackendFacts(
         HARNESS,
-        _names("structured_output profile_override subagents background_subagents stateful_history"),
+        _names("structured_output profile_override subagents background_subagents stateful_history hooks"),
         frozenset(),
     ),
 }
 
 RETRIES_SETTING = "request_retries"
 """Kedi acts on it itself, so it reaches no backend."""
-SETTING_NAMES = frozenset({RETRIES_SETTING, *SIZE_SETTINGS}).union(*(facts.settings for facts in BACKENDS.values()))
+SETTING_NAMES = frozenset({RETRIES_SETTING, "tool_reason", *SIZE_SETTINGS}).union(
+    *(facts.settings for facts in BACKENDS.values())
+)
 
 # Upstream programs may require these, so they are valid names that no backend meets.
-_UNMET = _names("artifacts native_artifacts stream_events hooks capabilities deferred_tools")
+_UNMET = _names("artifacts native_artifacts stream_events capabilities deferred_tools")
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 
 

@@ -15,6 +15,7 @@ from kedi_lang.model.lazy import lazy
 from kedi_lang.model.usage import NO_USAGE, Usage
 
 if TYPE_CHECKING:
+    from kedi_lang.model.call_hooks import CallHooks
     from kedi_lang.model.mcp_spec import McpServerSpec
     from kedi_lang.model.media import Media
     from kedi_lang.model.schema import OutputSchema
@@ -234,6 +235,7 @@ class Question:
     """They change no reply, so they are no part of the question's identity."""
     tool_modes: tuple[ToolMode, ...] = ()
     """Code mode and artifacts. Each works on the tools that the one before has left."""
+    hooks: CallHooks | None = field(default=None, compare=False, repr=False)
 
     @lazy
     def model_name(self) -> str:

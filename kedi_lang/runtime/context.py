@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kedi_lang.calls.context import RowInBatches
     from kedi_lang.calls.samples import Samples
     from kedi_lang.calls.throttle import Throttle
+    from kedi_lang.model.call_hooks import CallHooks
     from kedi_lang.model.events import CallRecord
     from kedi_lang.runtime.cell import Cell
     from kedi_lang.runtime.configuration import Configuration
@@ -57,6 +58,8 @@ class Context(NamedTuple):
     """Set within a row of `.map(batch=True)`, but not in the body of a tool, which must run only once."""
     on_result: Callable[[str, object], None] | None = None
     """Is told the name and result of each procedure that returns, so that an eval can show a row's answer."""
+    hooks: CallHooks | None = None
+    """For a tool's body or a subagent, those of the call that it works for."""
 
     def called(self, agent: AgentState, overrides: AgentState = NO_DIRECTIVES, *, lends: bool = True) -> Context:
         """For a body that has these directives. Unless `lends` is off, it may borrow the model that is in force."""

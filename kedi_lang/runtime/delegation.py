@@ -11,13 +11,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.history import ConversationState
+from kedi_lang.agents.inheritance import handed_down
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import MOST_AGENTS, MOST_TURNS, Ancestry, Quota, SubagentUsageLimits, confinement
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError, ToolFailure
+from kedi_lang.model.call_errors import (
+    HookExecutionError,
+    MissingAdapterCapabilityError,
+    ModelCallError,
+    SharedCallError,
+    ToolFailure,
+)
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.question import Backend, CallKind, Hole, Risk, ToolSpec
 from kedi_lang.runtime.children import ChildRun
@@ -191,6 +198,7 @@ class Delegator:
             fallback=parent.fallback,
             request_retries=parent.request_retries,
         )
+        defaults = handed_down(parent, name, defaults)
         able = facts_of(settle(defaults, effect.state).backend or Backend()).capabilities
         child = Run(self._run.session, self._run)
         budgets = child.context.budgets + tuple(Budget(limits, child.depth) for limits in effect.budgets)
@@ -246,7 +254,7 @@ def _result(child: ChildRun) -> dict[str, Any]:
     failure = child.call.failure()
     if child.status == "cancelled":
         return _handle(child)
-    if isinstance(failure, SharedCallError):
+    if isinstance(failure, SharedCallError | HookExecutionError):
         raise failure
     if failure is not None:
         message = f"the subagent {child.subagent} failed: {getattr(failure, 'message', failure)}"

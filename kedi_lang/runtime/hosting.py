@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kedi_lang.adapters.hookable import has_hooks
 from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver, names_secret_file
 from kedi_lang.agents.skills import Skills
-from kedi_lang.agents.state import AgentState
+from kedi_lang.agents.state import UNSET, AgentState
 from kedi_lang.calls.budget import debit_tool_attempt
 from kedi_lang.model.question import Question, Risk, ToolSpec
 from kedi_lang.runtime.delegation import Delegator, StartCall
@@ -19,21 +20,31 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.system.loop import in_thread
 
+if TYPE_CHECKING:
+    from kedi_lang.model.call_hooks import CallHooks
+
 
 def needs_host(state: AgentState, question: Question) -> bool:
-    return bool(state.tools or state.mcp_servers or state.skills or state.children) or question.backend.is_harness
+    if state.tools or state.mcp_servers or state.skills or state.children or state.hooks:
+        return True
+    return question.backend.is_harness or has_hooks(question.backend.instance)
 
 
 class CallHost:
     def __init__(self, run: Run, place: Place, state: AgentState, start_call: StartCall) -> None:
         self.backend_name = state.backend.name if state.backend else ""
-        self._state = state
+        self._state, self._place = state, place
         # The caller moves on while the call is out, so tools start from a copy of what is in force now.
         self._base = Run(run.session, run)
         horizons = (*run.context.horizons, (run.tasks, run.tasks.calls_reached))
         self._base.context = self._base.context._replace(
             horizons=horizons, samples=run.samples.for_tools(), wishes=None, batch=None
         )
+        adapter = state.backend.instance if state.backend else None
+        self.tool_reason = getattr(adapter, "tool_reason", False) if state.tool_reason is UNSET else state.tool_reason
+        self.hooks = self._call_hooks(adapter) if state.hooks or has_hooks(adapter) else None
+        if self.hooks is not None:
+            self._base.context = self._base.context._replace(hooks=self.hooks)
         policies = run.context.ancestry.policies_for(state)
         self._approver = Approver(policies, self._base.converse, run.granted, self._base.row_positions())
         self._delegator = Delegator(self._base, place, state, start_call, run.team.by_id) if state.children else None
@@ -57,6 +68,7 @@ class CallHost:
             mcp_servers=state.mcp_servers,
             requires=requires,
             approve=self._approve,
+            hooks=self.hooks,
         )
 
     async def mcp_tools(self, question: Question) -> list[ToolSpec]:
@@ -82,6 +94,26 @@ class CallHost:
         """Stop whatever the call left running."""
         self._base.tasks.cancel()
         self._base.tasks.detach()
+
+    def _call_hooks(self, adapter: object) -> CallHooks | None:
+        from kedi_lang.model.call_hooks import CallHooks
+
+        state, caller = self._state, self._base.context.hooks
+        hooks = CallHooks(
+            state.hooks,
+            self.backend_name,
+            adapter,
+            profile=state.profile or None,
+            caller=caller,
+            perform=self._run_hook,
+        )
+        return hooks if hooks.is_needed else None
+
+    def _run_hook(self, work: Callable[[], Any]) -> Any:
+        try:
+            return self._within_run(work)
+        except Exception as error:
+            raise self._place.blame(error, self._base.depth) from None
 
     def _within_run(self, work: Callable[[], Any]) -> Any:
         run = Run(self._base.session, self._base)

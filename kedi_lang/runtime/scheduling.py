@@ -68,6 +68,9 @@ def start_call(
     conversation = context.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
+    if question.hooks is not None and question.hooks.sees_prompts:
+        # An edit may make it equal to any other.
+        sketch = [None]
     call, engine = StartedCall(run, place, question, parts, host), run.session.engine
     if wishes is not None and wishes.rating is not None:
         wishes.rating.calls.append(call.record)

@@ -139,6 +139,9 @@ class StartedCall:
             turns = conversation.lane(question) if conversation else []
             question = replace(question, history=tuple(turns)) if conversation else question
             answer = await ask_model(question, context)
+            if question.hooks is not None:
+                # History keeps the prompt as it was sent.
+                question = self.record.question or question
             if self._host is not None:
                 self._host.check_finished()
             if conversation:

@@ -10,6 +10,7 @@ from typing import Any
 
 from kedi_lang.model.identity import Json, as_plain
 from kedi_lang.model.secrets import redact
+from kedi_lang.store.rulings import are_rulings
 
 VERSION_KEY, VERSION = "kedi_cassette", 1
 
@@ -153,6 +154,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "row": (_is_text, "text"),
     "copy_of": (_is_text, "text"),
     "request": (lambda request: _has_texts(request, "model"), "an object that names a model"),
+    "rulings": (are_rulings, "a list of what hooks decided"),
     "tool_turns": (lambda turns: isinstance(turns, list) and all(map(_is_turn, turns)), "a list of calls and results"),
     "reply": (_is_text, "text"),
     "backup": (_is_text, "text"),

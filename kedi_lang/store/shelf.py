@@ -10,7 +10,7 @@ from kedi_lang.model.question import Answer, Message, Provenance, Question, Serv
 from kedi_lang.model.secrets import redact_escaped, redact_within
 from kedi_lang.model.usage import Usage
 
-_CONTENT = ("tool_turns", "reply", "backup", "confidence", "history", "usage")
+_CONTENT = ("tool_turns", "rulings", "reply", "backup", "confidence", "history", "usage")
 
 
 class Seat(NamedTuple):

@@ -25,6 +25,9 @@ def _setting(name: str) -> Key:
     if name == RETRIES_SETTING:
         about = "Extra attempts at a request after a rate limit, a server error or a lost connection."
         return Key(name, about, ValueRule(ValueKind.INTEGER, minimum=0))
+    if name == "tool_reason":
+        about = "Lets the model say why it calls a tool that may need approval."
+        return Key(name, about, ValueRule(choices=("enabled", "disabled")))
     if name == "media_limit":
         return Key(name, "The largest media value to send, in bytes or as 300KB or 2MB.", ValueRule(ValueKind.ANY))
     if name == "context_limit":
@@ -42,6 +45,14 @@ TOOL_KEYS = _keys(
     Key("risk", "What a call can do. mutating by default.", ValueRule(choices=("read_only", "mutating", "sensitive"))),
     Key("retries", "Extra attempts after the body fails.", ValueRule(ValueKind.INTEGER, minimum=0)),
     Key("retry_on", "The exception classes worth another attempt.", _LINES),
+)
+
+HOOK_KEYS = _keys(
+    Key("user_prompt_submit", "Sees each prompt before it is sent, and may edit or deny it."),
+    Key("pre_tool_use", "Sees each tool call before its approval, and may edit or deny it."),
+    Key("post_tool_use", "Sees the result of each tool call."),
+    Key("post_tool_use_failure", "Is told when a tool's body raises."),
+    Key("post_tool_result_failure", "Is told when a tool has run, but its result does not reach the model."),
 )
 
 MCP_KEYS = _keys(

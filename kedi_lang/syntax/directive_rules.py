@@ -81,6 +81,11 @@ def _tool(directive: Directive) -> Iterator[Diagnostic]:
             yield Diagnostic(item.span, message, "List one class a line, without commas or dashes.")
 
 
+def _hooks(directive: Directive) -> Iterator[Diagnostic]:
+    for value in filter(None, map(_plain, directive.entries)):
+        yield Diagnostic(value.span, "a hook is a Python value, not text", f"Write `{brief(value.text)}` in backticks.")
+
+
 def _mcp(directive: Directive) -> Iterator[Diagnostic]:
     entries, span = _by_key(directive), header_span(directive)
     if "transport" not in entries and "command" not in entries:
@@ -158,6 +163,7 @@ OWN_RULES: Mapping[str, Callable[[Directive], Iterator[Diagnostic]]] = {
     "fallback": _fallback,
     "history": _history,
     "tool": _tool,
+    "hooks": _hooks,
     "mcp": _mcp,
     "agent": _agent,
     "package": _package,

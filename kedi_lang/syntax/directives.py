@@ -9,6 +9,7 @@ from kedi_lang.syntax.directive_keys import (
     BUDGET_KEYS,
     CONNECTION_KEYS,
     HISTORY_KEYS,
+    HOOK_KEYS,
     MCP_KEYS,
     OFF_KEYS,
     PACKAGE_KEYS,
@@ -95,6 +96,9 @@ _SPECS = (
     DirectiveSpec("approval", Shape.VALUE, _STATE, "> approval: allow",
                   "Decides on tool calls that are not read-only: allow, deny or a `handler`.",
                   ValueRule(choices=("allow", "deny"))),
+    DirectiveSpec("hooks", Shape.VALUE_OR_ENTRIES, _STATE, "> hooks: enabled",
+                  "Adds the functions listed below, which see prompts and tool calls and may edit or deny them. "
+                  "disabled and enabled switch the earlier ones.", _SWITCH, HOOK_KEYS),
     DirectiveSpec("skills", Shape.VALUE_OR_ENTRIES, _STATE, "> skills: enabled",
                   "Lets the model list and read SKILL.md files.", _SWITCH, SKILLS_KEYS, "tool_registration"),
     DirectiveSpec("history", Shape.VALUE_OR_ENTRIES, _STATE, "> history: enabled",
@@ -140,7 +144,6 @@ DIRECTIVES: Mapping[str, DirectiveSpec] = {spec.name: spec for spec in _SPECS}
 
 # Upstream Kedi has these. They are refused by name, so that a program from there never runs with a part ignored.
 UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
-    "hooks": "lifecycle hooks",
     "capability": "capability bundles",
     "defer": "capability bundles",
     "send": "task messages",
@@ -153,7 +156,7 @@ ONLY_SWITCHED_OFF: Mapping[str, str] = {
     "artifacts": "tool results held by reference",
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
-    "settings": frozenset({"tool_reason", "typesafe_threshold"}),
+    "settings": frozenset({"typesafe_threshold"}),
 }
 UNSUPPORTED_MODULES = frozenset({"decisions"})
 """Refused when an import is resolved, not when it is parsed, since a user's own file may have such a name."""

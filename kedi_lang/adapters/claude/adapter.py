@@ -20,6 +20,7 @@ from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
 from kedi_lang.adapters.media_parts import anthropic_block
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import Answer, Message, Question
 
 _SECONDS_TO_INTERRUPT = 2.0
@@ -34,7 +35,15 @@ class _TetheredTransport(SubprocessCLITransport):
 
 
 class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
-    def __init__(self, model: str | None = None, *, codemode: object = False) -> None:
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        codemode: object = False,
+        hook_handler: HookHandler | None = None,
+        tool_reason: bool = False,
+    ) -> None:
+        self._take_hooks(hook_handler, tool_reason)
         self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:

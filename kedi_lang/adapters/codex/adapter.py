@@ -27,6 +27,7 @@ from kedi_lang.adapters.harness.processes import tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.system.loop import in_thread
 from kedi_lang.version import __version__
@@ -35,7 +36,15 @@ _SECONDS_TO_INTERRUPT = 2.0
 
 
 class CodexAdapter(BuiltInAdapter, shortname="codex"):
-    def __init__(self, model: str | None = None, *, codemode: object = False) -> None:
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        codemode: object = False,
+        hook_handler: HookHandler | None = None,
+        tool_reason: bool = False,
+    ) -> None:
+        self._take_hooks(hook_handler, tool_reason)
         self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
@@ -84,7 +93,7 @@ class _Server:
                 await in_thread(partial(client.request, "thread/inject_items", history, response_model=RootModel[Any]))
             turn_id = (await in_thread(partial(client.turn_start, thread_id, turn_input(question), options))).turn.id
             self._running = thread_id, turn_id
-            while (reply := self._events.hear(*await in_thread(partial(self._next_event, turn_id)))) is None:
+            while (reply := await self._events.hear(*await in_thread(partial(self._next_event, turn_id)))) is None:
                 pass
         except JsonRpcError as error:
             message = f"codex refused the call: {detail_of(error.message)}"

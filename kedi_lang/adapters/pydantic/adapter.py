@@ -25,6 +25,7 @@ from kedi_lang.adapters.pydantic.models import (
 from kedi_lang.adapters.wire.accepts import accepts_of, with_schema_shown
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import EMBEDDED_MODEL, Answer, Question
 from kedi_lang.model.secrets import remember_environment_secrets
 from kedi_lang.model.shortening import of_adapter
@@ -44,9 +45,12 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         codemode: object = False,
         history_processor: Callable[[Any], Any] | None = None,
         history_processor_condition: Callable[[Any], bool] | None = None,
+        hook_handler: HookHandler | None = None,
+        tool_reason: bool = False,
     ) -> None:
         """`retries` counts the corrections of a tool call. A model's name is checked now, unless that is deferred."""
         self.model, self.tool_corrections, self.request_retries = model, retries, request_retries
+        self._take_hooks(hook_handler, tool_reason)
         self.media_limit = media_limit_of(media_limit)
         self.codemode = codemode
         self.shortening = of_adapter(history_processor, history_processor_condition)

@@ -16,6 +16,7 @@ from kedi_lang.agents.tools import Tool
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.model.backends import FRAMEWORK, HARNESS, BackendKind
 from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.hooks import Switched
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Backend
 from kedi_lang.model.shortening import shortening_layer
@@ -70,6 +71,12 @@ def _codemode(given: Given) -> ProfileEffect:
 
     body = given.body or {"enabled": _switch(given, "codemode")}
     return ProfileEffect(AgentState(codemode=CodeModeSettings(**body)))
+
+
+def _hooks(given: Given) -> ProfileEffect:
+    if given.body:
+        return ProfileEffect(agent_layer(hooks=given.body))
+    return ProfileEffect(AgentState(hooks=(Switched(_switch(given, "hooks")),)))
 
 
 def _mcp(given: Given) -> ProfileEffect:
@@ -151,6 +158,7 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "fallback": _fallback,
     "skills": _skills,
     "codemode": _codemode,
+    "hooks": _hooks,
     "mcp": _mcp,
     "use": _use,
     "subagent": _subagent,
