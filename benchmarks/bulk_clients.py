@@ -15,6 +15,7 @@ from typing import Any, Literal
 import pydantic
 
 IN_FLIGHT = 100
+WARM_UP = 2 * IN_FLIGHT
 
 Work = Callable[[list[str]], list[Any]]
 
@@ -23,16 +24,24 @@ class Mood(pydantic.BaseModel):
     mood: Literal["good", "bad"]
 
 
-def with_kedi(adapter: str, result: str = "<mood>") -> Work:
+def with_kedi(adapter: str | None, result: str = "<mood>", model: str = "openai-chat:gpt-4o-mini") -> Work:
     import kedi
 
-    # A name with a known price, so that working out each call's cost is counted.
-    session = kedi.interactive(adapter=adapter, model="openai-chat:gpt-4o-mini")
+    # The names have known prices, so that working out each call's cost is counted.
+    session = kedi.interactive(adapter=adapter, model=model)
     session.execute("```\ndef helper(mood): return mood\n```")
     mood_of = session.execute(
         f'@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = {result}\n= `mood_of`'
     )
     return partial(mood_of.map, concurrency=IN_FLIGHT)
+
+
+def with_usual_route() -> Work:
+    """What a call costs that the lean route does not cover."""
+    from kedi_lang.adapters.pydantic import lean
+
+    lean.CALLS_BEFORE_LEARNING = sys.maxsize
+    return with_kedi(None)
 
 
 def with_query() -> Work:
@@ -77,23 +86,24 @@ def with_aiohttp() -> Work:
     return in_flight(call, loop)
 
 
-def with_baml() -> Work:
+def with_baml(provider: str = "openai-generic", address: str = "OPENAI_BASE_URL") -> Work:
     os.environ["BAML_LOG"] = "off"
     from baml_py import BamlRuntime
 
     source = """
     class Mood { mood "good" | "bad" }
     client<llm> Fake {
-      provider "openai-generic"
-      options { base_url env.OPENAI_BASE_URL
+      provider "PROVIDER"
+      options { base_url env.ADDRESS
+                api_key env.KEY
                 model "fake" }
     }
     function MoodOf(text: string) -> Mood {
       client Fake
       prompt #"{{ _.role("user") }} {{ text }} {{ ctx.output_format }}"#
     }
-    """
-    variables = {"OPENAI_BASE_URL": os.environ["OPENAI_BASE_URL"], "BAML_LOG": "off"}
+    """.replace("PROVIDER", provider)
+    variables = {"ADDRESS": os.environ[address], "KEY": os.environ["OPENAI_API_KEY"], "BAML_LOG": "off"}
     runtime = BamlRuntime.from_files(".", {"mood.baml": source}, variables)
     context = runtime.create_context_manager()
 
@@ -130,9 +140,14 @@ CLIENTS: dict[str, Callable[[], Work]] = {
     "direct": partial(with_kedi, "direct"),
     "query": with_query,
     "threads": partial(with_kedi, "direct", "`helper(mood)`"),
-    "pydantic": partial(with_kedi, "pydantic"),
+    "chat": partial(with_kedi, None),
+    "responses": partial(with_kedi, None, model="openai:gpt-4o-mini"),
+    "anthropic": partial(with_kedi, None, model="anthropic:claude-haiku-4-5"),
+    "usual": with_usual_route,
     "aiohttp": with_aiohttp,
     "baml": with_baml,
+    "baml-responses": partial(with_baml, "openai-responses"),
+    "baml-anthropic": partial(with_baml, "anthropic", "ANTHROPIC_BASE_URL"),
     "agent": with_agent,
     "langchain": with_langchain,
     "dspy": with_dspy,
@@ -141,7 +156,7 @@ CLIENTS: dict[str, Callable[[], Work]] = {
 
 def main(client: str, calls: int) -> None:
     work, texts = CLIENTS[client](), [f"Review number {number}" for number in range(calls)]
-    work([f"Warm-up {number}" for number in range(IN_FLIGHT)])
+    work([f"Warm-up {number}" for number in range(WARM_UP)])
     start, cpu, kilobytes = time.perf_counter(), time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     assert len(work(texts)) == calls
     figures = {

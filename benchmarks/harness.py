@@ -27,7 +27,12 @@ def median_figures(
     }
 
 
-def report(work: str, ours: float, peer: float, unit: str, *, at_most: float | None) -> None:
-    ratio = ours / peer
-    verdict = "no target" if at_most is None else f"at most {at_most:.3g}x: {'met' if ratio <= at_most else 'MISSED'}"
+def report(
+    work: str, ours: float, peer: float, unit: str, *, at_most: float | None = None, at_least: float | None = None
+) -> None:
+    ratio, verdict = ours / peer, "no target"
+    if at_most is not None:
+        verdict = f"at most {at_most:.3g}x: {'met' if ratio <= at_most else 'MISSED'}"
+    elif at_least is not None:
+        verdict = f"at least {at_least:.3g}x: {'met' if ratio >= at_least else 'MISSED'}"
     print(f"{work:<58} {ours:>9.4g} / {peer:<9.4g} {unit:<3} {ratio:>7.3g}x  ({verdict})", flush=True)

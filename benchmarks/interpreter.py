@@ -41,10 +41,13 @@ def cost(count: int, price: float) -> float:
     return count * price
 
 
-def main() -> None:
+def report_import() -> None:
     found = medians({name: lambda name=name: import_seconds(name) for name in ("kedi", "pydantic_ai")})
     report("import kedi / import pydantic_ai", found["kedi"], found["pydantic_ai"], "s", at_most=0.25)
 
+
+def main() -> None:
+    report_import()
     with kedi.interactive() as session:
         procedure = session.execute("@cost(count: int, price: float) -> float:\n  = `count * price`\n= `cost`")
         found = medians({"kedi": lambda: microseconds_a_call(procedure), "peer": lambda: microseconds_a_call(cost)})

@@ -132,35 +132,39 @@ def interrupt(folder: Path) -> float:
         return statistics.median(once() for _ in range(ROUNDS))
 
 
-def report_round_trips(folder: Path) -> None:
-    ours, extended, stock = round_trips(folder, (KEDI, 50), (EXTENDED, 50), (STOCK, 50))
-    report("Round trip of a cell without a model call", ours, stock, "ms", at_most=1.15)
-    report("A Python cell with the extension, beside without", extended, stock, "ms", at_most=1.1)
-    late, early = round_trips(folder, *((KEDI, middle - _HALF_OF_THE_TIMED_CELLS) for middle in (5000, 50)))
-    report("Cells around the 5,000th, beside those around the 50th", late, early, "ms", at_most=1.1)
-
-
-def main() -> None:
+def report_start_up(folder: Path, rounds: int = ROUNDS) -> None:
     # An installed package has its bytecode, as ipykernel does here.
     for package in ("kedi", "kedi_kernel", "kedi_lang"):
         compileall.compile_dir(_ROOT / package, quiet=1)
+    contenders = {contender: partial(start_up, contender, folder) for contender in (KEDI, STOCK)}
+    for fill_caches in contenders.values():
+        fill_caches()
+    found = median_figures(contenders, rounds)
+    for figure, work, most in (
+        ("ready", "Ready, beside ipykernel", 1.2),
+        ("first", "From launch to the first cell's result", 1.15),
+    ):
+        report(work, found[KEDI][figure], found[STOCK][figure], "s", at_most=most)
+        report("  in CPU time", found[KEDI][f"{figure} CPU"], found[STOCK][f"{figure} CPU"], "s", at_most=None)
+    report("Idle memory after the first cell", found[KEDI]["memory"], found[STOCK]["memory"], "MB", at_most=1.3)
+
+
+def report_round_trips(folder: Path) -> None:
+    ours, extended, stock = round_trips(folder, (KEDI, 50), (EXTENDED, 50), (STOCK, 50))
+    report("Round trip of a cell without a model call", ours, stock, "ms", at_most=1.1)
+    report("A Python cell with the extension, beside without", extended, stock, "ms", at_most=1.1)
+
+
+def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        contenders = {contender: partial(start_up, contender, folder) for contender in (KEDI, STOCK)}
-        for fill_caches in contenders.values():
-            fill_caches()
-        found = median_figures(contenders)
-        for figure, work, most in (
-            ("ready", "Ready, beside ipykernel", 1.2),
-            ("first", "From launch to the first cell's result", 1.5),
-        ):
-            report(work, found[KEDI][figure], found[STOCK][figure], "s", at_most=most)
-            report("  in CPU time", found[KEDI][f"{figure} CPU"], found[STOCK][f"{figure} CPU"], "s", at_most=most)
-        report("Idle memory after the first cell", found[KEDI]["memory"], found[STOCK]["memory"], "MB", at_most=1.3)
+        report_start_up(folder)
         calls = overlapping_calls(folder)
         report("Eight independent 200 ms calls, beside one", calls[8], calls[1], "s", at_most=1.3)
         report("An interrupt, beside half a second", interrupt(folder), 0.5, "s", at_most=1)
         report_round_trips(folder)
+        late, early = round_trips(folder, *((KEDI, middle - _HALF_OF_THE_TIMED_CELLS) for middle in (5000, 50)))
+        report("Cells around the 5,000th, beside those around the 50th", late, early, "ms", at_most=1.1)
 
 
 if __name__ == "__main__":

@@ -13,20 +13,41 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bulk_clients import IN_FLIGHT
-from benchmarks.harness import median_figures, report
+from aiohttp import web
+
+from benchmarks.bulk_clients import WARM_UP
+from benchmarks.harness import ROUNDS, median_figures, report
 from kedi_lang.store.database import connect
-from tests.support.fake_provider import KEY, FakeProvider, made_up
+from tests.support.fake_provider import KEY, FakeProvider, Received, made_up
+from tests.support.native_apis import claude_events
+from tests.support.server_kinds import event_stream
 
 CALLS, LATENCY = 2000, 0.2
 
 
+def answer(request: Received) -> object:
+    """BAML and DSPy describe the answer in the prompt instead of sending a schema."""
+    if request.path.endswith("/messages"):
+        return from_claude(request)
+    return made_up(request) if request.schema else '{"mood": "good"}'
+
+
+def from_claude(request: Received) -> web.Response:
+    block, stop = {"type": "text", "text": '{"mood": "good"}'}, "end_turn"
+    if request.output_tool:
+        block = {"type": "tool_use", "id": "use_1", "name": "final_result", "input": made_up(request)}
+        stop = "tool_use"
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request.body["model"]}
+    message |= {"content": [block], "stop_reason": stop, "usage": {"input_tokens": 20, "output_tokens": 5}}
+    return event_stream(claude_events(message)) if request.body.get("stream") else web.json_response(message)
+
+
 @contextmanager
 def endpoint(latency: float) -> Iterator[dict[str, str]]:
-    """This process only serves; BAML and DSPy describe the answer in the prompt instead of sending a schema."""
-    script = FakeProvider(lambda r: made_up(r) if r.schema else '{"mood": "good"}', latency, keep_requests=False)
-    with script as provider, tempfile.TemporaryDirectory() as home:
-        yield {"PATH": os.environ["PATH"], "HOME": home, "OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY}
+    """This process only serves."""
+    with FakeProvider(answer, latency, keep_requests=False) as provider, tempfile.TemporaryDirectory() as home:
+        addresses = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": provider.url.removesuffix("/v1")}
+        yield {"PATH": os.environ["PATH"], "HOME": home, "OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, **addresses}
 
 
 def measure(client: str, calls: int, environment: dict[str, str], store: Path | None = None) -> dict[str, float]:
@@ -40,9 +61,9 @@ def measure(client: str, calls: int, environment: dict[str, str], store: Path | 
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare(*clients: str) -> dict[str, dict[str, float]]:
+def compare(*clients: str, rounds: int = ROUNDS) -> dict[str, dict[str, float]]:
     with endpoint(LATENCY) as environment:
-        return median_figures({client: partial(measure, client, CALLS, environment) for client in clients})
+        return median_figures({client: partial(measure, client, CALLS, environment) for client in clients}, rounds)
 
 
 def lean() -> None:
@@ -51,14 +72,27 @@ def lean() -> None:
         report(
             f"2,000 calls: {name} / aiohttp", found[client]["seconds"], found["aiohttp"]["seconds"], "s", at_most=1.05
         )
-        report(f"CPU a call: {name} / BAML", found[client]["cpu"], found["baml"]["cpu"], "ms", at_most=1)
+        report(f"CPU a call: {name} / BAML", found[client]["cpu"], found["baml"]["cpu"], "ms", at_most=0.7)
     report("The same, with rows on threads / BAML", found["threads"]["cpu"], found["baml"]["cpu"], "ms", at_most=None)
 
 
+def defaults(rounds: int = ROUNDS) -> None:
+    """With nothing configured but the model, each beside BAML on the same API."""
+    pairs = (
+        ("openai-chat:", "chat", "baml", 1.5),
+        ("direct", "direct", "baml", 0.7),
+        ("openai:", "responses", "baml-responses", 1.5),
+        ("anthropic:", "anthropic", "baml-anthropic", 2),
+    )
+    found = compare(*dict.fromkeys(client for pair in pairs for client in pair[1:3]), rounds=rounds)
+    for name, ours, peer, most in pairs:
+        report(f"CPU a call: {name} / BAML", found[ours]["cpu"], found[peer]["cpu"], "ms", at_most=most)
+
+
 def frameworks() -> None:
-    found = compare("pydantic", "agent", "dspy", "langchain")
+    found = compare("usual", "agent", "dspy", "langchain")
     for peer, name, most in (("agent", "Pydantic AI Agent", 0.5), ("dspy", "DSPy", 1), ("langchain", "LangChain", 1)):
-        report(f"CPU a call: pydantic / {name}", found["pydantic"]["cpu"], found[peer]["cpu"], "ms", at_most=most)
+        report(f"CPU a call: the usual route / {name}", found["usual"]["cpu"], found[peer]["cpu"], "ms", at_most=most)
 
 
 def first_and_again(rows: int, environment: dict[str, str]) -> dict[str, float]:
@@ -87,7 +121,7 @@ def fill(store: Path, environment: dict[str, str]) -> None:
             SELECT substr(question, 1, 16) || lower(hex(randomblob(12))), lower(hex(randomblob(8))) || ':0',
             lower(hex(randomblob(8))), {columns} FROM counted, answers WHERE id = 1"""
         )
-        connection.execute("DELETE FROM answers WHERE id <= ?", (IN_FLIGHT + 1,))
+        connection.execute("DELETE FROM answers WHERE id <= ?", (WARM_UP + 1,))
 
 
 def crowded() -> None:
@@ -105,7 +139,7 @@ def crowded() -> None:
 
 
 def main(*names: str) -> None:
-    for part in (lean, frameworks, scaling, crowded):
+    for part in (lean, defaults, frameworks, scaling, crowded):
         if part.__name__ in names or not names:
             part()
 

@@ -19,7 +19,7 @@ class HostedEmbedder:
     def __init__(self, name: str) -> None:
         """Imports the provider's SDK, so it belongs on a worker thread."""
         remember_environment_secrets()
-        self._name, (self._chat_model, self._wire) = name, build_model(name)
+        self._name, (self._chat_model, self._wire, _) = name, build_model(name)
         client = getattr(self._chat_model, "client", None)
         # Pydantic AI's class for OpenAI's API cannot be imported without tiktoken.
         self._asked = client if isinstance(client, openai.AsyncOpenAI) else self._of_another_api()

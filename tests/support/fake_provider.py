@@ -84,7 +84,8 @@ class Received:
         self.output_tool = declared.pop("final_result", None)
         self.tools = declared
         shape = (body.get("response_format") or {}).get("json_schema") or (body.get("text") or {}).get("format") or {}
-        self.schema = self.output_tool["parameters"] if self.output_tool else shape.get("schema")
+        tool = self.output_tool or {}
+        self.schema = tool.get("parameters") or tool.get("input_schema") or shape.get("schema")
         self.prompts = self._texts("user")
         self.prompt = self.prompts[-1] if self.prompts else ""
         self.system = "\n".join(self._texts("system", "developer")) or None

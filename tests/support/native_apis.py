@@ -70,3 +70,27 @@ def _from_claude(posted, text, is_cut):
         {"type": "message_stop"},
     ]
     return event_stream(begun if is_cut else begun + ended)
+
+
+def claude_events(message):
+    """`message` as Anthropic streams it, with each block's text in two pieces."""
+    counts = message["usage"]
+    opening = {**message, "content": [], "stop_reason": None, "usage": {**counts, "output_tokens": 1}}
+    events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
+    for index, block in enumerate(message["content"]):
+        member, kind, name = _STREAMED[block["type"]]
+        text = json.dumps(block[member]) if member == "input" else block[member]
+        opened = {**block, member: type(block[member])()}
+        events.append({"type": "content_block_start", "index": index, "content_block": opened})
+        for piece in (text[:5], text[5:]):
+            events.append({"type": "content_block_delta", "index": index, "delta": {"type": kind, name: piece}})
+        events.append({"type": "content_block_stop", "index": index})
+    ending = {"delta": {"stop_reason": message["stop_reason"]}, "usage": {"output_tokens": counts["output_tokens"]}}
+    return [*events, {"type": "message_delta", **ending}, {"type": "message_stop"}]
+
+
+_STREAMED = {
+    "text": ("text", "text_delta", "text"),
+    "thinking": ("thinking", "thinking_delta", "thinking"),
+    "tool_use": ("input", "input_json_delta", "partial_json"),
+}

@@ -68,7 +68,13 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         return isinstance(self.model, Model) and client_retries(self.model) > 0
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
-        (model, wire), name = await self._model_for(question), channel.call.model
+        built = await self._model_for(question)
+        if built.lean is None or channel.streaming:
+            return await self._as_usual(built, channel, question)
+        return await built.lean.generate(question, partial(self._as_usual, built, channel))
+
+    async def _as_usual(self, built: Built, channel: Channel, question: Question) -> Answer:
+        model, wire, name = built.model, built.wire, channel.call.model
         media.check_profile(question, model)
         shown = question
         if wire is None and messages.asks_natively(question, model):
@@ -82,7 +88,9 @@ class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
         return messages.reply(response, question)
 
     async def aclose(self) -> None:
-        for model, wire in self._models.all():
+        for model, wire, lean in self._models.all():
+            if lean is not None:
+                await lean.aclose()
             # Leaving a model's context closes the HTTP client that its provider made.
             async with model:
                 if wire is not None:

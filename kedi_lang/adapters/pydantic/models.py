@@ -15,6 +15,7 @@ from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.clients import key_in
+from kedi_lang.adapters.pydantic.lean import LeanRoute
 from kedi_lang.adapters.wire import network
 from kedi_lang.adapters.wire.transport import TIMEOUT, Wire
 from kedi_lang.model.call_errors import MissingExtraError, SharedCallError
@@ -32,6 +33,7 @@ class Built(NamedTuple):
     model: Model
     wire: Wire | None
     """`None` where the provider's SDK takes no transport of Kedi's."""
+    lean: LeanRoute | None = None
 
 
 def model_id(name: str) -> str:
@@ -65,7 +67,9 @@ def build_model(name: str) -> Built:
         raise SharedCallError(str(error), hint=_NAMING_HINT if not variable else f"Set {variable[1]}.") from None
     except httpx2.InvalidURL:
         raise http_errors.no_url(name) from None
-    return Built(_without_retries(model), next(iter(wires), None))
+    wire = next(iter(wires), None)
+    lean = LeanRoute(model, wire, name) if wire is not None and LeanRoute.covers(model) else None
+    return Built(_without_retries(model), wire, lean)
 
 
 def _provider(model: str, wires: list[Wire], name: str) -> Any:

@@ -20,6 +20,15 @@ class Reply(NamedTuple):
     body: bytes
 
 
+class Exchange(NamedTuple):
+    """A request that has been sent, and its reply."""
+
+    sent: bytes
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
 Detour: TypeAlias = Callable[[Request], Reply]
 DETOUR: ContextVar[Detour | None] = ContextVar("kedi_detour", default=None)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import httpx2
 
@@ -11,7 +13,7 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.wire import network, replies
 from kedi_lang.adapters.wire.accepts import accepts_of
 from kedi_lang.adapters.wire.address import Address
-from kedi_lang.adapters.wire.detour import DETOUR, Detour, Request, as_if_streamed
+from kedi_lang.adapters.wire.detour import DETOUR, Detour, Exchange, Request, as_if_streamed
 from kedi_lang.adapters.wire.requests import Mender
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.identity import Json
@@ -22,6 +24,19 @@ _OPENAI_ROUTES = (b"/chat/completions", b"/responses")
 _ABOUT_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
 _as_json = json.JSONEncoder(check_circular=False).encode
 
+StandIn = Callable[[httpx2.Request], Exchange | None]
+_STAND_IN: ContextVar[StandIn | None] = ContextVar("kedi_stand_in", default=None)
+
+
+@contextmanager
+def standing_in(stand_in: StandIn) -> Iterator[None]:
+    """`stand_in` is shown each finished request. If it gives an exchange, that is read, and nothing is sent."""
+    token = _STAND_IN.set(stand_in)
+    try:
+        yield
+    finally:
+        _STAND_IN.reset(token)
+
 
 class Wire(httpx2.AsyncBaseTransport):
     """For one model. It raises Kedi's own errors, which `http_errors.raised_within` finds inside those of an SDK."""
@@ -31,6 +46,9 @@ class Wire(httpx2.AsyncBaseTransport):
         self._address = Address("")
         self._mender: Mender | None = None
         self._connections: dict[tuple[str, bytes], httpx2.AsyncHTTPTransport] = {}
+        self.has_carried = False
+        self.lessons = 0
+        """How many refusals have changed the way that requests are mended."""
 
     def root_of(self, base_url: object) -> str:
         """What an SDK gets as its base URL. SDKs put the route after a query, so the wire adds that, and the login."""
@@ -42,7 +60,11 @@ class Wire(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         request, body = await self._mended(request)
-        if (detour := DETOUR.get()) is None:
+        self.has_carried = True
+        if (stand_in := _STAND_IN.get()) and (earlier := stand_in(request)):
+            # A refusal speaks of what was sent, which may be from before the latest lesson.
+            body, response = body and json.loads(earlier.sent), _as_response(earlier)
+        elif (detour := DETOUR.get()) is None:
             response = await self._connection(request.url).handle_async_request(request)
         else:
             response = await _by_way_of(detour, request)
@@ -101,6 +123,7 @@ class Wire(httpx2.AsyncBaseTransport):
     def _refusal(self, response: httpx2.Response, reply: object, sent: Json | None) -> Exception:
         status = response.status_code
         if sent and self._mender and self._mender.learn(sent, status, reply):
+            self.lessons += 1
             return http_errors.mended_now(reply, self._model)
         refusal = http_errors.refused(status, reply, response.headers, self._model, self._key_variable)
         if status == 404 and sent and "messages" not in sent:
@@ -137,6 +160,12 @@ async def _by_way_of(detour: Detour, request: httpx2.Request) -> httpx2.Response
     status, content = as_if_streamed(detour, made) if is_streamed else detour(made)
     kind = "text/event-stream" if is_streamed else "application/json"
     return httpx2.Response(status, headers={"content-type": kind}, stream=httpx2.ByteStream(content))
+
+
+def _as_response(exchange: Exchange) -> httpx2.Response:
+    about_the_reply = (one for one in exchange.headers.items() if one[0].lower() not in _ABOUT_THE_BYTES)
+    headers = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in about_the_reply]
+    return httpx2.Response(exchange.status, headers=headers, stream=httpx2.ByteStream(exchange.body))
 
 
 def _log_in(request: httpx2.Request, login: str) -> None:

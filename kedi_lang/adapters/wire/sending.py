@@ -1,0 +1,67 @@
+"""Sends finished requests with aiohttp, which takes a fraction of the CPU that an SDK and its client do."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import Iterable, Mapping
+
+import aiohttp
+
+from kedi_lang.adapters import http_errors
+from kedi_lang.adapters.wire.detour import Exchange
+from kedi_lang.model.call_errors import ModelCallError
+
+FAILURES = (aiohttp.ClientError, TimeoutError)
+
+
+def new_client(*, keeps_cookies: bool = False) -> aiohttp.ClientSession:
+    jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False) if keeps_cookies else aiohttp.DummyCookieJar()
+    # The throttle bounds the connections.
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=jar, read_bufsize=2**20)
+
+
+class Sender:
+    """For requests that differ only in their bodies. `timeouts` are in httpx's terms."""
+
+    def __init__(
+        self,
+        client: aiohttp.ClientSession,
+        model: str,
+        url: str,
+        headers: Iterable[tuple[str, str]],
+        timeouts: Mapping[str, float | None],
+        trust: ssl.SSLContext | bool,
+    ) -> None:
+        self._client, self._model, self._trust = client, model, trust
+        self._url, self._headers = url, list(headers)
+        self._timeout = aiohttp.ClientTimeout(sock_connect=timeouts["connect"], sock_read=timeouts["read"])
+
+    async def send(self, body: bytes) -> Exchange:
+        try:
+            async with self._client.post(
+                self._url,
+                data=body,
+                headers=self._headers,
+                timeout=self._timeout,
+                allow_redirects=False,
+                ssl=self._trust,
+            ) as response:
+                return Exchange(body, response.status, response.headers, await response.read())
+        except FAILURES as failure:
+            raise translated(failure, self._model, self._url) from None
+
+
+def translated(failure: Exception, model: str, root: str) -> ModelCallError:
+    """For one of `FAILURES`."""
+    match failure:
+        case aiohttp.ClientHttpProxyError():
+            return http_errors.refused(failure.status, f"the proxy said {failure.message}", None, model, None)
+        case aiohttp.ClientConnectorCertificateError():
+            return http_errors.unreachable(root, failure.certificate_error)
+        case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+            return http_errors.unreachable(root, failure.strerror or "timed out")
+        case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+            return http_errors.no_url(model)
+        case TimeoutError():
+            return http_errors.timed_out(model)
+    return http_errors.broken_off(model, failure)
