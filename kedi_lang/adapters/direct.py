@@ -18,7 +18,7 @@ from kedi_lang.adapters.base import Channel
 from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.clients import Clients, key_in
 from kedi_lang.adapters.media_parts import chat_content
-from kedi_lang.adapters.wire import network, replies
+from kedi_lang.adapters.wire import network, replies, sending
 from kedi_lang.adapters.wire.accepts import accepts_of
 from kedi_lang.adapters.wire.address import Address
 from kedi_lang.adapters.wire.detour import DETOUR, Reply, Request
@@ -90,18 +90,8 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
                 if response.status == 200 and response.content_type == "text/event-stream":
                     return _reply(await _gathered(response, channel, model), question)
                 return _read(Reply(response.status, await response.read()), response.headers, body, route, question)
-        except aiohttp.ClientHttpProxyError as error:
-            raise http_errors.refused(error.status, f"the proxy said {error.message}", None, model, None) from None
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise http_errors.unreachable(route.root, error.certificate_error) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise http_errors.unreachable(route.root, error.strerror or "timed out") from None
-        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-            raise http_errors.no_url(model) from None
-        except TimeoutError:
-            raise http_errors.timed_out(model) from None
-        except aiohttp.ClientError as error:
-            raise http_errors.broken_off(model, error) from None
+        except sending.FAILURES as failure:
+            raise sending.translated(failure, model, route.root) from None
 
     async def aclose(self) -> None:
         if self._client is not None:
@@ -109,10 +99,7 @@ class DirectAdapter(BuiltInAdapter, shortname="direct"):
 
     def _connected(self) -> aiohttp.ClientSession:
         if self._client is None:
-            # The throttle bounds the connections.
-            self._client = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
-            )
+            self._client = sending.new_client()
         return self._client
 
 
