@@ -81,7 +81,7 @@ class LiveView:
             self._publisher.publish(bundle_of(reply, mark), compared_as({}))
 
     def _draw_if_due(self, now: float) -> None:
-        is_busy = bool(self._activity.calls or self._activity.jobs)
+        is_busy = bool(self._activity.calls or self._activity.jobs or self._activity.groups)
         if self._began is None:
             if is_busy:
                 self._began, self._due = now, now + _SECONDS_BEFORE_FIRST
@@ -89,7 +89,9 @@ class LiveView:
             # Python code may run for long after its last call, and must not seem to wait for a model.
             self._redraw({}, now)
         elif is_busy and now >= self._due:
-            status: list[Line | Bar] = [*self._activity.job_bars(now)] or [self._activity.of_calls(now - self._began)]
+            status: list[Line | Bar] = [*self._activity.job_bars(now)]
+            status += [self._activity.of_calls(now - self._began)] if self._activity.calls and not status else []
+            status[:0] = self._activity.arm_lines()
             if self._panel is None:
                 # A console prints this first form for good, so it holds no half of a reply.
                 self._drawn = _panel(status)

@@ -41,9 +41,11 @@ class CellUsage:
         self.began, self.ended = min(self.began, call.reached_at), max(self.ended, call.finished_at or 0.0)
         if call.error is None:
             self.models.add(call.model)
-            self.answered += 1
-            self.replayed += call.replayed
-            self.reused += call.provenance == "store"
+            # Whether a subagent answers before a message reaches it is chance, and nbval compares the count.
+            if not call.is_sequel:
+                self.answered += 1
+                self.replayed += call.replayed
+                self.reused += call.provenance == "store"
         elif call.is_cancelled:
             self.cancelled += 1
         else:

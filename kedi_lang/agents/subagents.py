@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,19 @@ class SubagentLimits:
     max_concurrency: int = 4
     timeout_seconds: float | None = 120.0
     usage_limits: SubagentUsageLimits = field(default_factory=SubagentUsageLimits)
+    state_path: Path | None = None
 
     def __post_init__(self) -> None:
         _check_range(self, "max_depth", 5)
         _check_range(self, "max_concurrency", 32)
         _check_range(self, "timeout_seconds", 600.0, optional=True)
+
+
+def state_path(given: object) -> Path | None:
+    """Made absolute now, so that a later change of directory does not start another file."""
+    if given is not None and not (isinstance(given, str | os.PathLike) and os.fspath(given)):
+        raise ConfigurationError(f"subagent_state_path cannot be {given!r}", hint="Give the path of a file, or None.")
+    return None if given is None else Path(given).expanduser().absolute()
 
 
 @dataclass(slots=True)

@@ -19,7 +19,8 @@ from kedi_lang.syntax.lines import Kind
 _ANY_KIND = frozenset(SymbolKind)
 _TYPES = frozenset({SymbolKind.TYPE, SymbolKind.FOREIGN})
 _PROFILES = frozenset({SymbolKind.PROFILE})
-_NAMED_BY = {"subagent": _PROFILES, "task": _PROFILES, "await": {SymbolKind.TASK}, "export": _ANY_KIND}
+_NAMED_BY = {"subagent": _PROFILES, "task": _PROFILES, "export": _ANY_KIND}
+_NAMED_BY |= dict.fromkeys(("await", "send", "interrupt"), frozenset({SymbolKind.TASK}))
 _VALUE = re.compile(r"[^:]*:\s*`?(.*)")
 
 

@@ -38,9 +38,9 @@ def flow_of(body: Iterable[nodes.Node], parameters: Collection[str] = ()) -> Flo
     """With the bodies of the procedures that it defines."""
     body = list(body)
     everything = [node for statement in body for node in nodes.walk(statement)]
-    defined = (
-        node.name.text for node in everything if isinstance(node, nodes.ProcedureDefinition | nodes.TypeDefinition)
-    )
+    in_arms = {id(inner) for node in everything if isinstance(node, nodes.Arm) for inner in nodes.walk(node)}
+    definitions = (node for node in everything if isinstance(node, nodes.ProcedureDefinition | nodes.TypeDefinition))
+    defined = (node.name.text for node in definitions if id(node) not in in_arms)
     reads = dict.fromkeys(_reads_of_body(body, set()))
     return Flow(
         reads=tuple(name for name in reads if name not in parameters),
@@ -72,7 +72,7 @@ def named_by(node: nodes.Node) -> Iterator[tuple[str, Span]]:
             yield node.name.text, node.name.span
         case nodes.TypeName():
             yield node.name, node.span
-        case nodes.Await():
+        case nodes.Await() | nodes.Send():
             yield node.task.text, node.task.span
         case nodes.Directive(name="use" | "subagent"):
             if isinstance(node.value, nodes.Plain):
@@ -101,6 +101,9 @@ def _reads(statement: nodes.Node, bound: set[str]) -> Iterator[str]:
         case nodes.BinderLoop():
             yield from _reads_below([statement.iterable])
             yield from _reads_of_body([*statement.body, *statement.map_body], bound | {statement.binder.text})
+        case nodes.TaskGroup():
+            for arm in statement.body:
+                yield from _reads_of_body([arm.awaited, *arm.body], set(bound))
         case _:
             yield from _reads_below([statement])
 

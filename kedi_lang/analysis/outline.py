@@ -110,7 +110,7 @@ class Outline:
                 case Kind.FENCE | Kind.PYTHON if scope is self.top:
                     self._python(section)
                 case Kind.DIRECTIVE:
-                    self._directive(section, sections[index - 1] if index else None)
+                    self._directive(section, _statement_before(sections, index))
             self._scope_changes.append((line.last + 1, section.scope))
             self._read(section.children, section.scope)
             self._scope_changes.append((section.last + 1, scope))
@@ -186,6 +186,13 @@ class Outline:
                 )
                 if binds:
                     self._declare(section, line.head, SymbolKind.VALUE, header, line.first)
+            case "await" if outer.place is Place.GROUP and outer.parent:
+                place = Place.BRANCH if outer.parent.place is Place.TOP else outer.parent.place
+                section.scope = StaticScope(place, outer, line.first, keeps_definitions=True)
+                if binds:
+                    self._declare(section, line.head, SymbolKind.VALUE, header, line.last + 1)
+            case "process" if previous and previous.line.name == "await":
+                section.scope = previous.scope
             case "task" | "await" if binds:
                 kind = SymbolKind.TASK if line.name == "task" else SymbolKind.VALUE
                 self._declare(section, line.head, kind, header, section.last + 1)
@@ -232,6 +239,10 @@ def _nested(lines: Iterator[Line], top: StaticScope) -> list[Section]:
         if line.kind not in (Kind.PROMPT, Kind.ROW, Kind.BARE, Kind.COMMENT):
             path.append(section)
     return roots
+
+
+def _statement_before(sections: list[Section], index: int) -> Section | None:
+    return next((sections[at] for at in range(index - 1, -1, -1) if sections[at].line.kind is not Kind.COMMENT), None)
 
 
 def _end_of_template(sections: list[Section], index: int) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
@@ -13,11 +13,12 @@ from kedi_lang.syntax import nodes
 def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> list[Diagnostic]:
     """`is_known` tells the names that exist before the program runs."""
     children: dict[str, dict[str, Span]] = {}
-    imports = []
+    imports, faults = [], list[Diagnostic]()
     for offset, statement in program.statements():
         if isinstance(statement, nodes.Import):
             imports.append(statement)
         elif isinstance(statement, nodes.ProfileDefinition):
+            faults += (fault.shifted(offset) for fault in _idle_workflows(statement))
             children[statement.name.text] = {
                 member.value.text: member.span.shifted(offset)
                 for member in statement.members
@@ -31,7 +32,7 @@ def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> l
     def may_be_imported(name: str) -> bool:
         return any(one.names is None or name in (listed.text for listed in one.names) for one in imports)
 
-    faults = [
+    faults += [
         Diagnostic(
             span, f"there is no profile named {name}", did_you_mean(name, children) or "Declare it with > profile:."
         )
@@ -46,3 +47,13 @@ def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> l
         message = f"subagents delegate in a circle: {' -> '.join(cycle)}"
         faults.append(Diagnostic(children[cycle[0]][cycle[1]], message, "Remove one of these > subagent: lines."))
     return faults
+
+
+def _idle_workflows(profile: nodes.ProfileDefinition) -> Iterator[Diagnostic]:
+    """A `> use:` may bring children, which only a run can tell."""
+    directives = [node for node in nodes.walk(profile) if isinstance(node, nodes.Directive)]
+    if any(one.name in ("subagent", "use") for one in directives):
+        return
+    for workflow in (one for one in directives if one.name == "workflow"):
+        if any(isinstance(node, nodes.Plain) and node.text == "dynamic" for node in nodes.walk(workflow)):
+            yield Diagnostic(workflow.span, "a dynamic workflow has no subagent to run", "Add a > subagent: line.")

@@ -15,7 +15,7 @@ MODEL = Part(DIRECTIVES, "> model:", "model")
 
 _CHANGE_NO_ANSWER = frozenset({"budget", "requires"})
 _SAME_SETTING = {"agent": "adapter"}
-_HAVE_SCOPES = (nodes.If, nodes.ConditionalLoop, nodes.BinderLoop, nodes.TestSuite, nodes.EvalSuite)
+_HAVE_SCOPES = (nodes.If, nodes.ConditionalLoop, nodes.BinderLoop, nodes.TaskGroup, nodes.TestSuite, nodes.EvalSuite)
 
 
 def kedi_steps(program: nodes.Program) -> list[Step]:

@@ -67,13 +67,15 @@ class StaticScope:
     """The body of a procedure, profile or suite, which also sees the names that are bound below it."""
     bindings: dict[str, list[tuple[int, Symbol]]] = field(default_factory=dict)
     """Each with the first line that can read it."""
+    keeps_definitions: bool = False
+    """An arm of a task group, whose procedures and types end with it."""
 
     def bind(self, symbol: Symbol, visible_from: int) -> None:
         self.bindings.setdefault(symbol.name, []).append((visible_from, symbol))
 
     def home(self) -> StaticScope:
         """The scope that keeps the procedures and types which are defined in this one."""
-        return self if self.runs_later or self.parent is None else self.parent.home()
+        return self if self.runs_later or self.keeps_definitions or self.parent is None else self.parent.home()
 
     def find(self, name: str, line: int) -> Symbol | None:
         sees_below = False

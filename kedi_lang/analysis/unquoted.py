@@ -83,6 +83,12 @@ class _Search:
         elif isinstance(statement, nodes.ProcedureDefinition):
             inner = _Names(names, [parameter.name.text for parameter in statement.parameters])
             yield from self.body([(offset, one) for one in statement.body], inner, statement)
+        elif isinstance(statement, nodes.TaskGroup):
+            for arm in statement.body:
+                inner = _Names(names, [arm.awaited.name.text] if arm.awaited.name else ())
+                for one in arm.body:
+                    yield from self._statement(one, offset, inner, is_top=is_top)
+                    inner.unread.append(one)
         elif isinstance(statement, _BLOCKS):
             inner = _Names(names, [statement.binder.text] if isinstance(statement, nodes.BinderLoop) else ())
             for one in _branches(statement):

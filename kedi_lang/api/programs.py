@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from kedi_lang.adapters.custom import AgentProfile
 from kedi_lang.api.options import SubagentOptions, layer_of
@@ -18,6 +18,10 @@ from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.run import Run
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
+
+if TYPE_CHECKING:
+    from kedi_lang.api.subagents import Subagents
+    from kedi_lang.runtime.origin import Module
 
 
 def parse_program(source: str, source_path: str | os.PathLike[str] | None = None) -> Program:
@@ -31,17 +35,26 @@ class KediRuntime:
         self._program, self._budget = program, budget
         self._session = open_session(configuration=lambda: configuration)
         self._globals: dict[str, Any] = {}
+        self._top: Module | None = None
 
     def set_initial_globals(self, values: Mapping[str, Any]) -> None:
         self._globals.update(values)
 
     def run_main(self) -> Any:
         """Run the program from its start, with a fresh budget, and give its result."""
-        top, run = self._session.new_module(self._program.source, self._globals), Run.within_current(self._session)
-        run.start_afresh()
-        if self._budget is not None:
-            run.limit_by(self._budget)
-        return self._session.run_program(self._program, top, run).result
+        top = self._session.new_module(self._program.source, self._globals)
+        result = self._session.run_program(self._program, top, self._new_run()).result
+        self._top = top
+        return result
+
+    def subagents(self, *, parent: str) -> Subagents:
+        """For `async with`: start the children of the profile `parent`, and exchange messages with them.
+
+        Unless `run_main` has run, the program's definitions and values are loaded, without its top-level calls.
+        """
+        from kedi_lang.api.subagents import Subagents
+
+        return Subagents(parent, self._new_run, self._definitions)
 
     def drain(self) -> None:
         """There is never anything to wait for: `run_main` returns or raises only when all its calls are over."""
@@ -49,6 +62,21 @@ class KediRuntime:
     async def aclose(self) -> None:
         """Release clients and servers. An adapter that was passed in stays the caller's."""
         await asyncio.to_thread(self._session.close)
+
+    def _new_run(self) -> Run:
+        run = Run.within_current(self._session)
+        run.start_afresh()
+        if self._budget is not None:
+            run.limit_by(self._budget)
+        return run
+
+    def _definitions(self) -> Module:
+        from kedi_lang.suites.loading import load_for_suites
+
+        if self._top is None:
+            run = self._new_run()
+            self._top = run.perform(load_for_suites, self._program, self._session, run, self._globals)
+        return self._top
 
 
 def compile_program(

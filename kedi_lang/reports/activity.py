@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kedi_lang.model.events import CallFinished, CallRecord, CallStarted, Event, Progress
+from kedi_lang.model.events import ArmState, CallFinished, CallRecord, CallStarted, Event, GroupChanged, Progress
 from kedi_lang.reports.figures import counted, duration, joined
 from kedi_lang.reports.parts import Line
 from kedi_lang.reports.text import QUIET, escaped
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console, ConsoleOptions, RenderableType
 
 _JOBS_SHOWN = 5
+_ARMS_SHOWN = 12
 _SECONDS_BEFORE_FORECAST = 3
 # The pace of the last while, since rows that the store answers make the start of a job look fast.
 _DRAWINGS_REMEMBERED = 300
@@ -46,6 +47,7 @@ class Activity:
     def __init__(self) -> None:
         self.calls: dict[CallRecord, None] = {}
         self.jobs: dict[str, _Job] = {}
+        self.groups: dict[object, tuple[ArmState, ...]] = {}
         self.calls_finished = 0
 
     def notify(self, event: Event, now: float) -> None:
@@ -55,6 +57,10 @@ class Activity:
             case CallFinished(call) if call in self.calls:
                 del self.calls[call]
                 self.calls_finished += 1
+            case GroupChanged(group, ()):
+                self.groups.pop(group, None)
+            case GroupChanged(group, arms):
+                self.groups[group] = arms
             case Progress(label, finished=True):
                 self.jobs.pop(label, None)
             case Progress(label):
@@ -63,6 +69,15 @@ class Activity:
     def job_bars(self, now: float) -> list[Bar]:
         holdup = self._holdup()
         return [job.bar(now, holdup) for job in list(self.jobs.values())[:_JOBS_SHOWN]]
+
+    def arm_lines(self) -> Iterator[Line]:
+        arms = [arm for group in self.groups.values() for arm in group]
+        for arm in arms[:_ARMS_SHOWN]:
+            interrupts = arm.interrupts and counted(arm.interrupts, "interrupt")
+            text = joined(f"{arm.task} ({arm.subagent}): {arm.status.replace('_', ' ')}", interrupts)
+            yield Line(text, "warning" if arm.status in ("failed", "timed_out") else "quiet")
+        if rest := Counter(arm.status.replace("_", " ") for arm in arms[_ARMS_SHOWN:]):
+            yield Line("and " + ", ".join(f"{count:,} more {status}" for status, count in rest.items()), "quiet")
 
     def of_calls(self, seconds: float) -> Bar | Line:
         total, waited = self.calls_finished + len(self.calls), duration(seconds, is_rough=True)

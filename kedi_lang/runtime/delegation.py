@@ -1,48 +1,73 @@
-"""Starts the children of one agent, for its model's tools or for `> task`."""
+"""Starts the children of one agent: for its model's tools, for `> task` or for Python."""
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Callable
-from concurrent import futures
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.inheritance import handed_down
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
-from kedi_lang.agents.subagents import MOST_AGENTS, MOST_TURNS, Ancestry, Quota, SubagentUsageLimits, confinement
-from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
+from kedi_lang.agents.subagents import MOST_AGENTS, Ancestry, Quota, SubagentUsageLimits, confinement
+from kedi_lang.agents.tools import Tool, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.model.call_errors import (
-    HookExecutionError,
-    MissingAdapterCapabilityError,
-    ModelCallError,
-    SharedCallError,
-    ToolFailure,
-)
+from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.question import Backend, CallKind, Hole, Risk, ToolSpec
+from kedi_lang.model.question import Backend, CallKind, Hole
 from kedi_lang.runtime.children import ChildRun
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.run import Run
-from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.system.errands import FirstOf
 
 if TYPE_CHECKING:
+    from kedi_lang.agents.messages import Inbox
+    from kedi_lang.calls.mailbox import Attempt
     from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.runtime.context import Context
+    from kedi_lang.runtime.saved_runs import SavedRun, SavedRuns
     from kedi_lang.runtime.started_call import PromptPart, StartedCall
 
 StartCall: TypeAlias = Callable[[Run, Place, CallKind, list["PromptPart"], "OutputSchema | None"], "StartedCall"]
 
+_TAKE_NO_MESSAGES = ("acp", "a2a")
 _lock = threading.RLock()
 
 
+@dataclass(slots=True)
+class _Assignment:
+    parent: Run
+    context: Context
+    start_call: Callable[[Run], StartedCall]
+    conversation: ConversationState | None
+    takes_messages: bool
+    may_reopen: bool
+
+    def begin(self, attempt: Attempt, *, is_reopened: bool) -> StartedCall:
+        if is_reopened and self.conversation is not None:
+            # The mailbox brings the turns along, as it would have if the message had come in time.
+            self.conversation = ConversationState()
+        run = Run(self.parent.session, self.parent)
+        run.context, run.attempt = self.context._replace(conversation=self.conversation), attempt
+        try:
+            call = self.start_call(run)
+        except BaseException:
+            run.tasks.detach()
+            raise
+        if call.has_succeeded():
+            run.tasks.detach()
+        else:
+            call.outcome.add_done_callback(lambda _: run.tasks.detach())
+        return call
+
+
 class Delegator:
+    inbox: Inbox | None = None
+    """Set if the children may write to their parent."""
+
     def __init__(
         self,
         run: Run,
@@ -55,11 +80,17 @@ class Delegator:
         """`state` is the parent's, settled, and `team` holds every child of the parent's run."""
         self._run, self._place, self._state, self._start_call, self._team = run, place, state, start_call, team
         self._quota = quota or Quota(state.max_agents or MOST_AGENTS)
-        self._started: list[ChildRun] = []
+        self.started: list[ChildRun] = []
         self._limits = run.configured().subagents
 
     def start(
-        self, name: str, parts: list[PromptPart], schema: OutputSchema | None, earlier: ChildRun | None = None
+        self,
+        name: str,
+        parts: list[PromptPart],
+        schema: OutputSchema | None,
+        earlier: ChildRun | SavedRun | None = None,
+        *,
+        waits_for_slot: bool = False,
     ) -> ChildRun:
         """Without `schema`, the child answers with its `> output:` type, if it has one."""
         if name not in self._state.children:
@@ -68,110 +99,62 @@ class Delegator:
                 f"{name} is not a subagent here; those are: {known}",
                 hint="List it with > subagent: in the applied profile.",
             )
-        has_captures = any(isinstance(part, Hole) for part in parts)
-        with _lock:
-            ancestry = self._admit()
-            child, output = self._child_run(name, ancestry, earlier)
-            if output is not None and has_captures:
-                child.tasks.detach()
-                raise KediExecutionError(
-                    f"{name} has an > output: type, and the task has captures", hint="Keep one of them."
-                )
-            schema = schema or (output and _whole(output))
-            kind = CallKind.TEMPLATE if has_captures else CallKind.QUESTION if schema else CallKind.RAW
-            call = self._start_call(child, self._place, kind, parts, schema)
-            run_id, turn = f"{name}-{len(self._team) + 1}", earlier.turn + 1 if earlier else 1
-            self._team[run_id] = started = ChildRun(run_id, name, call, turn, child.context.conversation)
-        call.outcome.add_done_callback(lambda _: child.tasks.detach())
-        if self._limits.timeout_seconds is not None:
-            child.session.engine.loop.submit(started.keep_deadline(self._limits.timeout_seconds))
-        self._started.append(started)
-        return started
+        while True:
+            if waits_for_slot:
+                self.wait_for_slot()
+            with _lock:
+                # Another body of a task group may have taken the slot.
+                if not (waits_for_slot and self._is_full()):
+                    return self._start(name, parts, schema, earlier)
 
     def wait_for_slot(self) -> None:
         while len(running := self._running()) >= self._limits.max_concurrency:
-            self._run.cell.wait(FirstOf(*(child.call.outcome for child in running)))
+            self._run.cell.wait(FirstOf(*(child.outcome for child in running)))
 
-    def check_all_waited_for(self) -> None:
-        for child in self._started:
-            if not child.was_waited_for:
-                message = f"the model answered without waiting for its subagent run {child.run_id}"
-                raise ModelCallError(message, hint="Tell it to call wait_subagent for each background task.")
+    def saved_runs(self) -> SavedRuns | None:
+        if self._limits.state_path is None:
+            return None
+        from kedi_lang.runtime.saved_runs import SavedRuns
 
-    def tools(self, host: ToolHost) -> list[ToolSpec]:
-        def delegate_task(
-            subagent: str, task: str, final_schema: dict[str, Any] | None = None, background: bool = False
-        ) -> Any:
-            return self._delegated(subagent, task, final_schema, background)
+        return SavedRuns(self._limits.state_path)
 
-        def continue_subagent(
-            run_id: str, task: str, final_schema: dict[str, Any] | None = None, background: bool = False
-        ) -> Any:
-            """Give a further task to the subagent whose latest completed run is run_id."""
-            earlier = self._found(run_id)
-            if earlier.status != "completed" or earlier.was_continued or earlier.turn >= MOST_TURNS:
-                raise ValueError(f"only the latest completed run can be continued, for {MOST_TURNS} turns in all")
-            if earlier.conversation is None:
-                raise ValueError("that subagent's backend keeps no history; delegate a new task")
-            return self._delegated(earlier.subagent, task, final_schema, background, earlier)
-
-        def wait_subagent(run_id: str, timeout: float | None = None) -> Any:
-            """Wait for a background run's result, for at most timeout seconds."""
-            child = self._found(run_id)
-            return _result(child) if futures.wait([child.call.outcome], timeout).done else _handle(child)
-
-        def subagent_status(run_id: str) -> Any:
-            """Tell how a run stands."""
-            return _handle(self._found(run_id))
-
-        def cancel_subagent(run_id: str) -> Any:
-            """Stop a run."""
-            child = self._found(run_id)
-            child.was_waited_for = True
-            child.cancel(RunCancelled())
-            return _handle(child)
-
-        profiles = {name: child.profile() for name, child in self._state.children.items()}
-        listing = "".join(f"\n- {name}: {profile.description or ''}".rstrip(": ") for name, profile in profiles.items())
-        delegate_task.__doc__ = (
-            "Give a task to a subagent, which sees nothing but its text. final_schema is a JSON Schema for the result. "
-            f"A background run must be waited for. The subagents:{listing}"
-        )
-        functions = (delegate_task, continue_subagent, wait_subagent, subagent_status, cancel_subagent)
-        # Delegating needs no approval, since the child's own tools do. It counts as an effect if they have any.
-        specs = [Tool.of(mark_as_tool(function, ToolOptions(risk="read_only"))).spec(host) for function in functions]
-        risk: Risk = "mutating" if _children_have_effects(self._state) else "read_only"
-        return [replace(spec, risk=risk, metadata={"is_unsettled": self._has_unwaited_children}) for spec in specs]
-
-    def _has_unwaited_children(self) -> bool:
-        return not all(child.was_waited_for for child in self._started)
-
-    def _delegated(
-        self,
-        name: str,
-        task: str,
-        final_schema: dict[str, Any] | None,
-        background: bool,
-        earlier: ChildRun | None = None,
-    ) -> dict[str, Any]:
-        backend = self._state.backend or Backend()
-        if background and "background_subagents" not in facts_of(backend).capabilities:
-            raise MissingAdapterCapabilityError(
-                "background_subagents", backend.name, hint="Delegate in the foreground."
+    def _start(
+        self, name: str, parts: list[PromptPart], schema: OutputSchema | None, earlier: ChildRun | SavedRun | None
+    ) -> ChildRun:
+        context, backend, output = self._child_context(name, self._admit())
+        has_captures, able = any(isinstance(part, Hole) for part in parts), facts_of(backend).capabilities
+        if output is not None and has_captures:
+            raise KediExecutionError(
+                f"{name} has an > output: type, and the task has captures", hint="Keep one of them."
             )
-        schema = None if final_schema is None else self._run.session.engine.given_schema(final_schema)
-        child = self.start(name, [task], schema, earlier)
-        if earlier is not None:
-            earlier.was_continued = True
-        return _handle(child) if background else _result(child)
-
-    def _found(self, run_id: str) -> ChildRun:
-        if run_id not in self._team:
-            raise LookupError(f"there is no subagent run {run_id!r}")
-        return self._team[run_id]
+        schema = schema or (output and _whole(output))
+        kind = CallKind.TEMPLATE if has_captures else CallKind.QUESTION if schema else CallKind.RAW
+        turn, saved = earlier.turn + 1 if earlier else 1, self.saved_runs()
+        run_id = saved.begin(name, turn, earlier and earlier.run_id) if saved else f"{name}-{len(self._team) + 1}"
+        takes_messages = backend.name not in _TAKE_NO_MESSAGES
+        if self.inbox is not None and takes_messages and "tool_registration" in able:
+            context = context._replace(agent=context.agent.overlaid(_way_to_parent(self.inbox, run_id)))
+        assignment = _Assignment(
+            self._run,
+            context,
+            lambda run: self._start_call(run, self._place, kind, parts, schema),
+            earlier.conversation if earlier else ConversationState() if context.agent.history else None,
+            takes_messages,
+            may_reopen=earlier is None,
+        )
+        child = ChildRun(run_id, name, turn, assignment, self._run.session.engine.loop)
+        if saved is not None:
+            saved.follow(child)
+        child.start(self._limits.timeout_seconds)
+        self._team[run_id] = child
+        self.started.append(child)
+        return child
 
     def _running(self) -> list[ChildRun]:
-        return [child for child in list(self._team.values()) if not child.call.outcome.done()]
+        return [child for child in list(self._team.values()) if not child.outcome.done()]
+
+    def _is_full(self) -> bool:
+        return len(self._running()) >= self._limits.max_concurrency
 
     def _admit(self) -> Ancestry:
         above = self._run.context.ancestry
@@ -180,7 +163,7 @@ class Delegator:
             raise ToolFailure(
                 f"subagents are nested {self._limits.max_depth} deep at most", hint="Flatten the profiles."
             )
-        if len(self._running()) >= self._limits.max_concurrency:
+        if self._is_full():
             message = f"{self._limits.max_concurrency} subagents are running already, which is the limit"
             raise ToolFailure(message, hint="Wait for one first, or raise subagent_max_concurrency.")
         if spent := next((quota for quota in quotas if quota.used >= quota.limit), None):
@@ -189,7 +172,7 @@ class Delegator:
             quota.used += 1
         return Ancestry(quotas, tuple(above.policies_for(self._state)))
 
-    def _child_run(self, name: str, ancestry: Ancestry, earlier: ChildRun | None) -> tuple[Run, Any]:
+    def _child_context(self, name: str, ancestry: Ancestry) -> tuple[Context, Backend, Any]:
         parent, effect = self._state, self._state.children[name].profile().evaluate()
         defaults = AgentState(
             backend=parent.backend,
@@ -199,22 +182,30 @@ class Delegator:
             request_retries=parent.request_retries,
         )
         defaults = handed_down(parent, name, defaults)
-        able = facts_of(settle(defaults, effect.state).backend or Backend()).capabilities
-        child = Run(self._run.session, self._run)
-        budgets = child.context.budgets + tuple(Budget(limits, child.depth) for limits in effect.budgets)
+        backend = settle(defaults, effect.state).backend or Backend()
+        able, depth = facts_of(backend).capabilities, self._run.depth
+        budgets = self._run.context.budgets + tuple(Budget(limits, depth) for limits in effect.budgets)
         if {"request_budget", "tool_attempt_budget"} & able:
-            budgets += (_allowance(self._limits.usage_limits, child.depth, "tool_attempt_budget" in able),)
-        has_history = "stateful_history" in able
-        child.context = child.context._replace(
-            agent=replace(effect.state, history=has_history),
+            budgets += (_allowance(self._limits.usage_limits, depth, "tool_attempt_budget" in able),)
+        context = self._run.context._replace(
+            agent=replace(effect.state, history="stateful_history" in able),
             lender=None,
             overrides=NO_DIRECTIVES,
             budgets=budgets,
-            conversation=earlier.conversation if earlier else ConversationState() if has_history else None,
+            cell=self._run.cell,
             configuration=replace(self._run.configured(), agent=defaults, conversation=None),
             ancestry=ancestry,
         )
-        return child, effect.state.output or None
+        return context, backend, effect.state.output or None
+
+
+def _way_to_parent(inbox: Inbox, run_id: str) -> AgentState:
+    def send_parent_message(message: str) -> Any:
+        """Tell the agent that gave you this task something that cannot wait for your answer. Then carry on."""
+        return asdict(inbox.put(run_id, message))
+
+    tool = Tool.of(mark_as_tool(send_parent_message, ToolOptions(risk="read_only")))
+    return AgentState(tools={tool.name: tool})
 
 
 def _allowance(limits: SubagentUsageLimits, depth: int, has_tools: bool) -> Budget:
@@ -230,35 +221,3 @@ def _whole(output: Any) -> OutputSchema:
     from kedi_lang.model.schema import WholeSchema
 
     return WholeSchema(output.annotation)
-
-
-def _children_have_effects(state: AgentState, depth: int = 0) -> bool:
-    def has_effects(child: AgentState) -> bool:
-        risky = any(tool.options.risk != "read_only" for tool in child.tools.values())
-        return (
-            risky
-            or bool(child.mcp_servers)
-            or (child.backend or Backend()).is_harness
-            or _children_have_effects(child, depth + 1)
-        )
-
-    return depth < 5 and any(has_effects(child.profile().evaluate().state) for child in state.children.values())
-
-
-def _handle(child: ChildRun) -> dict[str, Any]:
-    return {"run_id": child.run_id, "subagent": child.subagent, "status": child.status}
-
-
-def _result(child: ChildRun) -> dict[str, Any]:
-    child.was_waited_for = True
-    failure = child.call.failure()
-    if child.status == "cancelled":
-        return _handle(child)
-    if isinstance(failure, SharedCallError | HookExecutionError):
-        raise failure
-    if failure is not None:
-        message = f"the subagent {child.subagent} failed: {getattr(failure, 'message', failure)}"
-        raise ModelCallError(message, hint=getattr(failure, "hint", None))
-    answer = child.call.outcome.result()
-    result = json.loads(result_text(list(answer.values.values()) or [None]))[0]
-    return {"run_id": child.run_id, "subagent": child.subagent, "task_summary": answer.text, "final_result": result}

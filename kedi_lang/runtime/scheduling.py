@@ -85,6 +85,8 @@ def start_call(
         run.samples.reserve(sketch) if choice or context.store else None,
         batch=context.batch,
         editor=editor,
+        attempt=run.attempt,
+        reports=host and host.reports,
     )
     call.begin(engine.loop, for_handlers, conversation if keeps_history else None)
     if isinstance(run.tasks.stopped, RunCancelled):

@@ -24,7 +24,7 @@ class Started(Protocol):
     def cancel(self, reason: BaseException) -> None: ...
 
 
-class TaskGroup:
+class StartedWork:
     """Each call of a procedure from Python makes one, and mostly starts nothing, so there is no `__init__`."""
 
     started: Sequence[Started | Exception] = ()
@@ -32,15 +32,15 @@ class TaskGroup:
     stopped: BaseException | None = None
     """Why no further call may start: an interrupt, or a failure that every call would share."""
     calls_reached = 0
-    _parent: TaskGroup | None = None
-    _children: set[TaskGroup] | None = None
+    _parent: StartedWork | None = None
+    _children: set[StartedWork] | None = None
 
     def add(self, entry: Started | Exception) -> None:
         vars(self).setdefault("started", []).append(entry)
 
-    def child(self) -> TaskGroup:
-        """A group that is cancelled with this one, until it is detached."""
-        child = TaskGroup()
+    def child(self) -> StartedWork:
+        """That of a nested run. It is cancelled with this one, until it is detached."""
+        child = StartedWork()
         child._parent = self
         (self._children or vars(self).setdefault("_children", set())).add(child)
         if isinstance(self.stopped, RunCancelled):
@@ -62,7 +62,13 @@ class TaskGroup:
         self._forget(mark)
         if found.count(None) == len(found):
             return
-        failures = list({id(failure): failure for failure in found if failure is not None}.values())
+        # A task that was never awaited is no news when an error kept the program from reaching its `> await`.
+        causes = [
+            one
+            for entry, one in zip(entries, found, strict=True)
+            if one is not None and not hasattr(entry, "is_reminder")
+        ]
+        failures = list({id(failure): failure for failure in causes or found if failure is not None}.values())
         if isinstance(self.stopped, Exception) and any(failure is self.stopped for failure in failures):
             # It is being reported now; code that catches it may go on with another model.
             self.stopped = None
@@ -85,7 +91,7 @@ class TaskGroup:
         return error
 
     def cancel(self) -> None:
-        """From any thread: end this group's run and those nested in it at their next call, wait or loop iteration."""
+        """From any thread: end this run and those nested in it at their next call, wait or loop iteration."""
         self.stopped = reason = RunCancelled()
         for child in list(self._children or ()):
             child.cancel()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from kedi_lang.analysis.dataflow import flow_of, reads_at_once
 from kedi_lang.model.errors import KediNameError
 from kedi_lang.runtime.compiler import compile_sequence, located_statements
@@ -15,6 +18,8 @@ _SKIPPED = (
     nodes.RawInvoke,
     nodes.Task,
     nodes.Await,
+    nodes.Send,
+    nodes.TaskGroup,
     nodes.If,
     nodes.ConditionalLoop,
     nodes.BinderLoop,
@@ -23,8 +28,10 @@ _SKIPPED = (
 )
 
 
-def load_for_suites(program: nodes.Program, session: Session, run: Run) -> Module:
-    top = session.new_module(program.source)
+def load_for_suites(
+    program: nodes.Program, session: Session, run: Run, given: Mapping[str, Any] | None = None
+) -> Module:
+    top = session.new_module(program.source, given or {})
     session.check_names(program, top)
     missing: set[str] = set()
     with top.importer.running(program.source.path):

@@ -198,6 +198,26 @@ def await_statement(name: Identifier | None, awaited: Identifier, end: Token) ->
     return nodes.Await(end.span, name, awaited)
 
 
+@rule
+def send(receiver: Identifier, end: Token, template: nodes.Template) -> nodes.Send:
+    return nodes.Send(cover(end, template), receiver, template, False)
+
+
+@rule
+def interrupt(receiver: Identifier, end: Token, template: nodes.Template) -> nodes.Send:
+    return nodes.Send(cover(end, template), receiver, template, True)
+
+
+@rule
+def task_group(end: Token, *arms: nodes.Arm) -> nodes.TaskGroup:
+    return nodes.TaskGroup(cover(end, arms[-1]), arms)
+
+
+@rule
+def arm(awaited: nodes.Await, body: Body | None) -> nodes.Arm:
+    return nodes.Arm(cover(awaited, last(body)), awaited, body or ())
+
+
 # Tests, evals, optimization and generated procedures
 
 

@@ -11,6 +11,7 @@ from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directive_rules import header_span
 from kedi_lang.syntax.faults import brief
 from kedi_lang.syntax.nodes import Identifier, Statement
+from kedi_lang.syntax.task_checks import message_faults, returns_in
 from kedi_lang.syntax.value_checks import directive_faults
 
 _MAY_FOLLOW_RETURN = (nodes.Export, nodes.TestSuite, nodes.EvalSuite)
@@ -44,6 +45,8 @@ def repeated_spans(statements: Iterable[Statement], seen: set[str]) -> Iterator[
                 yield from repeated_spans((*body, *more), seen)
             case nodes.ConditionalLoop(body=body):
                 yield from repeated_spans(body, seen)
+            case nodes.TaskGroup(body=arms):
+                yield from repeated_spans((inner for arm in arms for inner in arm.body), seen)
 
 
 def check(statements: Sequence[Statement], *, in_file: bool, in_fragment: bool) -> list[Diagnostic]:
@@ -107,6 +110,13 @@ class _Checker:
             case nodes.Task():
                 self.binds(statement.name)
                 self.template(statement.template, binding=False)
+            case nodes.Send():
+                self.faults += message_faults(statement)
+            case nodes.TaskGroup():
+                for arm in statement.body:
+                    self.binds(arm.awaited.name)
+                    self.body(arm.body, in_map=False)
+                    self.faults += returns_in(arm.body)
             case nodes.Optimize():
                 self.template(statement.template)
             case nodes.Auto():

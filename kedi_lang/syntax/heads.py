@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kedi_lang.model.source import Span
 from kedi_lang.syntax import text as texts
@@ -19,6 +19,7 @@ from kedi_lang.syntax.tokens import Token
 
 _PYTHON_CONDITION = re.compile(r"`[^`]*+`\s*:")
 _ENTRY = re.compile(r"([^\s:=]++)\s*+:")
+_MEMBER = re.compile(r">\s*+(\w++)\s*+:")
 _GENERIC_SHAPES = (
     Shape.VALUE,
     Shape.ENTRIES,
@@ -105,7 +106,7 @@ def directive_tokens(line: Line, spec: DirectiveSpec) -> Iterator[Token]:
             yield from _setting(line, start, len(text[:-1].rstrip()) if has_colon else len(text), spec.shape)
         else:
             yield from _FREE_TEXT[name](line, start)
-    yield Token("_LINE_END", "", line.whole()) if name in ("else", "map") else end_token(line)
+    yield Token("_LINE_END", "", line.whole()) if name in ("else", "map", "process") else end_token(line)
 
 
 def _condition(line: Line, start: int) -> Iterator[Token]:
@@ -166,15 +167,16 @@ def _setting(line: Line, start: int, end: int, shape: Shape | None = None) -> It
     yield token
 
 
-def entry_tokens(line: Line) -> Iterator[Token]:
-    entry = _ENTRY.match(line.text)
-    if line.text.startswith(">"):
+def entry_tokens(line: Line, keys: Collection[str]) -> Iterator[Token]:
+    member = _MEMBER.match(line.text) if any(key.startswith(">") for key in keys) else None
+    entry = member or _ENTRY.match(line.text)
+    if line.text.startswith(">") and not member:
         hint = "Drop the >, or move the directive out of this body."
         raise Fault(line.whole(), "this body holds key: value lines, not directives", hint)
     if not entry:
         hint = misindented_return(line.text) or "Write a key, a colon and a value, as in seed: 7."
         raise Fault(line.whole(), "this is not a key: value line", hint)
-    yield line.token("KEY", *entry.span(1))
+    yield Token("KEY", f"> {entry[1]}", line.span(0, entry.end(1))) if member else line.token("KEY", *entry.span(1))
     yield from _setting(line, skip_space(line.text, entry.end()), len(line.text))
     yield end_token(line)
 

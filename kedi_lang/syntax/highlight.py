@@ -138,4 +138,5 @@ def _colour(token: Token) -> _TokenType | None:
         # Only an escape is longer in the source than the text it gives.
         line, column, end_line, end_column = token.span
         return String.Escape if line == end_line and end_column - column > len(token.text) else None
-    return Keyword if token.type.startswith("> ") else _COLOURS.get(token.type)
+    is_member = token.type == "KEY" and token.text.startswith("> ")
+    return Keyword if token.type.startswith("> ") or is_member else _COLOURS.get(token.type)

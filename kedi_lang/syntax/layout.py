@@ -225,7 +225,7 @@ class Layout:
                 self._opened = Level(Place.TEST if line.name == "test" else Place.EVAL, header=line)
 
     def _open_template(self, line: Line) -> Iterator[Token]:
-        """Opens a block at its `>>`, or in a task or an optimized span, at a first row that has none."""
+        """Opens a block at its `>>`, or in a task, a message or an optimized span, at a first row that has none."""
         start = 2 if line.kind is Kind.PROMPT else 0
         mistakes.refuse_python_prompt(line)
         self._prompt, self._row_indent, self._has_rows = line, line.indent, len(line.text) > start
@@ -239,7 +239,6 @@ class Layout:
             raise mistakes.unknown_directive(line)
         if self.place not in spec.places:
             raise mistakes.misplaced_directive(line, spec, self.place, self._move(line))
-        mistakes.refuse_other_workflows(line)
         yield from heads.directive_tokens(line, spec)
         self._opened = self._body_of(line, spec)
 
@@ -248,7 +247,8 @@ class Layout:
         has_value = bool(line.text[line.head :].lstrip()[1:])
         match spec.shape:
             case Shape.BLOCK:
-                inner = spec.body or (Place.PROCEDURE if place is Place.PROCEDURE else Place.BRANCH)
+                around = self._levels[-2].place if place is Place.GROUP else place
+                inner = spec.body or (Place.PROCEDURE if around is Place.PROCEDURE else Place.BRANCH)
                 return Level(inner, header=line, takes_doc=inner is Place.PROFILE)
             case Shape.VALUE_AND_ENTRIES:
                 return Level(place, Holds.ENTRIES, line, required=False, keys=spec.keys)
@@ -269,7 +269,7 @@ class Layout:
         return None
 
     def _entry(self, line: Line, level: Level) -> Iterator[Token]:
-        yield from heads.entry_tokens(line)
+        yield from heads.entry_tokens(line, level.keys)
         name, _, value = line.text.partition(":")
         if not value:
             key = level.keys.get(name.rstrip())

@@ -33,6 +33,7 @@ _PLACE_RULES = {
     Place.EVAL: "An @eval: suite holds only > data:, > test_data:, > metric: and > at_least:.",
     Place.RESULT: "The body is one return: = `expression`, or = ``` above a fence that returns.",
     Place.TEMPLATE: "The body is exactly one template. Move other statements before or after it.",
+    Place.GROUP: "A task group holds only > await lines. Put other statements in a > process: below one of them.",
     Place.MANIFEST: "package.kedi holds only comments and one > package: name: block.",
 }
 _SUITES = {Place.TEST, Place.EVAL}
@@ -99,15 +100,6 @@ def refuse_python_prompt(line: Line) -> None:
     if line.text.startswith(">>> "):
         hint = "Put Python in backticks or a fence, without the >>>. A template starts with >>."
         raise Fault(line.span(0, 3), ">>> is the prompt of Python's console", hint)
-
-
-def refuse_other_workflows(line: Line) -> None:
-    if line.name != "workflow":
-        return
-    mode = line.text[line.head :].strip(": \t")
-    if mode in ("", "dynamic", "blocking"):
-        what = f"> workflow: {mode}" if mode else "the block form of > workflow:"
-        raise Fault(line.whole(), f"{what} is not supported", "The only workflow is > workflow: delegate.")
 
 
 def label_hint(label: str) -> str:

@@ -18,7 +18,8 @@ class Place(Enum):
     CASE = "in a test case"
     EVAL = "in an @eval: suite"
     RESULT = "in a dataset or metric"
-    TEMPLATE = "in a task or an optimized span"
+    TEMPLATE = "in a task, a message or an optimized span"
+    GROUP = "in a task group"
     MANIFEST = "in package.kedi"
 
 

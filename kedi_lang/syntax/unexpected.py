@@ -30,6 +30,9 @@ def unexpected_token(token: Token, accepted: Set[str], line: Line, place: Place)
     if token.type == "> map":
         hint = "Put it right after the body of a > loop [item]:, at the same indentation. A loop takes one map."
         return Fault(line.whole(), "> map: has no > loop [item]: directly above it", hint)
+    if token.type == "> process":
+        hint = "Put it right below an > await, at the same indentation. An > await takes one."
+        return Fault(line.whole(), "> process: has no > await directly above it", hint)
     if accepted <= {"_DEDENT", "ROW"}:
         return Fault(line.whole(), f"a second statement cannot stand {place.value}", place_rule(place) or "Remove it.")
     span = line.span(len(line.text), len(line.text)) if token.type in _LINE_ENDS else token.span

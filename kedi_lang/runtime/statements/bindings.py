@@ -92,7 +92,8 @@ def compile_show(statement: nodes.Show, origin: Origin) -> Step:
     def show(scope: Scope, run: Run) -> object:
         # Half an emoji fits no encoding, and a kernel drops all that was printed together with one.
         text, encoding = redact(evaluate(scope, run)), getattr(sys.stdout, "encoding", None) or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        # In one write, since the bodies of a task group show their lines at the same time.
+        print(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding), end="")
         return ONWARD
 
     return show

@@ -1,0 +1,54 @@
+"""Where the messages to a subagent wait for its next request."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from kedi_lang.model.question import Message
+
+MOST_MESSAGES, MOST_BYTES, MOST_BYTES_A_MESSAGE = 32, 128 * 1024, 32 * 1024
+
+Refusal: TypeAlias = Literal["task_finished", "not_authorized", "unsupported", "busy", "queue_full", "input_too_large"]
+
+
+def lack_of_room(text: str, waiting: Sequence[str]) -> Refusal | None:
+    size, *others = (len(one.encode(errors="replace")) for one in (text, *waiting))
+    if size > MOST_BYTES_A_MESSAGE:
+        return "input_too_large"
+    return "queue_full" if len(others) >= MOST_MESSAGES or size + sum(others) > MOST_BYTES else None
+
+
+class Mailbox:
+    """What a child has been sent and how far it has come, over all its attempts."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.unread: list[str] = []
+        self.read: tuple[str, ...] = ()
+        self.turns: tuple[Message, ...] = ()
+        """Everything after the prompt."""
+        self.attempt = 0
+        """The one that may go on."""
+        self.is_closed = self.is_resuming = self.is_in_use = self.was_answered = False
+        self.running_tools: list[str] = []
+        self.last_result: tuple[int, Any] = -1, None
+        """That of the tool which succeeded last, after its position among the turns."""
+
+    def take(self, attempt: int) -> bool:
+        """Move what is unread into the conversation. With nothing there, the child has finished."""
+        with self.lock:
+            if attempt != self.attempt:
+                raise asyncio.CancelledError
+            texts, self.unread = self.unread, []
+            self.is_closed, self.is_resuming = not texts, False
+        self.read += tuple(texts)
+        self.turns += tuple(Message("user", text) for text in texts)
+        return bool(texts)
+
+
+class Attempt(NamedTuple):
+    mailbox: Mailbox
+    number: int
