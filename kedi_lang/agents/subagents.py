@@ -75,6 +75,7 @@ class Ancestry:
 
     quotas: tuple[Quota, ...] = ()
     policies: tuple[ApprovalPolicy | None, ...] = ()
+    is_in_a_workflow: bool = False
 
     @property
     def depth(self) -> int:

@@ -170,7 +170,7 @@ class Delegator:
             raise ToolFailure(f"max_agents is {spent.limit}, and that many have started", hint="Raise > max_agents:.")
         for quota in quotas:
             quota.used += 1
-        return Ancestry(quotas, tuple(above.policies_for(self._state)))
+        return replace(above, quotas=quotas, policies=tuple(above.policies_for(self._state)))
 
     def _child_context(self, name: str, ancestry: Ancestry) -> tuple[Context, Backend, Any]:
         parent, effect = self._state, self._state.children[name].profile().evaluate()

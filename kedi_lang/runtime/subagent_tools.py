@@ -14,6 +14,7 @@ from kedi_lang.agents.subagents import MOST_TURNS
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
 from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError
+from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.question import Backend, Risk, ToolSpec
 from kedi_lang.model.workflows import CONTROL_TOOLS, Workflow
 from kedi_lang.runtime.children import ChildRun, as_json
@@ -23,11 +24,12 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
 
 if TYPE_CHECKING:
+    from kedi_lang.model.schema import OutputSchema
     from kedi_lang.runtime.saved_runs import SavedRun
 
 
 class SubagentTools(Delegator):
-    """Those of one model call. Each method that is named like a tool is that tool, and the model reads its docstring."""
+    """Those of one model call. A method with a tool's name is that tool, and the model reads its docstring."""
 
     def __init__(
         self, run: Run, place: Place, state: AgentState, start_call: StartCall, team: dict[str, ChildRun]
@@ -37,10 +39,13 @@ class SubagentTools(Delegator):
         self.inbox = Inbox() if "send_subagent_input" in self._workflow.tools else None
 
     def tools(self, host: ToolHost) -> list[ToolSpec]:
-        profiles = {name: child.profile() for name, child in self._state.children.items()}
-        listing = "".join(f"\n- {name}: {profile.description or ''}".rstrip(": ") for name, profile in profiles.items())
         controls = [getattr(self, name) for name in CONTROL_TOOLS if name in self._workflow.tools]
-        tools = [self._tool(self.delegate_task, f" The subagents:{listing}"), *map(self._tool, controls)]
+        first = (
+            self._run_workflow()
+            if self._workflow.mode == "dynamic"
+            else self._tool(self.delegate_task, self._listing())
+        )
+        tools = [first, *map(self._tool, controls)]
         # Delegating needs no approval, since the child's own tools do. It counts as an effect if they have any.
         risk: Risk = "mutating" if _children_have_effects(self._state) else "read_only"
         metadata = {"is_unsettled": self._has_unwaited_children}
@@ -82,7 +87,8 @@ class SubagentTools(Delegator):
         futures.wait([child.outcome, *arrival], timeout, futures.FIRST_COMPLETED)  # type: ignore[misc]
         if child.outcome.done():
             return self._with_messages(self.result(child))
-        return self._with_messages(_handle(child) | {"input_available": True for one in arrival if one.done()})
+        has_mail = any(one.done() for one in arrival)
+        return self._with_messages(_handle(child) | ({"input_available": True} if has_mail else {}))
 
     def subagent_status(self, run_id: str) -> Any:
         """Tell how a run stands."""
@@ -115,6 +121,29 @@ class SubagentTools(Delegator):
             raise ModelCallError(message, hint=getattr(failure, "hint", None))
         return {"run_id": child.run_id, "subagent": child.subagent, **as_json(child.answer())}
 
+    def _listing(self, spelt: Callable[[str], str] = str) -> str:
+        about = {spelt(name): child.profile().description or "" for name, child in self._state.children.items()}
+        return " The subagents:" + "".join(f"\n- {name}: {text}".rstrip(": ") for name, text in about.items())
+
+    def _run_workflow(self) -> Tool:
+        from kedi_lang.runtime.workflow_code import WorkflowCode, function_name
+
+        if not self._state.children:
+            raise KediExecutionError("a dynamic workflow has no subagent to run", hint="Add a > subagent: line.")
+        if self._run.context.ancestry.is_in_a_workflow:
+            hint = "Give the inner profile > workflow: delegate or blocking."
+            raise KediExecutionError("a dynamic workflow cannot run inside another", hint=hint)
+
+        def start(run: Run, name: str, task: str, final_schema: dict[str, Any] | None) -> ChildRun:
+            delegator = Delegator(run, self._place, self._state, self._start_call, self._team, self._quota)
+            return delegator.start(name, [task], self._schema(final_schema), waits_for_slot=True)
+
+        code = WorkflowCode(self._state.children, start, self.result)
+        return self._tool(code.run_workflow, self._listing(function_name))
+
+    def _schema(self, given: dict[str, Any] | None) -> OutputSchema | None:
+        return None if given is None else self._run.session.engine.given_schema(given)
+
     def _tool(self, method: Callable[..., Any], ending: str = "") -> Tool:
         function, signature = (
             mark_as_tool(method, ToolOptions(risk="read_only")),
@@ -127,7 +156,7 @@ class SubagentTools(Delegator):
             ending = f" A background run must be waited for.{ending}"
         elif method == self.cancel_subagent and self._workflow.is_spelt_out:
             ending = " It must still be waited for."
-        function.__doc__ += ending
+        function.__doc__ = inspect.cleandoc(function.__doc__) + ending
         return Tool.of(function)
 
     def _has_unwaited_children(self) -> bool:
@@ -152,8 +181,7 @@ class SubagentTools(Delegator):
             raise MissingAdapterCapabilityError(
                 "background_subagents", self._backend.name, hint="Delegate in the foreground."
             )
-        schema = None if final_schema is None else self._run.session.engine.given_schema(final_schema)
-        child = self.start(name, [task], schema, earlier)
+        child = self.start(name, [task], self._schema(final_schema), earlier)
         if earlier is not None:
             earlier.was_continued = True
         return _handle(child) if background else self._with_messages(self.result(child))
