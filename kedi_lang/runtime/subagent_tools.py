@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.agents.messages import Inbox, SubagentReceipt
-from kedi_lang.agents.state import AgentState
+from kedi_lang.agents.state import UNSET, AgentState
 from kedi_lang.agents.subagents import MOST_TURNS
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
@@ -26,6 +26,11 @@ from kedi_lang.runtime.tasks import RunCancelled
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
     from kedi_lang.runtime.saved_runs import SavedRun
+
+
+def delegates(state: AgentState) -> bool:
+    """A dynamic workflow with no child counts, so that it is refused."""
+    return bool(state.children) or (state.workflow is not UNSET and state.workflow.mode == "dynamic")
 
 
 class SubagentTools(Delegator):

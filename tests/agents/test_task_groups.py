@@ -132,8 +132,8 @@ def test_a_failure_is_not_hidden_by_the_tasks_that_it_left_unawaited(provider):
 
 def test_a_group_reports_each_change_and_then_its_end(provider):
     Gates(provider, "b")
-    group = arm("a", "`sent(2)`", "> interrupt: b:", "  >> hurry") + arm("b")
-    with Watcher() as watcher:
+    group = arm("a", "`until(lambda: 'processing' in repr(seen()))`", "> interrupt: b:", "  >> hurry") + arm("b")
+    with Watcher() as watcher, kedi.context(env={"until": until, "seen": lambda: watcher.seen(GroupChanged)}):
         run(f"{PLAIN}{task('a')}{task('b')}> task_group:\n{group}")
     *changes, last = [{one.task: one.status for one in event.arms} for event in watcher.seen(GroupChanged)]
     assert {"a": "processing", "b": "running"} in changes and last == {}
