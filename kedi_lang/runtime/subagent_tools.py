@@ -13,7 +13,12 @@ from kedi_lang.agents.state import UNSET, AgentState
 from kedi_lang.agents.subagents import MOST_TURNS
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
-from kedi_lang.model.call_errors import MissingAdapterCapabilityError, ModelCallError, SharedCallError
+from kedi_lang.model.call_errors import (
+    HookExecutionError,
+    MissingAdapterCapabilityError,
+    ModelCallError,
+    SharedCallError,
+)
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.question import Backend, Risk, ToolSpec
 from kedi_lang.model.workflows import CONTROL_TOOLS, Workflow
@@ -119,7 +124,7 @@ class SubagentTools(Delegator):
             self._run.cell.wait(child.outcome)
         if child.status == "cancelled":
             return _handle(child)
-        if isinstance(failure := child.outcome.exception(), SharedCallError):
+        if isinstance(failure := child.outcome.exception(), SharedCallError | HookExecutionError):
             raise failure
         if failure is not None:
             message = f"the subagent {child.subagent} failed: {getattr(failure, 'message', failure)}"
