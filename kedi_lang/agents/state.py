@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kedi_lang.model.codemode_settings import CodeModeSettings
     from kedi_lang.model.hooks import HookChange
     from kedi_lang.model.mcp_spec import McpServerSpec
+    from kedi_lang.model.workflows import Workflow
 
 
 class _Unset(Enum):
@@ -63,6 +64,7 @@ class AgentState:
     tool_reason: bool | Unset = UNSET
     profile: str | Unset = UNSET
     """The name of the one that was applied last."""
+    workflow: Workflow | Unset = UNSET
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:

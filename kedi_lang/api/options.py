@@ -15,7 +15,7 @@ from kedi_lang.agents.options import agent_layer
 from kedi_lang.agents.selection import check_backend_name, environment_backend
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import AgentState
-from kedi_lang.agents.subagents import SubagentUsageLimits
+from kedi_lang.agents.subagents import SubagentUsageLimits, state_path
 from kedi_lang.agents.tools import tool_name
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind
@@ -43,7 +43,6 @@ _UPSTREAM_ONLY = (
     "artifacts",
     "executor",
     "engine",
-    "subagent_state_path",
     "capture_decisions",
     "codex_responses_model",
 )
@@ -88,6 +87,7 @@ class SubagentOptions(TypedDict, total=False):
     subagent_max_concurrency: int
     subagent_timeout_seconds: float | None
     subagent_usage_limits: SubagentUsageLimits
+    subagent_state_path: str | os.PathLike[str] | None
 
 
 class RunOptions(AgentOptions, SubagentOptions, total=False):
@@ -155,6 +155,8 @@ def layer_of(options: Mapping[str, Any], allowed: Collection[str] = RunOptions._
     subagents = {
         name.removeprefix("subagent_"): options[name] for name in SubagentOptions.__annotations__ if name in options
     }
+    if "state_path" in subagents:
+        subagents["state_path"] = state_path(subagents["state_path"])
     budget, tools = Budget(limits) if limits else None, _by_name(options.get("tools") or ())
     layer = Layer(agent, dict(options.get("env") or {}), tools, budget, _replaced(options), subagents)
     layer.over(Configuration())

@@ -11,6 +11,7 @@ from kedi_lang.calls.context import Ask, CallContext, Handler
 from kedi_lang.calls.conversation import converse
 from kedi_lang.calls.fallback import fallback
 from kedi_lang.calls.gate import hold_slot, meter, retry
+from kedi_lang.calls.mail import attend, deliver
 from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
@@ -47,10 +48,12 @@ HANDLERS: tuple[Handler, ...] = (
     observe,
     admit,
     shorten,
+    attend,
     recall,
     rate,
     apply_tool_modes,
     converse,
+    deliver,
     shorten_again,
     fallback,
     compact,

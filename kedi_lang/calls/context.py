@@ -12,6 +12,7 @@ from kedi_lang.model.question import Answer, Message, Question, ToolSpec
 
 if TYPE_CHECKING:
     from kedi_lang.calls.budget import Budget
+    from kedi_lang.calls.mailbox import Attempt
     from kedi_lang.calls.samples import Ticket
     from kedi_lang.calls.throttle import Throttle
     from kedi_lang.model.events import CallRecord
@@ -45,6 +46,10 @@ class CallContext(NamedTuple):
     """Set once a call of such a job has its seat."""
     editor: Editor | None = None
     """Set if the call's history is to be shortened."""
+    attempt: Attempt | None = None
+    """Set for the call of a subagent, which its parent may send messages to."""
+    reports: Callable[[], Sequence[str]] | None = None
+    """Gives what the call's own subagents have written to it since it last asked."""
 
 
 Ask: TypeAlias = Callable[[Question, CallContext], Awaitable[Answer]]

@@ -36,7 +36,7 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
     repairs_left = 0 if question.backend.is_harness else _REPAIRS
     record.exchange = tool_turns = question.follow_up
     for _ in range(_MOST_TURNS):
-        for call in _unanswered(tool_turns):
+        for call in unanswered(tool_turns):
             if batched and len(batched.exchange) > len(record.exchange):
                 heard = replace(batched.exchange[len(record.exchange)], answers=call)
             else:
@@ -75,7 +75,7 @@ def _without_keys(error: InvalidReplyError, question: Question, reply: str) -> s
     return "a value that holds a key is not of its type"
 
 
-def _unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:
+def unanswered(tool_turns: tuple[Message, ...]) -> tuple[ToolCall, ...]:
     for results, message in enumerate(reversed(tool_turns)):
         if message.role == "assistant":
             return message.tool_calls[results:]

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from kedi_lang.model.question import Answer, Message, Provenance, Question
 from kedi_lang.model.trace import KediTraceFrame
@@ -52,6 +52,8 @@ class CallRecord:
     """What keeps its next request from being sent just now."""
     is_cancelled: bool = False
     """It was stopped from outside, by an interrupt or by another call's failure, which is then its `error`."""
+    is_sequel: bool = False
+    """A message has taken a subagent on from an answer. Had it come sooner, the two would have been one call."""
     _run_id: str = ""
 
     @property
@@ -161,10 +163,28 @@ class Report:
             yield Line(str(self.rows[0][0]), "code")
 
 
+class ArmState(NamedTuple):
+    task: str
+    subagent: str
+    status: str
+    """That of the child, or `processing` while the arm's body runs."""
+    interrupts: int
+
+
+@dataclass(frozen=True, slots=True)
+class GroupChanged:
+    """How the arms of a task group stand. It has none once it is over."""
+
+    group: object
+    arms: tuple[ArmState, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Waiting:
     """Sent ten times a second while the cell's thread waits, as the moment to redraw."""
 
 
-Event: TypeAlias = CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Report | Waiting
+Event: TypeAlias = (
+    CallStarted | TextArrived | ToolUsed | CallFinished | Notice | Progress | Report | GroupChanged | Waiting
+)
 Emit: TypeAlias = Callable[[Event], None]

@@ -52,6 +52,7 @@ def described(question: Question) -> Json:
         "kind": str(question.kind),
         "attachments": question.attachments and list(map(attachment_as_json, question.attachments)),
         "prompt": question.text,
+        "received": list(question.received),
         "schema": question.output and question.output.json_schema,
     }
     return {name: value for name, value in members.items() if value}
@@ -81,7 +82,7 @@ def question_id(question: Question) -> str:
     """`id_of_described(described(question))`, which for the rows of a table mostly need not be worked out."""
     if question.history or question.tools or question.settings or question.examples or question.lesson:
         return id_of_described(described(question))
-    if question.attachments or question.tool_modes:
+    if question.attachments or question.tool_modes or question.received:
         return id_of_described(described(question))
     members = question.backend.name, question.model_name, question.effort, question.instructions
     known = _known_form(*members, question.kind, question.output)
@@ -101,6 +102,7 @@ def id_of_described(description: Json) -> str:
     history, prompt, backend = form.pop("history", []), form.pop("prompt", ""), str(form.get("backend"))
     history = form.pop("examples", []) + history if "examples" in form else history
     history = [*history, form.pop("attachments")] if "attachments" in form else history
+    history = [*history, form.pop("received")] if "received" in form else history
     form["backend"] = _SENDS_THE_SAME_AS.get(backend, backend)
     return digest(_canonical(form)) + digest(f"{_canonical(history)}{prompt}", 24)
 

@@ -236,6 +236,8 @@ class Question:
     tool_modes: tuple[ToolMode, ...] = ()
     """Code mode and artifacts. Each works on the tools that the one before has left."""
     hooks: CallHooks | None = field(default=None, compare=False, repr=False)
+    received: tuple[str, ...] = ()
+    """The messages that a subagent has been sent. `follow_up` has each where it arrived."""
 
     @lazy
     def model_name(self) -> str:

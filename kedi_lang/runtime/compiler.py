@@ -48,6 +48,8 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
     nodes.ProfileDefinition: directives.compile_profile,
     nodes.Task: delegation.compile_task,
     nodes.Await: delegation.compile_await,
+    nodes.Send: delegation.compile_send,
+    nodes.TaskGroup: delegation.compile_task_group,
     nodes.TestSuite: suites.compile_suite,
     nodes.EvalSuite: suites.compile_suite,
     nodes.Optimize: model_calls.compile_optimized,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kedi_lang.model.events import CallRecord
     from kedi_lang.runtime.cell import Cell
     from kedi_lang.runtime.configuration import Configuration
-    from kedi_lang.runtime.tasks import TaskGroup
+    from kedi_lang.runtime.tasks import StartedWork
     from kedi_lang.runtime.wishes import Wishes
     from kedi_lang.store.job_answers import JobAnswers
 
@@ -51,7 +51,7 @@ class Context(NamedTuple):
     tallies: tuple[Callable[[CallRecord], None], ...] = ()
     """Each is told of every call that ends, on whatever thread that happens."""
     ancestry: Ancestry = Ancestry()
-    horizons: tuple[tuple[TaskGroup, int], ...] = ()
+    horizons: tuple[tuple[StartedWork, int], ...] = ()
     """For a tool body: each calling run's tasks and the call's number. Captures from that one on are not bound yet."""
     wishes: Wishes | None = None
     batch: RowInBatches | None = None

@@ -13,10 +13,11 @@ from kedi_lang.agents.skills import Skills
 from kedi_lang.agents.state import UNSET, AgentState
 from kedi_lang.calls.budget import debit_tool_attempt
 from kedi_lang.model.question import Question, Risk, ToolSpec
-from kedi_lang.runtime.delegation import Delegator, StartCall
+from kedi_lang.runtime.delegation import StartCall
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.rendering import with_tables_whole
 from kedi_lang.runtime.run import Run
+from kedi_lang.runtime.subagent_tools import SubagentTools, delegates
 from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.system.loop import in_thread
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def needs_host(state: AgentState, question: Question) -> bool:
-    if state.tools or state.mcp_servers or state.skills or state.children or state.hooks:
+    if state.tools or state.mcp_servers or state.skills or delegates(state) or state.hooks:
         return True
     return question.backend.is_harness or has_hooks(question.backend.instance)
 
@@ -47,7 +48,10 @@ class CallHost:
             self._base.context = self._base.context._replace(hooks=self.hooks)
         policies = run.context.ancestry.policies_for(state)
         self._approver = Approver(policies, self._base.converse, run.granted, self._base.row_positions())
-        self._delegator = Delegator(self._base, place, state, start_call, run.team.by_id) if state.children else None
+        self._delegator = (
+            SubagentTools(self._base, place, state, start_call, run.team.by_id) if delegates(state) else None
+        )
+        self.reports = self._delegator and self._delegator.reports
 
     def equip(self, question: Question) -> Question:
         state = self._state

@@ -17,10 +17,11 @@ from kedi_lang.calls.samples import Samples
 from kedi_lang.calls.throttle import Throttle
 from kedi_lang.runtime.cell import Cell, Observer, entered_cell
 from kedi_lang.runtime.children import Team
-from kedi_lang.runtime.tasks import TaskGroup
+from kedi_lang.runtime.tasks import StartedWork
 from kedi_lang.store.passes import Passes
 
 if TYPE_CHECKING:
+    from kedi_lang.calls.mailbox import Attempt
     from kedi_lang.model.question import Risk
     from kedi_lang.runtime.configuration import Configuration
     from kedi_lang.runtime.session_state import SessionState
@@ -44,6 +45,8 @@ class Run:
     """Each call of a procedure from Python makes one, so only what that reads is set in `__init__`."""
 
     leavings: Leavings | None = None
+    attempt: Attempt | None = None
+    """Set in the run that makes a subagent's call."""
     _cell: Cell | None = None
     _owns_cell = False
     _carried: Budget | None = None
@@ -54,7 +57,7 @@ class Run:
         self.session, self._parent = session, parent
         self.thread: int | None = get_ident()
         if parent is None:
-            self.context, self.tasks, self.depth = session.context, TaskGroup(), 0
+            self.context, self.tasks, self.depth = session.context, StartedWork(), 0
         else:
             context = parent.context if parent.context.cell else parent.context._replace(cell=parent.cell)
             if parent.session is not session and context.row is None:

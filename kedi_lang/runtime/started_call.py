@@ -19,7 +19,7 @@ from kedi_lang.model.question import Answer, Hole, Question
 from kedi_lang.runtime.engine import LEDGER
 from kedi_lang.runtime.promise import KediPromise
 from kedi_lang.runtime.rendering import render
-from kedi_lang.runtime.tasks import RunCancelled, TaskGroup
+from kedi_lang.runtime.tasks import RunCancelled, StartedWork
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Starter(Protocol):
     """What a call takes from the run that starts it."""
 
-    tasks: TaskGroup
+    tasks: StartedWork
     depth: int
     context: Context
 
@@ -113,7 +113,7 @@ class StartedCall:
             self._is_over = True
         return self.record.error
 
-    def lies_beyond(self, horizons: Sequence[tuple[TaskGroup, int]]) -> bool:
+    def lies_beyond(self, horizons: Sequence[tuple[StartedWork, int]]) -> bool:
         """Whether a tool of this call or of an earlier one is asking. Waiting for it then could never end."""
         return any(tasks is self._tasks and self._number >= at for tasks, at in horizons)
 
@@ -206,7 +206,7 @@ class RehearsedCall(StartedCall):
     def failure(self) -> None:
         return None
 
-    def lies_beyond(self, horizons: Sequence[tuple[TaskGroup, int]]) -> bool:
+    def lies_beyond(self, horizons: Sequence[tuple[StartedWork, int]]) -> bool:
         return False
 
     def has_succeeded(self) -> bool:

@@ -132,6 +132,9 @@ def _is_turn(turn: Any) -> bool:
         return False
     if turn["role"] == "tool":
         return _is_tool_call(turn.get("answers")) and "tool_calls" not in turn
+    if turn["role"] == "user":
+        # A message between a parent and its subagent.
+        return len(turn) == 2
     calls = turn.get("tool_calls", [])
     is_request = turn["role"] == "assistant" and "answers" not in turn
     return is_request and isinstance(calls, list) and all(map(_is_tool_call, calls))

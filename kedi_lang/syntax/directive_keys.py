@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from kedi_lang.model.backends import BACKENDS, RETRIES_SETTING, SETTING_NAMES
 from kedi_lang.model.size_limits import SMALLEST_CONTEXT
+from kedi_lang.model.workflows import CONTROL_TOOLS, MODES
 from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
 
 _BOOLEAN = ValueRule(ValueKind.BOOLEAN)
@@ -91,6 +92,13 @@ BUDGET_KEYS = _keys(
     Key("token_limit", "The most tokens, checked before each call.", _LIMIT),
     Key("cost_limit", "The most US dollars.", ValueRule(ValueKind.NUMBER, minimum=0, literal_only=True)),
 )
+
+_TOOLS = ValueRule(ValueKind.ONE_OR_LINES, ("all", *CONTROL_TOOLS), literal_only=True)
+WORKFLOW_KEYS = _keys(
+    Key("> mode", "delegate by default.", ValueRule(choices=MODES, literal_only=True)),
+    Key("> tools", "The model's control tools. all by default.", _TOOLS),
+)
+"""These are written like directives."""
 
 AUTH_SECRETS = {"basic": "password", "bearer": "token", "api_key": "api_key"}
 """What each A2A scheme calls its secret. `credential` fits every scheme."""

@@ -11,6 +11,7 @@ from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax.directive_keys import AUTH_SECRETS
 from kedi_lang.syntax.faults import brief
 from kedi_lang.syntax.nodes import Directive, Entry, Plain, Python
+from kedi_lang.syntax.task_checks import workflow_faults
 
 _PACKAGE_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _PYTHON_RANGE = re.compile(r"python@(\d{1,3})\.(\d{1,3})(?:-(\d{1,3})\.(\d{1,3}))?")
@@ -167,4 +168,5 @@ OWN_RULES: Mapping[str, Callable[[Directive], Iterator[Diagnostic]]] = {
     "mcp": _mcp,
     "agent": _agent,
     "package": _package,
+    "workflow": workflow_faults,
 }

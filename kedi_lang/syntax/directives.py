@@ -16,6 +16,7 @@ from kedi_lang.syntax.directive_keys import (
     SETTINGS_KEYS,
     SKILLS_KEYS,
     TOOL_KEYS,
+    WORKFLOW_KEYS,
 )
 from kedi_lang.syntax.literals import plain_value
 from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind, ValueRule
@@ -118,11 +119,20 @@ _SPECS = (
                   ValueRule(ValueKind.INTEGER, minimum=1, maximum=100)),
     DirectiveSpec("output", Shape.LINE, _PROFILE, "> output: Type",
                   "The type of this profile's result as a subagent.", capability="structured_output"),
-    DirectiveSpec("workflow", Shape.VALUE, _PROFILE, "> workflow: delegate", "How this profile runs its subagents.",
-                  ValueRule(choices=("delegate",), literal_only=True)),
+    DirectiveSpec("workflow", Shape.VALUE_OR_ENTRIES, _PROFILE, "> workflow: delegate",
+                  "How this profile runs its subagents.", WORKFLOW_KEYS["> mode"].value, WORKFLOW_KEYS),
     DirectiveSpec("task", Shape.BLOCK, _CODE, "> task [job]: child:",
                   "Starts a subagent on the template below.", capability="subagents", body=Place.TEMPLATE),
-    DirectiveSpec("await", Shape.LINE, _CODE, "> await [result]: job", "Waits for a task and may bind its result."),
+    DirectiveSpec("await", Shape.LINE, _CODE | {Place.GROUP}, "> await [result]: job",
+                  "Waits for a task and may bind its result."),
+    DirectiveSpec("task_group", Shape.BLOCK, _CODE, "> task_group:",
+                  "Waits for several tasks, and takes each up as soon as it finishes.", body=Place.GROUP),
+    DirectiveSpec("process", Shape.BLOCK, frozenset({Place.GROUP}), "> process:",
+                  "Runs its body when the task of the > await above it has finished."),
+    DirectiveSpec("send", Shape.BLOCK, _CODE, "> send: job:",
+                  "Gives a task the text below, with its next request.", body=Place.TEMPLATE),
+    DirectiveSpec("interrupt", Shape.BLOCK, _CODE, "> interrupt: job:",
+                  "Stops what a task is doing, and has it go on with the text below.", body=Place.TEMPLATE),
 
     DirectiveSpec("case", Shape.BLOCK, frozenset({Place.TEST}), "> case: label:",
                   "One test, written in Python.", body=Place.CASE),
@@ -146,10 +156,6 @@ DIRECTIVES: Mapping[str, DirectiveSpec] = {spec.name: spec for spec in _SPECS}
 UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "capability": "capability bundles",
     "defer": "capability bundles",
-    "send": "task messages",
-    "interrupt": "task messages",
-    "task_group": "task groups",
-    "process": "task groups",
     "evolve": "replaceable regions",
 }
 ONLY_SWITCHED_OFF: Mapping[str, str] = {

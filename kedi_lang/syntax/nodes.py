@@ -309,6 +309,28 @@ class Await(Node):
     task: Identifier
 
 
+@dataclass(slots=True)
+class Send(Node):
+    """`> send: task:` or `> interrupt: task:`, and its one template."""
+
+    task: Identifier
+    template: Template
+    interrupts: bool
+
+
+@dataclass(slots=True)
+class Arm(Node):
+    """An `> await` in a task group, with the body of the `> process:` below it, if any."""
+
+    awaited: Await
+    body: tuple[Statement, ...]
+
+
+@dataclass(slots=True)
+class TaskGroup(Node):
+    body: tuple[Arm, ...]
+
+
 # Tests, evals, optimization and generated procedures
 
 
@@ -381,6 +403,8 @@ Statement: TypeAlias = (
     | ProfileDefinition
     | Task
     | Await
+    | Send
+    | TaskGroup
     | TestSuite
     | EvalSuite
     | Optimize

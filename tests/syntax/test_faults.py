@@ -133,7 +133,7 @@ DIRECTIVES = [
     ("> profile: p:\n  ⟦[a] = b⟧", "in a profile", "only directives"),
     ("> profile: p:\n  > agent: codex\n  ⟦> adapter: dspy⟧", "both", "second profile"),
     ("> profile: p:\n  > output: int\n  ⟦> output: str⟧", "only one > output:", "Keep"),
-    ("> profile: p:\n  ⟦> workflow: dynamic⟧", "not supported", "delegate"),
+    ("> profile: p:\n  > workflow: ⟦dinamic⟧", "does not take dinamic", "dynamic"),
     ("> profile: p:\n  > max_agents: ⟦101⟧", "from 1 to 100", "digits"),
     ("@f():\n  `a`\n  ⟦>⟧ tool:\n    risk: read_only", "must come first", "docstring"),
     ("> task⟦:⟧ kid:\n  >> a", "expected '['", "> task [job]: child:"),

@@ -20,6 +20,7 @@ from kedi_lang.model.hooks import Switched
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Backend
 from kedi_lang.model.shortening import shortening_layer
+from kedi_lang.model.workflows import Workflow
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import describe
 
@@ -154,7 +155,7 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "approval": lambda given: ProfileEffect(agent_layer(approval=given.value)),
     "history": _history,
     "budget": lambda given: ProfileEffect(NO_DIRECTIVES, (RunBudget(**given.body),)),
-    **dict.fromkeys(("artifacts", "workflow"), lambda given: ProfileEffect(NO_DIRECTIVES)),
+    "artifacts": lambda given: ProfileEffect(NO_DIRECTIVES),
     "fallback": _fallback,
     "skills": _skills,
     "codemode": _codemode,
@@ -163,4 +164,5 @@ EFFECTS: dict[str, Callable[[Given], ProfileEffect]] = {
     "use": _use,
     "subagent": _subagent,
     "max_agents": _max_agents,
+    "workflow": lambda given: ProfileEffect(AgentState(workflow=Workflow.of(given.value or None, given.body))),
 }
