@@ -132,6 +132,20 @@ def export_module(notebook: Notebook, parser: MagicParser, line: str) -> None:
     notebook.frontend.show(note(f"Wrote {path}.{lacks}"))
 
 
+def save_session(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Save the definitions, values and settings in a file, and list what cannot be kept."""
+    from kedi_kernel.saved_sessions import save
+
+    save(notebook, parser, line)
+
+
+def load_session(notebook: Notebook, parser: MagicParser, line: str) -> None:
+    """Restore a saved session, without running its cells or calling a model."""
+    from kedi_kernel.saved_sessions import load
+
+    load(notebook, parser, line)
+
+
 def reset(notebook: Notebook, parser: MagicParser, line: str) -> None:
     """Forget Kedi's definitions, directives and history. Values stay."""
     parser.parse_line(line)
@@ -159,6 +173,8 @@ COMMANDS = {
     "store": Command("[prune --older-than AGE | clear]", manage_store),
     "optimize": Command("PROCEDURE [--max-metric-calls N] [--reflection-model ID]", optimize),
     "export": Command("FILE", export_module),
+    "save": Command("[PATH] [--format portable | python]", save_session),
+    "load": Command("[PATH] [--trust]", load_session),
     "reset": Command("", reset),
     "help": Command("", show_help),
 }

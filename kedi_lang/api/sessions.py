@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack, cast
 
 from kedi_lang.api.configuration import current_configuration, load_dotenv_once
 from kedi_lang.api.options import RunOptions, layer_of
@@ -25,6 +27,7 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.origin import Services, Suite
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.types.checks import describe
 
 
 class _Services:
@@ -141,6 +144,8 @@ class InteractiveSession:
         self._session = session
         self._names: set[str] = set()
         self._busy = threading.Lock()
+        self._saved_defaults: Configuration | None = None
+        """Those of the notebook whose session this was loaded from."""
 
     def execute(self, source: str, *, source_name: str | None = None) -> Any:
         """Run one complete fragment, and give the value of its top-level `=`, or `None`."""
@@ -153,11 +158,32 @@ class InteractiveSession:
         finally:
             self._busy.release()
 
+    def dump(self, path: str | os.PathLike[str], format: Literal["portable", "python"] = "portable") -> Path:
+        """Save the session in a file, as `kedi.dump_session` does."""
+        from kedi_lang.saving import files
+
+        with self._idle("saved") as session:
+            saved = files.save(session, target := Path(path).expanduser(), format, defaults=self._saved_defaults)
+        if saved.has_dropped_keys:
+            logging.getLogger("kedi").warning(files.KEYS_DROPPED)
+        return target
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | bytes, **options: Any) -> Self:
+        """Restore a saved session, with the options of `kedi.load_session`."""
+        options.setdefault("session_type", cls)
+        return cast(Self, load_session(path, **options))
+
     def close(self) -> None:
+        with self._idle("closed") as session:
+            session.close()
+
+    @contextmanager
+    def _idle(self, done: str) -> Iterator[Session]:
         if not self._busy.acquire(blocking=False):
-            raise RuntimeError("the session cannot be closed while it runs a fragment")
+            raise RuntimeError(f"the session cannot be {done} while it runs a fragment")
         try:
-            self._session.close()
+            yield self._session
         finally:
             self._busy.release()
 
@@ -185,3 +211,50 @@ def interactive(*, cwd: str | os.PathLike[str] | None = None, **options: Unpack[
     load_dotenv_once()
     fixed = layer.over(current_configuration())
     return InteractiveSession(open_session(directory=Path(cwd or "").absolute(), configuration=lambda: fixed))
+
+
+def dump_session(
+    session: InteractiveSession, path: str | os.PathLike[str], format: Literal["portable", "python"] = "portable"
+) -> Path:
+    """Save the declarations, values and directives of `session` in the file `path`, and give that path.
+
+    The `portable` format opens in every later release. The `python` format is a pickle: it holds more, but only for
+    the environment that wrote it. If anything cannot be kept, `SessionDumpError` lists it all and nothing is written.
+    Keys and the options of `kedi.interactive` are never saved.
+    """
+    if not isinstance(session, InteractiveSession):
+        hint = "Give what kedi.interactive() returned. In a notebook, use %kedi save."
+        raise ConfigurationError(f"the session cannot be {describe(session)}", hint=hint)
+    return session.dump(path, format)
+
+
+def load_session(
+    path: str | os.PathLike[str] | bytes,
+    *,
+    trusted: bool = False,
+    session_type: Callable[..., InteractiveSession] = InteractiveSession,
+    cwd: str | os.PathLike[str] | None = None,
+    **options: Unpack[RunOptions],
+) -> InteractiveSession:
+    """A new session with all that a file, or its bytes, holds. No statement runs again, and no model is called.
+
+    `cwd` and `options` are those of `kedi.interactive`, and `session_type` may be a subclass of `InteractiveSession`.
+    `trusted` allows the `python` format, and the import of modules that are not installed libraries, since both run
+    code. A file that is damaged or cannot be rebuilt here raises `SessionLoadError`.
+    """
+    if not isinstance(path, str | os.PathLike | bytes):
+        raise ConfigurationError(f"the path cannot be {describe(path)}", hint="Give a path, or the file's bytes.")
+    from kedi_lang.saving import files
+
+    session = interactive(cwd=cwd, **options)._session
+    try:
+        contents = files.read(path, session, is_trusted=trusted is True).contents
+    except BaseException:
+        session.close()
+        raise
+    contents.install(session)
+    fixed = contents.under(session.configuration())
+    session.configuration = lambda: fixed
+    loaded = session_type(session)
+    loaded._saved_defaults = contents.defaults
+    return loaded

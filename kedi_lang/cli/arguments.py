@@ -14,7 +14,7 @@ from kedi_lang.version import __version__
 
 _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi -c TEXT [options] [--NAME VALUE ...]
-       kedi --idle
+       kedi --idle [--record | --load PATH]
        kedi map FILE PROCEDURE INPUT --output PATH
        kedi parse FILE
        kedi install [MANIFEST]
@@ -22,7 +22,7 @@ _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi store [prune --older-than AGE | clear]
        kedi lsp
        kedi a2a serve FILE --entry PROFILE"""
-_UPSTREAM_FLAGS = ("--state-dir", "--record", "--load", "--forms")
+_UPSTREAM_FLAGS = ("--state-dir", "--forms")
 _UPSTREAM_COMMANDS = ("add", "explain", "notebook")
 _MAGIC_FLAGS = {
     "--model": "Did you mean --adapter-model?",
@@ -45,6 +45,11 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     checks = options.test or options.eval or options.optimize or options.optimizer_fresh
     if options.idle and (rest or checks or options.parse or options.command is not None):
         parser.error("--idle takes no source, program arguments or other mode")
+    for flag in ("--record", "--load", "--snapshot-format", "--trust-snapshot"):
+        if not options.idle and getattr(options, flag[2:].replace("-", "_")) not in (None, False):
+            parser.error(f"{flag} goes with --idle" + "; to record model calls, use --cassette" * (flag == "--record"))
+    if options.trust_snapshot and options.load is None:
+        parser.error("--trust-snapshot goes with --load")
     if checks and options.command is not None:
         parser.error("--test, --eval and --optimize need a source file, not -c")
     if options.optimizer_fresh and not options.optimize:
@@ -101,6 +106,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"kedi {__version__}")
 
     add_model_options(parser)
+
+    saving = parser.add_argument_group("saving the session of --idle")
+    saving.add_argument("--record", action="store_true", help="save it on leaving, as :dump does at any time")
+    saving.add_argument("--load", metavar="PATH", help="restore a saved session, and go on saving there")
+    saving.add_argument("--snapshot-format", choices=("portable", "python"), help="default: portable")
+    saving.add_argument("--trust-snapshot", action="store_true", help="let --load run code, as the python format must")
 
     checks = parser.add_argument_group(
         "tests, evals and optimization", "An option with a value defaults from its KEDI_ variable."

@@ -5,10 +5,12 @@ from __future__ import annotations
 import builtins
 import io
 import sys
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kedi_lang.api.sessions import open_session
 from kedi_lang.api.terminal import TerminalObserver
@@ -24,11 +26,15 @@ from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.session_state import GenerationOptions
 from kedi_lang.syntax.interactive import completeness
 
+if TYPE_CHECKING:
+    from kedi_lang.cli.recording import Recording
+
 _HELP = """\
 Type Kedi statements. An empty line ends a block, and Tab completes.
 
 :show EXPR   Print a Python expression, or Kedi text that starts with < or a backtick
 NAME?        Describe a type, procedure or value; ?? adds the source
+:dump [PATH] Save the session, and print the command that resumes it
 :multiline   Edit one fragment, until two Enters or Alt+Enter
 help         List these commands
 :exit        Leave, as Ctrl+C and Ctrl+D do at the prompt"""
@@ -36,11 +42,15 @@ _FAREWELLS = (":exit", "exit()", "quit()")
 _MULTILINE = ":multiline"
 
 
-def main(generation: GenerationOptions, *, color: bool) -> int:
+def main(options: Namespace, generation: GenerationOptions, *, color: bool) -> int:
     remember_environment_secrets()
+    is_recorded = options.record or options.load is not None
     observer = partial(TerminalObserver, may_ask=True)
     with closing(open_session(directory=Path.cwd(), new_observer=observer)) as session:
         session.generation = generation
+        recording = cache(partial(_recording, session, options))
+        if options.load is not None:
+            recording().load(options.load)
         if sys.stdin.isatty() and sys.stdout.isatty():
             from kedi_lang.cli.line_editor import typed_fragments
 
@@ -51,15 +61,23 @@ def main(generation: GenerationOptions, *, color: bool) -> int:
             if text.strip() in _FAREWELLS:
                 break
             try:
-                _answer(text, session, f"<interactive:{number}>")
+                _answer(text, session, f"<interactive:{number}>", recording)
             except KediError as error:
                 sys.stdout.flush()
                 show_error(error, file=sys.stderr, color=color)
             except KeyboardInterrupt:
                 if not sys.stdin.isatty():
+                    if is_recorded:
+                        recording().finish()
                     raise
                 print("Interrupted.", file=sys.stderr)
-    return 0
+        return recording().finish() if is_recorded else 0
+
+
+def _recording(session: Session, options: Namespace) -> Recording:
+    from kedi_lang.cli.recording import Recording
+
+    return Recording(session, options)
 
 
 def is_command(text: str) -> bool:
@@ -87,7 +105,7 @@ def _redirected_fragments() -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _answer(text: str, session: Session, name: str) -> None:
+def _answer(text: str, session: Session, name: str, recording: Callable[[], Recording]) -> None:
     command, argument = [*text.strip().split(maxsplit=1), ""][:2]
     if text.strip() in ("help", ":help"):
         print(_HELP)
@@ -97,7 +115,7 @@ def _answer(text: str, session: Session, name: str) -> None:
     elif command == ":show":
         raise KediError(":show needs an expression", hint="Write, for example, :show len(rows).")
     elif command == ":dump":
-        raise KediError(":dump is an upstream feature that is not supported", hint="Keep the work in a .kedi file.")
+        recording().dump(argument)
     elif is_command(text):
         raise KediError(f"there is no command {text.strip()}", hint="help lists the commands.")
     elif not argument and command.isidentifier() and (command in session.top.visible() or hasattr(builtins, command)):

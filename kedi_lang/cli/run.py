@@ -38,7 +38,7 @@ def main(words: list[str]) -> int:
         from kedi_lang.cli import repl
 
         configure_from(options)
-        return repl.main(generation, color=not (options.no_color or os.environ.get("NO_COLOR")))
+        return repl.main(options, generation, color=not (options.no_color or os.environ.get("NO_COLOR")))
     source = source_of(options.file, options.command)
     if options.parse:
         return check_syntax(source)

@@ -46,9 +46,13 @@ def remember_secret(value: str) -> None:
 def remember_environment_secrets() -> None:
     """Hide the value of every variable that holds a key. Called whenever a client is built."""
     for name, value in list(os.environ.items()):
-        is_named_so = _SECRET_NAME.search(name) and _is_credential(name, value)
-        if is_named_so and (name.upper().endswith("API_KEY") or not _PLAIN_WORD.fullmatch(value)):
+        if _SECRET_NAME.search(name) and is_key(name, value):
             remember_secret(value)
+
+
+def is_key(name: str, value: str) -> bool:
+    """Whether a variable or header with this name and value holds one."""
+    return _is_credential(name, value) and (name.upper().endswith("API_KEY") or not _PLAIN_WORD.fullmatch(value))
 
 
 def redact(text: str) -> str:

@@ -54,6 +54,10 @@ class Importer:
                 self._loaded[path] = source.text, self._run(parse_or_raise(source), run)
         return self._loaded[path][1]
 
+    def loaded(self) -> dict[Path, dict[str, Binding]]:
+        """The exports of each module that has run."""
+        return {path: exports for path, (_, exports) in self._loaded.items()}
+
     @contextmanager
     def running(self, path: Path | None) -> Iterator[None]:
         """Marks a file as being run, so that an import of it is known for a cycle."""

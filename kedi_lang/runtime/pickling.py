@@ -26,7 +26,7 @@ from kedi_lang.runtime.statements.definitions import compile_definition
 def dumps(value: object) -> bytes:
     """Like `pickle.dumps`, but takes notebook functions along, and refuses to write a key."""
     buffer = io.BytesIO()
-    _Pickler(buffer).dump(value)
+    ProcedurePickler(buffer).dump(value)
     remember_environment_secrets()
     text = buffer.getvalue().decode("latin-1")
     if redact(text) != text:
@@ -37,7 +37,7 @@ def dumps(value: object) -> bytes:
     return buffer.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class ProcedurePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Procedure):
             # The state comes after the object, so that procedures may refer to themselves and each other.

@@ -89,10 +89,6 @@ def test_a_terminal_gets_prompts_completion_history_and_interrupts(tmp_path):
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
 
 
-def test_dump_is_refused_by_name(piped):
-    assert ":dump is an upstream feature that is not supported" in piped(":dump state.json").err
-
-
 def test_pythons_way_out_works_too(piped):
     assert piped("= a\nexit()\n= never") == ("a\n", "")
 

@@ -1,0 +1,44 @@
+"""Finds keys in what is about to be saved. A notebook also holds keys that no call has used yet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kedi_lang.model.secrets import is_key, redact, remember_environment_secrets
+from kedi_lang.saving.errors import CannotKeep
+
+_PREFIXES = ("sk-", "sk_", "gsk_", "hf_", "xai-", "ghp_", "github_pat_", "AIza")
+# One pattern for each, since a search for a literal start is many times as fast as one for alternatives.
+_SHAPES = [
+    *(rf"{start}(?<![A-Za-z0-9-]{start})[\w-]{{,40}}?(?=[a-z]{{,40}}[A-Z0-9])[A-Za-z0-9]{{20}}" for start in _PREFIXES),
+    r"AKIA[A-Z0-9]{16}\b",
+    r"PRIVATE KEY-----",
+    r"""api_key["']?\s{,9}[:=]\s{,9}`?["']?(?=[\w-]{,99}\d)[\w-]{16}""",
+]
+_URL_WITH_PASSWORD = re.compile(r"[a-z][\w+.-]{,30}://[^/\s:@]*:[^/\s@]+@\S+")
+_HOLDS_A_KEY = "it holds a key"
+
+
+class KeyWatch:
+    def __init__(self, namespace: Mapping[str, Any]) -> None:
+        remember_environment_secrets()
+        # Not remembered for the process: a wrong guess would garble what is shown from then on.
+        self._named = {value for name, value in namespace.items() if _is_named_key(name, value)}
+
+    def check_text(self, text: str) -> None:
+        is_known = redact(text) != text or any(key in text for key in self._named)
+        if is_known or any(re.search(shape, text) for shape in _SHAPES):
+            raise CannotKeep(_HOLDS_A_KEY)
+
+    def check_pairs(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        """For variables, and the items of a dict such as a request's headers."""
+        if any(_is_named_key(name, value) for name, value in pairs):
+            raise CannotKeep(_HOLDS_A_KEY)
+
+
+def _is_named_key(name: object, value: object) -> bool:
+    if type(value) is not str or type(name) is not str or len(value) < 8:
+        return False
+    return is_key(name, value) or ("@" in value and bool(_URL_WITH_PASSWORD.fullmatch(value)))

@@ -1,0 +1,260 @@
+"""The kinds of value in the portable format. A tag and the order of its parts are the format: add, but never change."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import re
+import typing
+from collections import Counter, OrderedDict, abc, defaultdict, deque
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from itertools import chain
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import EllipsisType, NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from kedi_lang.agents.approvals import ApprovalPolicy
+from kedi_lang.agents.skills import SkillsSettings
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child
+from kedi_lang.agents.subagents import SubagentLimits, SubagentUsageLimits
+from kedi_lang.agents.tools import Tool, ToolOptions
+from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.model.cited import Cited
+from kedi_lang.model.labels import Meanings
+from kedi_lang.model.mcp_spec import McpServerSpec
+from kedi_lang.model.media.values import CLASSES, Media
+from kedi_lang.model.question import Backend
+from kedi_lang.model.source import Source
+from kedi_lang.quality.escalation import Escalating
+from kedi_lang.quality.votes import Voted
+from kedi_lang.runtime.origin import Suite
+from kedi_lang.runtime.procedure import Procedure
+from kedi_lang.runtime.types.checks import TypeCheck
+from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Description
+from kedi_lang.runtime.types.names import is_type
+from kedi_lang.runtime.types.records import Record, RecordField, define_record
+from kedi_lang.runtime.types.recursion import Itself
+from kedi_lang.saving import declarations
+from kedi_lang.saving.errors import CannotKeep
+
+
+class Kind(NamedTuple):
+    tag: str
+    parts: Callable[[Any], Iterable[Any]]
+    """Takes a value apart, into values that are saved in their turn."""
+    build: Callable[..., Any]
+    """Makes it again from those. It gets whatever a file holds, and must never call or evaluate any of that."""
+    is_shared: bool = False
+    """Is written once, so that two names for one such object are still that after loading."""
+
+
+_ORIGINS: dict[str, Any] = {
+    "union": typing.Union,
+    "literal": Literal,
+    "annotated": Annotated,
+    "cited": Cited,
+    "sequence": abc.Sequence,
+    "mapping": abc.Mapping,
+    "iterable": abc.Iterable,
+    **{kind.__name__: kind for kind in (list, dict, set, frozenset, tuple, type)},
+}
+CONSTANTS: dict[str, Any] = {"unset": UNSET, "no_directives": NO_DIRECTIVES, "itself": Itself, "none_type": NoneType}
+
+
+def _flat(mapping: Any) -> Iterable[Any]:
+    return chain.from_iterable(mapping.items())
+
+
+def _paired(*items: Any) -> dict[Any, Any]:
+    return dict(zip(items[::2], items[1::2], strict=True))
+
+
+def _by_fields(tag: str, kind: type) -> Kind:
+    """By name and without defaults, so that a later release may add members."""
+
+    def parts(value: Any) -> Iterable[Any]:
+        for field in dataclasses.fields(value):
+            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            if field.init and (type(given := getattr(value, field.name)) is not type(default) or given != default):
+                yield from (field.name, given)
+
+    return Kind(tag, parts, lambda *items: kind(**_paired(*items)), is_shared=True)
+
+
+def as_type(annotation: Any) -> Any:
+    """Pydantic and `inspect` would evaluate a text that stands where a type should."""
+    if not (annotation is None or annotation is ... or is_type(annotation)):
+        raise CannotKeep(f"it has a {type(annotation).__name__} in place of a type")
+    return annotation
+
+
+def _generic_parts(annotation: Any) -> Iterable[Any]:
+    origin = typing.Union if get_origin(annotation) is UnionType else get_origin(annotation)
+    name = next((name for name, known in _ORIGINS.items() if known is origin), None)
+    if name is None:
+        raise CannotKeep(f"it is or holds the type {annotation!r}")
+    _generic(name, *get_args(annotation))
+    return name, *get_args(annotation)
+
+
+def _generic(origin: str, *arguments: Any) -> Any:
+    for argument in arguments[: {"literal": 0, "annotated": 1}.get(origin)]:
+        as_type(argument)
+    return _ORIGINS[origin][arguments[0] if len(arguments) == 1 else arguments] if arguments else _ORIGINS[origin]
+
+
+def _record_type(name: str, *fields: tuple[str, TypeCheck, tuple[Any, ...]]) -> type:
+    if not all(word.isidentifier() for word in (name, *(field[0] for field in fields))):
+        raise ValueError("a type or a field has no proper name")
+    return define_record(name, tuple(RecordField(field, checked(check), default) for field, check, default in fields))
+
+
+def checked(check: object) -> TypeCheck:
+    if not isinstance(check, TypeCheck):
+        raise ValueError("a type is missing")
+    return check
+
+
+def _record(kind: type, *items: Any) -> Record:
+    if not issubclass(kind, Record):
+        raise ValueError("a record has no ~Type")
+    return kind.model_construct(**_paired(*items))
+
+
+def _function(top: Any, *parts: Any) -> Any:
+    function = declarations.function_of(top, *parts)
+    for annotation in function.__annotations__.values():
+        as_type(annotation)
+    return function
+
+
+def _procedure(*parts: Any) -> Procedure:
+    procedure = declarations.procedure_of(*parts)
+    for check in (*procedure.checks.values(), procedure.returns):
+        checked(check)
+    if not (isinstance(procedure.agent, AgentState) and isinstance(procedure.overrides, AgentState)):
+        raise ValueError("a procedure has no directives")
+    return procedure
+
+
+def _media_parts(media: Media) -> Iterable[Any]:
+    content = None if media.url else media.data
+    described = media.url, media.name, media.filename, media.uploaded_to
+    return media.kind, media.media_type, media.fingerprint, content, *described
+
+
+def _media(kind: Any, media_type: str, fingerprint: str, content: bytes | None, *described: Any) -> Media:
+    if not isinstance(content, bytes | None):
+        raise ValueError("media have no bytes")
+    return CLASSES[kind](media_type, fingerprint, content, *described)
+
+
+def _budget(limits: RunBudget, consumed: dict[str, float]) -> Budget:
+    budget = Budget(limits)
+    budget.consumed.update(consumed)
+    return budget
+
+
+def _zone_parts(zone: timezone) -> Iterable[Any]:
+    offset, name = zone.utcoffset(None), zone.tzname(None)
+    return (offset,) if name == timezone(offset).tzname(None) else (offset, name)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _moment(kind: type[datetime] | type[time]) -> Kind:
+    return Kind(
+        kind.__name__,
+        lambda value: (value.replace(tzinfo=None).isoformat(), value.tzinfo, value.fold),
+        lambda text, zone, fold: kind.fromisoformat(text).replace(tzinfo=zone, fold=fold),
+    )
+
+
+def _as_text(tag: str, kind: type) -> Kind:
+    return Kind(tag, lambda value: (str(value),), lambda text: kind(str.__str__(text)))
+
+
+GENERIC = Kind("generic", _generic_parts, _generic)
+RECORD_TYPE = Kind("type", lambda kind: (kind.__name__, *map(tuple, kind.__kedi_definition__)), _record_type, True)
+RECORD = Kind("record", lambda record: (type(record), *_flat(vars(record))), _record, True)
+MEMBER = Kind("member", lambda member: (type(member), member.name), lambda kind, name: kind.__members__[name])
+# The writer takes these apart, since it must follow what they read.
+FUNCTION = Kind("function", tuple, _function, True)
+PROFILE = Kind("profile", tuple, declarations.profile_of, True)
+
+KINDS: dict[type, Kind] = {
+    # Only the numbers that JSON cannot hold exactly come here.
+    int: Kind("int", lambda number: (hex(number),), lambda text: int(text, 16)),
+    float: _as_text("float", float),
+    complex: Kind("complex", lambda number: (number.real, number.imag), complex),
+    Decimal: _as_text("decimal", Decimal),
+    Fraction: Kind("fraction", Fraction.as_integer_ratio, lambda above, below: Fraction(above, int(below))),
+    bytes: Kind("bytes", lambda data: (base64.b64encode(data).decode(),), partial(base64.b64decode, validate=True)),
+    bytearray: Kind("bytearray", lambda data: (bytes(data),), lambda data: bytearray(memoryview(data)), True),
+    EllipsisType: Kind("ellipsis", lambda _: (), lambda: ...),
+    UUID: _as_text("uuid", UUID),
+    date: Kind("date", lambda day: (day.isoformat(),), date.fromisoformat),
+    datetime: _moment(datetime),
+    time: _moment(time),
+    timedelta: Kind("timedelta", lambda span: (span.days, span.seconds, span.microseconds), timedelta),
+    timezone: Kind("timezone", _zone_parts, timezone),
+    ZoneInfo: _as_text("zone", ZoneInfo),
+    type(Path()): Kind("path", lambda path: (path.as_posix(),), Path),
+    PurePosixPath: _as_text("posix_path", PurePosixPath),
+    PureWindowsPath: _as_text("windows_path", PureWindowsPath),
+    re.Pattern: Kind("pattern", lambda pattern: (pattern.pattern, pattern.flags), re.compile),
+    range: Kind("range", lambda numbers: (numbers.start, numbers.stop, numbers.step), range),
+    tuple: Kind("tuple", _same, lambda *items: items),
+    frozenset: Kind("frozenset", _same, lambda *items: frozenset(items)),
+    list: Kind("list", _same, lambda *items: list(items), True),
+    set: Kind("set", _same, lambda *items: set(items), True),
+    dict: Kind("dict", _flat, _paired, True),
+    OrderedDict: Kind("ordered_dict", _flat, lambda *items: OrderedDict(_paired(*items)), True),
+    Counter: Kind("counter", _flat, lambda *items: Counter(_paired(*items)), True),
+    defaultdict: Kind(
+        "defaultdict",
+        lambda mapping: (mapping.default_factory, *_flat(mapping)),
+        lambda factory, *items: defaultdict(factory, _paired(*items)),
+        True,
+    ),
+    deque: Kind("deque", lambda items: (items.maxlen, *items), lambda most, *items: deque(items, most), True),
+    Cited: Kind("cited", lambda one: (one.value, one.quote, one.start, one.end, one.text), Cited, True),
+    **dict.fromkeys(CLASSES.values(), Kind("media", _media_parts, _media, True)),
+    TypeCheck: Kind("check", lambda check: (check.annotation,), lambda kind: TypeCheck(as_type(kind)), True),
+    Source: Kind("source", lambda source: (source.text, source.name), Source),
+    Procedure: Kind("procedure", declarations.procedure_parts, _procedure, True),
+    Suite: Kind("suite", declarations.suite_parts, declarations.suite_of),
+    Voted: Kind("voted", lambda voted: (voted.inner, voted.votes), Voted, True),
+    Escalating: Kind("escalating", lambda one: (one.inner, one.model, one.below), Escalating, True),
+    Tool: Kind("tool", lambda tool: (tool.function, tool.name), Tool.of, True),
+    Child: Kind("child", lambda child: (child.profile(),), lambda profile: Child(partial(_same, profile)), True),
+    Budget: Kind("meter", lambda budget: (budget.limits, budget.consumed), _budget, True),
+    **{
+        kind: _by_fields(tag, kind)
+        for tag, kind in {
+            "written": declarations.Written,
+            "directives": AgentState,
+            "backend": Backend,
+            "budget": RunBudget,
+            "approval": ApprovalPolicy,
+            "skills": SkillsSettings,
+            "mcp_server": McpServerSpec,
+            "tool_options": ToolOptions,
+            "subagent_limits": SubagentLimits,
+            "subagent_usage_limits": SubagentUsageLimits,
+            "constraints": Constraints,
+            "description": Description,
+            "checked_string": CheckedString,
+            "meanings": Meanings,
+        }.items()
+    },
+}
+BY_TAG = {kind.tag: kind for kind in (*KINDS.values(), GENERIC, RECORD_TYPE, RECORD, MEMBER, FUNCTION, PROFILE)}

@@ -1,0 +1,76 @@
+"""A session with every kind of value that the portable format holds. `version_1.json` is a dump of it."""
+
+VALUES = """\
+```
+import collections, math, re, uuid
+import urllib.parse
+import datetime as dt
+import numpy as np
+import pandas as pd
+import polars as pl
+from decimal import Decimal
+from fractions import Fraction
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from zoneinfo import ZoneInfo
+
+numbers = [True, None, 7, 2**80, -0.0, 1.0, math.inf, 1 + 2j, Decimal("1.10"), Fraction(1, 3), range(1, 9, 2), ...]
+texts = ("naïve \\ud800\\r\\n", b"\\x00\\xff", bytearray(b"a"), re.compile("a+", re.I), uuid.UUID(int=5), HTTPStatus.OK)
+paths = [Path("a/b.csv"), PurePosixPath("a/b"), PureWindowsPath("C:/a")]
+times = [
+    dt.date(2030, 1, 2), dt.time(3, 4, tzinfo=dt.UTC), dt.timedelta(1, 2, 3),
+    dt.datetime(2030, 10, 27, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/London")),
+]
+containers = {
+    (1, 2): {3}, frozenset({4}): collections.OrderedDict(a=1), None: collections.Counter("aab"),
+    "queue": collections.deque([1], 3), "groups": collections.defaultdict(list, a=[1]),
+}
+same = [numbers, numbers]
+arrays = [np.arange(6, dtype="f4").reshape(2, 3), np.array(["a", "bc"]), np.int64(3), np.array([{}, None])]
+cells = [pd.NA, pd.NaT, pd.Timestamp("2030-01-02", tz="UTC"), pd.Timedelta("1h"), pd.Period("2030-01")]
+frame = pd.DataFrame(
+    {
+        "text": ["a", None], "count": pd.array([1, None], dtype="Int64"), "share": [0.5, math.nan],
+        "team": pd.Categorical(["b", None], ["b", "a"], ordered=True), "mixed": [[1], "x"],
+        "at": pd.to_datetime(["2030-01-02", None]).tz_localize("Europe/Oslo"), "band": pd.cut([1, 5], [0, 2, 9]),
+    },
+    index=pd.MultiIndex.from_tuples([("x", 1), ("x", 1)], names=["k", None]),
+)
+daily = pd.Series([1, 2], pd.date_range("2030-01-01", periods=2), name="n")
+nothing = pd.DataFrame()
+polar = pl.DataFrame({"a": [1, None], "b": [{"c": "d"}, None], "e": pl.Series(["x", "y"], dtype=pl.Enum(["x", "y"]))})
+```
+"""
+DECLARATIONS = """\
+```
+TEAMS = {"billing": "Money", "harbour": "Berths and boats"}
+
+@kedi.tool(risk="read_only")
+def tidy(text: str, *, width: int = 40) -> str:
+    "Trims a text."
+    return re.sub(r"\\s+", " ", text).strip()[:width]
+```
+~Part(name: str, parts: list[Part] = `[]`, size: Annotated[int, `kedi.Constraints(ge=1)`, "In cm"] = `1 + 1`)
+~Sender(address: Email | None)
+[boat: Part] = `Part("boat", [Part("oar")])`
+[quoted] = `kedi.Cited(3, "three", 0, 5, "three oars")`
+[note] = `kedi.media.Document.from_bytes(b"Tide table", "text/plain", "note")`
+> import: filesystem
+> model: openai:first
+> settings:
+    temperature: 0.25
+@triage(ticket: str, limit: int = `4 * 5`) -> Literal[`TEAMS`]:
+  >> <`tidy(ticket, width=limit)`> is for [team: Literal[`TEAMS`]].
+  = `team`
+> profile: clerk:
+    > system: Answer as the clerk of <boat>.
+> model: openai:second
+> budget:
+    request_limit: 9
+> use:
+    tidy
+> approval: deny
+[careful] = `triage.using(model="openai:third").with_votes(3)`
+[escalating] = `triage.with_escalation("openai:third", below=0.5)`
+[parts] = `pd.DataFrame({"n": [1]}).assign(part=[boat])`
+"""
