@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.calls.budget import RunBudget
+from kedi_lang.model.hooks import without_replaced
 from kedi_lang.model.secrets import harmless, without_credentials
 from kedi_lang.model.source import Source
 from kedi_lang.runtime.configuration import Configuration
@@ -125,6 +126,14 @@ def without_keys(state: AgentState) -> AgentState:
     return replace(state, settings=without_credentials(state.settings), mcp_servers=servers)
 
 
+def _joined(earlier: AgentState, later: AgentState) -> AgentState:
+    """Loading twice must not pile up servers and hooks."""
+    if earlier.mcp_servers or earlier.hooks:
+        servers = tuple(server for server in earlier.mcp_servers if server not in later.mcp_servers)
+        earlier = replace(earlier, mcp_servers=servers, hooks=without_replaced(earlier.hooks, later.hooks))
+    return earlier.overlaid(later)
+
+
 def _is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
@@ -150,9 +159,7 @@ class Contents:
     def install(self, session: Session) -> None:
         """As if the cells had just run again: saved names and directives replace those that the session has."""
         top = session.top
-        servers = tuple(server for server in self.agent.mcp_servers if server not in session.agent.mcp_servers)
-        agent = self.agent if servers == self.agent.mcp_servers else replace(self.agent, mcp_servers=servers)
-        session.keep_directives(session.agent.overlaid(agent), tuple(self._values("budget")))
+        session.keep_directives(_joined(session.agent, self.agent), tuple(self._values("budget")))
         for item in self.items:
             if item.section == "kedi":
                 top.declare(item.name, item.value, item.check)
@@ -171,11 +178,9 @@ class Contents:
         """What is configured already wins, so that loading cannot undo a cassette or a budget set for this run."""
         saved, unset = self.defaults, Configuration()
         options = {name: getattr(saved, name) for name in self._named("option")}
-        servers = tuple(one for one in saved.agent.mcp_servers if one not in current.agent.mcp_servers)
-        agent = saved.agent if servers == saved.agent.mcp_servers else replace(saved.agent, mcp_servers=servers)
         return replace(
             current,
-            agent=agent.overlaid(current.agent),
+            agent=_joined(saved.agent, current.agent),
             env={**saved.env, **current.env},
             tools={**saved.tools, **current.tools},
             **{name: value for name, value in options.items() if getattr(current, name) == getattr(unset, name)},

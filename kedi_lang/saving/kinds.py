@@ -26,6 +26,8 @@ from kedi_lang.agents.subagents import SubagentLimits, SubagentUsageLimits
 from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.cited import Cited
+from kedi_lang.model.codemode_settings import CodeModeSettings
+from kedi_lang.model.hooks import Cleared, Hook, Switched
 from kedi_lang.model.labels import Meanings
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.media.values import CLASSES, Media
@@ -236,6 +238,8 @@ KINDS: dict[type, Kind] = {
     Escalating: Kind("escalating", lambda one: (one.inner, one.model, one.below), Escalating, True),
     Tool: Kind("tool", lambda tool: (tool.function, tool.name), Tool.of, True),
     Child: Kind("child", lambda child: (child.profile(),), lambda profile: Child(partial(_same, profile)), True),
+    Cleared: Kind("hooks_cleared", _same, Cleared),
+    Switched: Kind("hooks_switched", _same, Switched),
     Budget: Kind("meter", lambda budget: (budget.limits, budget.consumed), _budget, True),
     **{
         kind: _by_fields(tag, kind)
@@ -247,6 +251,8 @@ KINDS: dict[type, Kind] = {
             "approval": ApprovalPolicy,
             "skills": SkillsSettings,
             "mcp_server": McpServerSpec,
+            "hook": Hook,
+            "codemode": CodeModeSettings,
             "tool_options": ToolOptions,
             "subagent_limits": SubagentLimits,
             "subagent_usage_limits": SubagentUsageLimits,
