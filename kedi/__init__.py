@@ -19,6 +19,7 @@ from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.runtime import latest
 from kedi_lang.runtime.promise import KediPromise, force
 from kedi_lang.runtime.types.metadata import Constraints
+from kedi_lang.saving.errors import SessionDumpError, SessionLoadError, SessionPersistenceError
 from kedi_lang.tables.errors import BatchError
 from kedi_lang.version import __version__
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
-    from kedi_lang.api.sessions import InteractiveSession, interactive, usage
+    from kedi_lang.api.sessions import InteractiveSession, dump_session, interactive, load_session, usage
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
     from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.documents.paging import Page, pages
@@ -56,6 +57,9 @@ __all__ = [
     "PreToolUseDecision",
     "RunBudget",
     "RunBudgetExceeded",
+    "SessionDumpError",
+    "SessionLoadError",
+    "SessionPersistenceError",
     "SkillsSettings",
     "SubagentUsageLimits",
     "UserPromptSubmitDecision",
@@ -69,10 +73,12 @@ __all__ = [
     "configure",
     "context",
     "dedupe",
+    "dump_session",
     "errors",
     "force",
     "interactive",
     "join",
+    "load_session",
     "on",
     "pages",
     "parallel",
@@ -92,7 +98,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("CacheInfo", "cache_info", "clear_cache"), "api.caches"),
     **dict.fromkeys(("bind", "query", "type"), "api.functions"),
-    **dict.fromkeys(("InteractiveSession", "interactive", "usage"), "api.sessions"),
+    **dict.fromkeys(("InteractiveSession", "dump_session", "interactive", "load_session", "usage"), "api.sessions"),
     **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
     **dict.fromkeys(("Page", "pages"), "documents.paging"),
     "CodeModeSettings": "model.codemode_settings",
@@ -105,8 +111,6 @@ _UPSTREAM_ONLY = (
     "Capability",
     "KediInstrumentor",
     "observe_agent_events",
-    "dump_session",
-    "load_session",
     "decision_info",
     "codex_responses_model",
     "capture_decisions",

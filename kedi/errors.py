@@ -25,6 +25,7 @@ from kedi_lang.model.errors import (
 )
 from kedi_lang.model.shortening import HistoryProcessingError, HistoryProcessingValidationError
 from kedi_lang.model.trace import KediTraceFrame
+from kedi_lang.saving.errors import SessionDumpError, SessionLoadError, SessionPersistenceError
 from kedi_lang.store.errors import CassetteError, CassetteMissError, StoreError
 from kedi_lang.tables.errors import BatchError, RowNotRun
 
@@ -56,6 +57,9 @@ __all__ = [
     "PromptDenied",
     "RowNotRun",
     "RunBudgetExceeded",
+    "SessionDumpError",
+    "SessionLoadError",
+    "SessionPersistenceError",
     "StoreError",
     "ToolApprovalDenied",
     "ToolHookDenied",

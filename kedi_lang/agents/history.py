@@ -35,6 +35,15 @@ class ConversationState:
             self._lanes.append((setup, []))
             return self._lanes[-1][1]
 
+    def finished_lanes(self) -> list[Any]:
+        """For a saved session, whose loading hands them to `go_on_from`."""
+        with self._lock:
+            return [lane for lane in self._lanes if lane[1]]
+
+    def go_on_from(self, lanes: list[Any]) -> None:
+        with self._lock:
+            self._lanes = lanes
+
     def go_on_in_child(self) -> None:
         """After a fork. A call that was under way ends in the parent alone."""
         self._latest, self._lock = None, threading.Lock()

@@ -63,6 +63,11 @@ def amend_defaults(**options: Unpack[RunOptions]) -> None:
     _defaults = layer_of(options).over(replace(_defaults, budgets=()) if "budget" in options else _defaults)
 
 
+def change_defaults(change: Callable[[Configuration], Configuration]) -> None:
+    global _defaults
+    _defaults = change(_defaults)
+
+
 def reset_config() -> None:
     """Go back to the `pydantic` adapter with no model, budget or cassette."""
     global _defaults

@@ -75,6 +75,8 @@ def compile_profile(statement: nodes.ProfileDefinition, origin: Origin) -> Step:
             state = replace(state, hooks=kept_to_a_profile(state.hooks), profile=statement.name.text)
             return ProfileEffect(state, tuple(budgets))
 
+        # A saved session keeps a profile as its source.
+        vars(evaluate)["declaration"] = statement, origin
         scope.declare(statement.name.text, Profile(statement.name.text, statement.doc, evaluate))
         return ONWARD
 
