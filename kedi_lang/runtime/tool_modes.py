@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from kedi_lang.agents.history import ConversationState
 from kedi_lang.agents.state import UNSET, AgentState
+from kedi_lang.agents.tools import ToolHost
 from kedi_lang.model.question import Question, ToolMode
 
 
@@ -19,6 +21,20 @@ def with_code_mode(question: Question, state: AgentState) -> Question:
     if not (settings := CodeModeSettings.of(given)).enabled:
         return question
     return _with(question, CodeMode(settings, {name: tool.function for name, tool in state.tools.items()}))
+
+
+def uses_artifacts(state: AgentState) -> bool:
+    """Naming any key asks for them, unless `enabled` has been set to false."""
+    return bool(state.artifacts) and state.artifacts.get("enabled", True)
+
+
+def with_artifacts(question: Question, state: AgentState, host: ToolHost, owner: ConversationState) -> Question:
+    """After code mode, so that only what the code returns is stored."""
+    if not uses_artifacts(state):
+        return question
+    from kedi_lang.artifacts.mode import ArtifactMode
+
+    return _with(question, ArtifactMode(state.artifacts, host, owner))
 
 
 def _with(question: Question, mode: ToolMode) -> Question:

@@ -26,3 +26,21 @@ _CODEMODE = (
     Key("request_timeout", "Seconds of silence after which the sandbox is killed. 60 by default.", _SECONDS),
 )
 CODEMODE_KEYS = {key.name: key for key in _CODEMODE}
+
+_SWITCH = ValueRule(choices=("enabled", "disabled"))
+_ARTIFACTS = (
+    Key("enabled", "Whether large tool results are stored. true by default.", _BOOLEAN),
+    Key("threshold", "A result of this size or more is stored. 100kb by default."),
+    Key("exclude_tools", "Tools whose results stay inline.", ValueRule(ValueKind.STRINGS)),
+    Key("query_artifacts", "Whether the model also gets query_artifact. disabled by default.", _SWITCH),
+    Key("store", "Where results are stored. memory by default.", ValueRule(choices=("memory", "file"))),
+    Key("path", "The folder of the file store. .kedi/artifacts by default."),
+    Key("ttl", "How long an artifact lasts from its creation. 1h by default."),
+    Key("idle_ttl", "How long an artifact lasts from its last read. none by default."),
+    Key("preview_chars", "The length of a reference's preview. 1200 by default.", _COUNT),
+    Key("read_max_chars", "The most characters in one read. 4000 by default.", _COUNT),
+    Key("session_quota", "The size of all live artifacts. 256mb by default."),
+    Key("max_artifacts", "The number of live artifacts. 128 by default.", _COUNT),
+    Key("cleanup_interval", "The longest that an expired artifact takes up room. 1m by default."),
+)
+ARTIFACTS_KEYS = {key.name: key for key in _ARTIFACTS}

@@ -2,7 +2,6 @@ import pytest
 
 from kedi_lang.model.backends import CAPABILITY_NAMES
 from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES, Place, directives_at, plain_value
-from tests.support.programs import run
 from tests.support.syntax import faults
 
 
@@ -35,13 +34,6 @@ def test_directives_by_place():
 @pytest.mark.parametrize("name", UNSUPPORTED_DIRECTIVES)
 def test_upstream_directives_are_refused_by_name(name):
     assert [fault.message for fault in faults(f"> {name}: a")] == [f"> {name}: is not supported"]
-
-
-@pytest.mark.parametrize("name", ["artifacts"])
-def test_a_missing_feature_may_be_switched_off_but_not_on(name):
-    assert run(f"> {name}: disabled\n> profile: p:\n  > {name}:\n    enabled: false\n> use: p\n= ran") == "ran"
-    for rest in (" enabled", "\n  enabled: true", "\n  threshold: 8kb", "\n  enabled: `False`"):
-        assert [fault.message for fault in faults(f"> {name}:{rest}")] == [f"> {name}: is not supported"]
 
 
 def test_a_condition_in_a_profile_is_refused_by_name():
