@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from kedi_lang.api.functions import kedi_type as type
     from kedi_lang.api.sessions import InteractiveSession, dump_session, interactive, load_session, usage
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
+    from kedi_lang.artifacts.streams import ArtifactStream
     from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.documents.paging import Page, pages
+    from kedi_lang.model.artifact_policy import ArtifactPolicy
     from kedi_lang.model.codemode_settings import CodeModeSettings
     from kedi_lang.model.hook_events import PreToolUseDecision, UserPromptSubmitDecision
     from kedi_lang.quality.comparing import compare
@@ -41,6 +43,8 @@ __all__ = [
     "ApprovalDecision",
     "ApprovalPolicy",
     "ApprovalRequest",
+    "ArtifactPolicy",
+    "ArtifactStream",
     "BatchError",
     "CacheInfo",
     "Chunk",
@@ -101,6 +105,8 @@ _HOMES = {
     **dict.fromkeys(("InteractiveSession", "dump_session", "interactive", "load_session", "usage"), "api.sessions"),
     **dict.fromkeys(("Chunk", "chunks"), "documents.chunking"),
     **dict.fromkeys(("Page", "pages"), "documents.paging"),
+    "ArtifactPolicy": "model.artifact_policy",
+    "ArtifactStream": "artifacts.streams",
     "CodeModeSettings": "model.codemode_settings",
     **dict.fromkeys(("PreToolUseDecision", "UserPromptSubmitDecision"), "model.hook_events"),
     "compare": "quality.comparing",

@@ -3,6 +3,21 @@
 from kedi_lang.adapters.a2a_connection import A2AAmbiguousSendError, A2ATaskError, A2ATaskTimeoutError
 from kedi_lang.agents.approvals import ToolApprovalDenied, ToolHookDenied
 from kedi_lang.calls.budget import RunBudgetExceeded
+from kedi_lang.model.artifact_errors import (
+    ArtifactAccessError,
+    ArtifactCodeAccessError,
+    ArtifactCodeBudgetError,
+    ArtifactCodeError,
+    ArtifactExpiredError,
+    ArtifactInputError,
+    ArtifactNotFoundError,
+    ArtifactPolicyError,
+    ArtifactQuotaExceededError,
+    ArtifactReleasedError,
+    ArtifactSerializationError,
+    ArtifactStreamError,
+    ToolOutputTooLargeError,
+)
 from kedi_lang.model.call_errors import (
     HookExecutionError,
     InvalidReplyError,
@@ -33,6 +48,18 @@ __all__ = [
     "A2AAmbiguousSendError",
     "A2ATaskError",
     "A2ATaskTimeoutError",
+    "ArtifactAccessError",
+    "ArtifactCodeAccessError",
+    "ArtifactCodeBudgetError",
+    "ArtifactCodeError",
+    "ArtifactExpiredError",
+    "ArtifactInputError",
+    "ArtifactNotFoundError",
+    "ArtifactPolicyError",
+    "ArtifactQuotaExceededError",
+    "ArtifactReleasedError",
+    "ArtifactSerializationError",
+    "ArtifactStreamError",
     "BatchError",
     "CassetteError",
     "CassetteMissError",
@@ -63,4 +90,5 @@ __all__ = [
     "StoreError",
     "ToolApprovalDenied",
     "ToolHookDenied",
+    "ToolOutputTooLargeError",
 ]

@@ -93,7 +93,8 @@ def _worded(result: object, tool: str, taken: Sequence[str]) -> tuple[str, tuple
     return json.loads(text) if text.startswith('"') else text, tuple(attacher.attachments)
 
 
-def result_text(result: object) -> str:
+def result_text(result: Any) -> str:
+    result = result.__kedi_result__() if hasattr(type(result), "__kedi_result__") else result
     if isinstance(result, str):
         return result
     from pydantic_core import PydanticSerializationError, to_json

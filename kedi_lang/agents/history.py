@@ -12,6 +12,9 @@ from kedi_lang.model.question import Message, Question
 class ConversationState:
     """One conversation, split into lanes so that no model is shown turns made with another set-up."""
 
+    artifacts: Any = None
+    """The tool results that its calls have stored."""
+
     def __init__(self) -> None:
         self._lanes: list[tuple[tuple[object, ...], list[Message]]] = []
         self._latest: Future[Any] | None = None
@@ -48,6 +51,11 @@ class ConversationState:
         """After a fork. A call that was under way ends in the parent alone."""
         self._latest, self._lock = None, threading.Lock()
 
+    def free_artifacts(self) -> None:
+        if self.artifacts is not None:
+            self.artifacts.clear()
+
     def close(self) -> None:
+        self.free_artifacts()
         with self._lock:
             self._lanes, self._latest, self.closed = [], None, True

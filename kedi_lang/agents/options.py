@@ -30,6 +30,7 @@ def agent_layer(
     fallback: object = UNSET,
     request_retries: object = UNSET,
     hooks: object = None,
+    artifacts: object = UNSET,
 ) -> AgentState:
     settings = dict(settings or {})
     as_setting = settings.pop(RETRIES_SETTING, UNSET)
@@ -47,6 +48,7 @@ def agent_layer(
         mcp_servers=tuple(map(_server, mcp_servers or ())),
         approval=approval if approval is UNSET or approval is None else ApprovalPolicy.of(approval),
         skills=_skills(skills),
+        artifacts={} if artifacts is UNSET else _artifact_keys(artifacts),
         settings={_known("setting", name, SETTING_NAMES): value for name, value in settings.items()},
         requires=frozenset(
             _known("capability", name, CAPABILITY_NAMES)
@@ -74,6 +76,12 @@ def _tool_reason(given: object) -> bool | Unset:
     if given not in ("enabled", "disabled"):
         raise ConfigurationError(f"tool_reason cannot be {given!r}", hint="Use enabled, disabled or a bool.")
     return given == "enabled"
+
+
+def _artifact_keys(given: object) -> dict[str, Any]:
+    from kedi_lang.model.artifact_policy import checked_keys
+
+    return checked_keys(given)
 
 
 def _server(server: object) -> McpServerSpec:

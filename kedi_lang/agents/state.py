@@ -58,6 +58,7 @@ class AgentState:
     """A list, since it replaces the earlier one."""
     request_retries: int | Unset | None = UNSET
     codemode: CodeModeSettings | Unset = UNSET
+    artifacts: Mapping[str, Any] = field(default_factory=dict)
     shortening: Mapping[str, Any] = field(default_factory=dict)
     """The other keys of `> history:`."""
     hooks: tuple[HookChange, ...] = ()

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from kedi_lang.agents.approvals import ApprovalHandler, ApprovalPolicy
 from kedi_lang.agents.history import ConversationState
@@ -26,6 +26,9 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.configuration import CASSETTE_MODES, Configuration, EmbedderChoice
 from kedi_lang.runtime.types.checks import describe
 
+if TYPE_CHECKING:
+    from kedi_lang.model.artifact_policy import ArtifactPolicy
+
 _AGENT_KEYWORDS = (
     "model",
     "fallback",
@@ -38,9 +41,9 @@ _AGENT_KEYWORDS = (
     "approval",
     "skills",
     "hooks",
+    "artifacts",
 )
 _UPSTREAM_ONLY = (
-    "artifacts",
     "executor",
     "engine",
     "capture_decisions",
@@ -74,6 +77,7 @@ class AgentOptions(TypedDict, total=False):
     mcp_servers: Iterable[McpServerSpec]
     approval: Literal["allow", "deny"] | ApprovalPolicy | ApprovalHandler | None
     skills: bool | SkillsSettings | None
+    artifacts: bool | Mapping[str, Any] | ArtifactPolicy | None
     conversation: ConversationState | None
     hooks: Mapping[str, Callable[[Any], Any] | Sequence[Callable[[Any], Any]]] | None
 

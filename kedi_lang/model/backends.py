@@ -35,7 +35,7 @@ _TOOLS = _names("tool_registration tool_hooks subagents")
 _HISTORY = _names("stateful_history history_replay")
 _BUDGETS = _names("request_budget tool_attempt_budget")
 _APPROVALS = _names("native_approvals native_approval_handler")
-_TOOL_MODES = _names("codemode")
+_TOOL_MODES = _names("codemode artifacts")
 _FULL_FRAMEWORK = (
     _OVERRIDES | _TOOLS | _TOOL_MODES | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
 )
@@ -61,7 +61,7 @@ BACKENDS: dict[str, BackendFacts] = {
     ),
     "dspy": BackendFacts(
         FRAMEWORK,
-        _OVERRIDES | _TOOLS | _BUDGETS | {"mcp", "fallback"},
+        _OVERRIDES | _TOOLS | _BUDGETS | {"mcp", "fallback", "artifacts"},
         _names(
             "model_type temperature max_tokens cache callbacks num_retries provider finetuning_model launch_kwargs "
             "train_kwargs use_developer_role reasoning_effort"
@@ -94,7 +94,7 @@ SETTING_NAMES = frozenset({RETRIES_SETTING, "tool_reason", *SIZE_SETTINGS}).unio
 )
 
 # Upstream programs may require these, so they are valid names that no backend meets.
-_UNMET = _names("artifacts native_artifacts stream_events capabilities deferred_tools")
+_UNMET = _names("native_artifacts stream_events capabilities deferred_tools")
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 
 

@@ -19,6 +19,7 @@ from kedi_lang.runtime.rendering import with_tables_whole
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.subagent_tools import SubagentTools, delegates
 from kedi_lang.runtime.tasks import RunCancelled
+from kedi_lang.runtime.tool_modes import uses_artifacts
 from kedi_lang.system.loop import in_thread
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def needs_host(state: AgentState, question: Question) -> bool:
-    if state.tools or state.mcp_servers or state.skills or delegates(state) or state.hooks:
+    if state.tools or state.mcp_servers or state.skills or delegates(state) or state.hooks or uses_artifacts(state):
         return True
     return question.backend.is_harness or has_hooks(question.backend.instance)
 

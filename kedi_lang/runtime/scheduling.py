@@ -15,7 +15,7 @@ from kedi_lang.runtime.references import Mention, without_mentions
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.started_call import PendingCapture, PromptPart, RehearsedCall, StartedCall
 from kedi_lang.runtime.tasks import RunCancelled
-from kedi_lang.runtime.tool_modes import with_code_mode
+from kedi_lang.runtime.tool_modes import with_artifacts, with_code_mode
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
@@ -61,11 +61,12 @@ def start_call(
         editor = editor_for(question.backend.instance, state.shortening, run)
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
     question = with_code_mode(host.equip(question), state) if host else question
+    conversation = context.conversation or configuration.conversation or run.session.conversation
+    question = with_artifacts(question, state, host, conversation) if host else question
     question = question if wishes is None else wishes.applied_to(question)
     if context.batch is not None:
         # Here, so that a call which waits for another's capture is refused before that one is paid for.
         context.batch.admit(question)
-    conversation = context.conversation or configuration.conversation or run.session.conversation
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
     if question.hooks is not None and question.hooks.sees_prompts:

@@ -87,6 +87,7 @@ class SessionState:
         self.conversation.go_on_in_child()
 
     def close(self) -> None:
+        self.conversation.free_artifacts()
         with self._lock:
             engine, self._engine, self.is_closed = self._engine, None, True
         if engine is not None:

@@ -84,8 +84,6 @@ HISTORY_KEYS = _keys(
     Key("processor_condition", "A function in backticks that says whether the processor is to run."),
 )
 
-OFF_KEYS = _keys(Key("enabled", "Only false will do.", _BOOLEAN, required=True))
-
 BUDGET_KEYS = _keys(
     Key("request_limit", "The most generations, tool turns and repairs included.", _LIMIT),
     Key("tool_attempt_limit", "The most runs of tool bodies, retries included.", _LIMIT),

@@ -11,7 +11,6 @@ from kedi_lang.syntax.directive_keys import (
     HISTORY_KEYS,
     HOOK_KEYS,
     MCP_KEYS,
-    OFF_KEYS,
     PACKAGE_KEYS,
     SETTINGS_KEYS,
     SKILLS_KEYS,
@@ -20,12 +19,11 @@ from kedi_lang.syntax.directive_keys import (
 )
 from kedi_lang.syntax.literals import plain_value
 from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind, ValueRule
-from kedi_lang.syntax.tool_mode_keys import CODEMODE_KEYS
+from kedi_lang.syntax.tool_mode_keys import ARTIFACTS_KEYS, CODEMODE_KEYS
 
 __all__ = [
     "CONNECTION_KEYS",
     "DIRECTIVES",
-    "ONLY_SWITCHED_OFF",
     "UNSUPPORTED_DIRECTIVES",
     "UNSUPPORTED_KEYS",
     "UNSUPPORTED_MODULES",
@@ -104,8 +102,9 @@ _SPECS = (
                   "Lets the model list and read SKILL.md files.", _SWITCH, SKILLS_KEYS, "tool_registration"),
     DirectiveSpec("history", Shape.VALUE_OR_ENTRIES, _STATE, "> history: enabled",
                   "Sends the earlier turns along with each call.", _SWITCH, HISTORY_KEYS, "stateful_history"),
-    DirectiveSpec("artifacts", Shape.VALUE_OR_ENTRIES, _STATE, "> artifacts: disabled",
-                  "Says that tool results are not held by reference. They never are.", _SWITCH, OFF_KEYS),
+    DirectiveSpec("artifacts", Shape.VALUE_OR_ENTRIES, _STATE, "> artifacts: enabled",
+                  "Stores large tool results, and gives the model a reference and tools to look inside.",
+                  _SWITCH, ARTIFACTS_KEYS, "artifacts"),
     DirectiveSpec("codemode", Shape.VALUE_OR_ENTRIES, _STATE, "> codemode: enabled",
                   "Has the model call its tools from sandboxed code.", _SWITCH, CODEMODE_KEYS, "codemode"),
     DirectiveSpec("budget", Shape.ENTRIES, _STATE, "> budget:", "Caps the requests, tool runs, tokens or cost.",
@@ -157,9 +156,6 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "capability": "capability bundles",
     "defer": "capability bundles",
     "evolve": "replaceable regions",
-}
-ONLY_SWITCHED_OFF: Mapping[str, str] = {
-    "artifacts": "tool results held by reference",
 }
 UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
     "settings": frozenset({"typesafe_threshold"}),

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span, listed_values
-from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, ONLY_SWITCHED_OFF, UNSUPPORTED_KEYS
+from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, UNSUPPORTED_KEYS
 from kedi_lang.syntax.faults import brief, choose_from, either
 from kedi_lang.syntax.indentation import misindented_return
 from kedi_lang.syntax.literals import plain_value
@@ -32,17 +32,9 @@ _SUBSTITUTION = re.compile(r"<`?(\w+)`?>")
 
 def directive_faults(directive: Directive) -> Iterator[Diagnostic]:
     """The faults that the table shows or, if there are none, those of the directive's own rules."""
-    if (feature := ONLY_SWITCHED_OFF.get(directive.name)) and not _is_switched_off(directive):
-        hint = f"Remove it, or write only enabled: false. This implementation of Kedi does not have {feature}."
-        return iter([Diagnostic(header_span(directive), f"> {directive.name}: is not supported", hint)])
     faults = list(_table_faults(directive))
     own_rule = OWN_RULES.get(directive.name)
     return iter(faults) if faults or not own_rule else own_rule(directive)
-
-
-def _is_switched_off(directive: Directive) -> bool:
-    said = [value.text.lower() if isinstance(value, Plain) else None for value in listed_values(directive)]
-    return said in (["disabled"], ["false"])
 
 
 def _table_faults(directive: Directive) -> Iterator[Diagnostic]:
