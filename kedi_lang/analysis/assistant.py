@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from kedi_lang.analysis import vocabulary
@@ -107,7 +108,10 @@ class Assistant:
             case Slot.VALUE:
                 return self._values(cursor, typed, line)
             case Slot.KEY:
-                return (vocabulary.key_symbol(key, as_typed=True) for key in cursor.keys.values())
+                # The members of `> workflow:` start with a `>`, which may have been typed.
+                keys = (key for key in cursor.keys.values() if key.name.startswith(cursor.before))
+                named = (replace(key, name=key.name.removeprefix(cursor.before)) for key in keys)
+                return (vocabulary.key_symbol(key, as_typed=True) for key in named)
             case Slot.KEY_VALUE if key := cursor.keys.get(cursor.before.partition(":")[0].strip()):
                 return vocabulary.value_symbols(key.value)
             case Slot.SUITE if self._scope(cursor).place is Place.TOP:
@@ -147,8 +151,8 @@ class Assistant:
         match cursor.slot:
             case Slot.DIRECTIVE if word in DIRECTIVES:
                 return vocabulary.directive_symbol(DIRECTIVES[word])
-            case Slot.KEY if word in cursor.keys:
-                return vocabulary.key_symbol(cursor.keys[word])
+            case Slot.KEY if cursor.before + word in cursor.keys:
+                return vocabulary.key_symbol(cursor.keys[cursor.before + word])
             case Slot.SUITE:
                 return vocabulary.SUITES.get(word)
             case Slot.TYPE:

@@ -19,7 +19,7 @@ _PROBE = "x"
 _RAW_INVOKE = re.compile(r"(?:^|\])\s*+<<$")
 _IN_TEXT = re.compile(r"\\.|`[^`]*+`?|\[(?=[^\W\d]\w*+\s*+:)|<[^\W\d]\w*+\(|\)>|,|<$")
 _IN_CODE = re.compile(rf"#.*|{STRING}|`[^`]*+`?|[()\[\]{{}},:=]|->")
-_ENTRY = re.compile(r"([^\s:]+)\s*:")
+_ENTRY = re.compile(r"((?:> )?[^\s:]+)\s*:")
 _KEYWORD_ARGUMENT = re.compile(r"\s*(\w+)\s*=(?!=)")
 
 
@@ -155,7 +155,7 @@ def _read(cursor: Cursor, line: Line) -> _Reading:
         return _Reading(Slot.VALUE if ":" in before else Slot.NOTHING)
     if spec.shape in (Shape.NAMES, Shape.VALUES, Shape.MODULE):
         return _Reading(Slot.VALUE)
-    return _Reading(Slot.KEY_VALUE if _ENTRY.match(before) else Slot.NOTHING if before else Slot.KEY)
+    return _Reading(Slot.KEY_VALUE if _ENTRY.match(before) else Slot.KEY if before in ("", "> ") else Slot.NOTHING)
 
 
 def _text(text: str) -> _Reading:

@@ -16,9 +16,11 @@ from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.calls.conversation import unanswered
 from kedi_lang.calls.mailbox import Mailbox
-from kedi_lang.model.call_errors import ModelCallError, SharedCallError
+from kedi_lang.model.backends import PROMPT_EVENT
+from kedi_lang.model.call_errors import ModelCallError, PromptDenied, SharedCallError
 from kedi_lang.model.question import Answer, CallKind, Message, Question, ToolSpec
 from kedi_lang.model.secrets import redact
+from kedi_lang.system.loop import in_thread
 
 _SECONDS_TO_STOP, _SECONDS_BETWEEN_LOOKS = 5, 0.01
 _CUT_SHORT = "The tool call was interrupted, and gave no result."
@@ -48,7 +50,8 @@ async def _attend(question: Question, context: CallContext, ask: Ask, box: Mailb
     record = context.channel.call
     if attempt:
         await _resume(box)
-        box.take(attempt)
+        box.has_more(attempt)
+        await _read(question, box, attempt)
         record.is_sequel = box.was_answered
     question, context = _watching_tools(question, context, box)
     box.is_in_use = True
@@ -61,16 +64,29 @@ async def _attend(question: Question, context: CallContext, ask: Ask, box: Mailb
             except BaseException as error:
                 box.turns = before + record.exchange
                 # A cassette may lack the answer to the bare task only because a message came first.
-                if not (isinstance(error, _NewMail | SharedCallError) and box.take(attempt)):
+                if not (isinstance(error, _NewMail | SharedCallError) and box.has_more(attempt)):
                     raise
             else:
                 box.turns = before + answer.turns
-                if not box.take(attempt):
+                if not box.has_more(attempt):
                     box.was_answered = True
                     record.exchange = record.exchange if answer.provenance == "model" else answer.turns
                     return replace(answer, turns=box.turns)
+            await _read(question, box, attempt)
     finally:
         box.is_in_use = False
+
+
+async def _read(question: Question, box: Mailbox, attempt: int) -> None:
+    """A message is a prompt too, so the child's hooks may edit or deny it."""
+    while box.unread:
+        text, hooks = box.unread[0], question.hooks
+        if hooks is not None and hooks.sees_prompts:
+            verdict = await in_thread(partial(hooks.decide, PROMPT_EVENT, {"content": text}, media=(), attachments={}))
+            if "deny" in verdict:
+                raise PromptDenied(f"a hook denied the message: {verdict['deny']}", hint="It was not sent.")
+            text = verdict.get("edit", text)
+        box.read_next(attempt, text)
 
 
 async def _resume(box: Mailbox) -> None:
@@ -78,8 +94,8 @@ async def _resume(box: Mailbox) -> None:
     await _outlast("its request", lambda: box.is_in_use)
     await _outlast(f"its tool {', '.join(box.running_tools)}", lambda: bool(box.running_tools))
     for call in unanswered(box.turns):
-        position, result = box.last_result
-        text = redact(result_text(result)) if position == len(box.turns) else _CUT_SHORT
+        position, name, result = box.last_result
+        text = redact(result_text(result)) if (position, name) == (len(box.turns), call.name) else _CUT_SHORT
         box.turns += (Message("tool", text, answers=call),)
 
 
@@ -103,7 +119,7 @@ def _watching_tools(question: Question, context: CallContext, box: Mailbox) -> t
         position = len(record.exchange)
         box.running_tools.append(tool.name)
         try:
-            box.last_result = position, (result := tool.fn(**arguments))
+            box.last_result = position, tool.name, (result := tool.fn(**arguments))
             return result
         finally:
             box.running_tools.remove(tool.name)

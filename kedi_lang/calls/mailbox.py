@@ -34,19 +34,24 @@ class Mailbox:
         """The one that may go on."""
         self.is_closed = self.is_resuming = self.is_in_use = self.was_answered = False
         self.running_tools: list[str] = []
-        self.last_result: tuple[int, Any] = -1, None
-        """That of the tool which succeeded last, after its position among the turns."""
+        self.last_result: tuple[int, str, Any] = -1, "", None
+        """That of the tool which succeeded last, after its position among the turns and its name."""
 
-    def take(self, attempt: int) -> bool:
-        """Move what is unread into the conversation. With nothing there, the child has finished."""
+    def has_more(self, attempt: int) -> bool:
+        """Whether a message is unread. If none is, the child has finished, and gets no more."""
         with self.lock:
             if attempt != self.attempt:
                 raise asyncio.CancelledError
-            texts, self.unread = self.unread, []
-            self.is_closed, self.is_resuming = not texts, False
-        self.read += tuple(texts)
-        self.turns += tuple(Message("user", text) for text in texts)
-        return bool(texts)
+            self.is_closed, self.is_resuming = not self.unread, False
+            return not self.is_closed
+
+    def read_next(self, attempt: int, wording: str) -> None:
+        """Move the oldest unread message into the conversation, as `wording`."""
+        with self.lock:
+            if attempt != self.attempt:
+                raise asyncio.CancelledError
+            del self.unread[0]
+        self.read, self.turns = (*self.read, wording), (*self.turns, Message("user", wording))
 
 
 class Attempt(NamedTuple):

@@ -112,7 +112,8 @@ class Delegator:
             self._run.cell.wait(FirstOf(*(child.outcome for child in running)))
 
     def saved_runs(self) -> SavedRuns | None:
-        if self._limits.state_path is None:
+        wishes = self._run.context.wishes
+        if self._limits.state_path is None or (wishes is not None and wishes.stand_in is not None):
             return None
         from kedi_lang.runtime.saved_runs import SavedRuns
 
@@ -130,7 +131,9 @@ class Delegator:
         schema = schema or (output and _whole(output))
         kind = CallKind.TEMPLATE if has_captures else CallKind.QUESTION if schema else CallKind.RAW
         turn, saved = earlier.turn + 1 if earlier else 1, self.saved_runs()
-        run_id = saved.begin(name, turn, earlier and earlier.run_id) if saved else f"{name}-{len(self._team) + 1}"
+        run_id = (
+            saved.begin(name, turn, earlier.run_id if earlier else None) if saved else f"{name}-{len(self._team) + 1}"
+        )
         takes_messages = backend.name not in _TAKE_NO_MESSAGES
         if self.inbox is not None and takes_messages and "tool_registration" in able:
             context = context._replace(agent=context.agent.overlaid(_way_to_parent(self.inbox, run_id)))

@@ -87,7 +87,7 @@ def start_call(
         batch=context.batch,
         editor=editor,
         attempt=run.attempt,
-        reports=host and host.reports,
+        reports=host.reports if host else None,
     )
     call.begin(engine.loop, for_handlers, conversation if keeps_history else None)
     if isinstance(run.tasks.stopped, RunCancelled):

@@ -93,8 +93,8 @@ class SubagentTools(Delegator):
         """Wait for a background run's result, for at most timeout seconds."""
         if not isinstance(child := self._found(run_id), ChildRun):
             return child.result()
-        arrival = [self.inbox.arrival] if self.inbox else []
-        futures.wait([child.outcome, *arrival], timeout, futures.FIRST_COMPLETED)  # type: ignore[misc]
+        arrival: list[futures.Future[Any]] = [self.inbox.arrival] if self.inbox else []
+        futures.wait([child.outcome, *arrival], timeout, futures.FIRST_COMPLETED)
         if child.outcome.done():
             return self._with_messages(self.result(child))
         has_mail = any(one.done() for one in arrival)
@@ -106,11 +106,11 @@ class SubagentTools(Delegator):
 
     def cancel_subagent(self, run_id: str) -> Any:
         """Stop a run."""
-        child = self._found(run_id)
-        if was_running := isinstance(child, ChildRun) and not child.outcome.done():
+        child, was_running = self._found(run_id), False
+        if isinstance(child, ChildRun):
+            was_running = not child.outcome.done()
+            child.was_waited_for |= not self._workflow.is_spelt_out
             child.cancel(RunCancelled())
-        if not self._workflow.is_spelt_out:
-            child.was_waited_for = True
         return _handle(child) | {"cancel_requested": was_running}
 
     def send_subagent_input(self, task_id: str, message: str, interrupt: bool = False) -> Any:
@@ -200,7 +200,8 @@ class SubagentTools(Delegator):
         if run_id in self._team:
             return self._team[run_id]
         saved = self.saved_runs()
-        if (found := saved and saved.find(run_id)) is None or found.subagent not in self._state.children:
+        found = saved.find(run_id) if saved else None
+        if found is None or found.subagent not in self._state.children:
             raise LookupError(f"there is no subagent run {run_id!r}")
         return found
 

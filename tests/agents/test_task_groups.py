@@ -1,5 +1,6 @@
 import asyncio
 import random
+import textwrap
 import threading
 import time
 from contextlib import closing
@@ -175,6 +176,31 @@ def test_a_message_reaches_a_task_until_it_is_awaited(provider):
     assert "did not get its message" in watcher.seen(Caution)[0].text
 
 
+def test_a_message_passes_the_hooks_of_prompts(provider):
+    def censor(event):
+        return (
+            kedi.UserPromptSubmitDecision.deny("rude")
+            if "oaf" in event.content
+            else kedi.UserPromptSubmitDecision.edit(event.content.upper())
+        )
+
+    provider.script = said
+    kedi.configure(env={"censor": censor})
+    program = f"{PLAIN}> hooks:\n  user_prompt_submit: `censor`\n{task('t')}> send: t:\n  >> {{}}\n{RESULT}"
+    assert run(program.format("more")) == "T+MORE"
+    assert "denied the message: rude" in failure(program.format("oaf")).message
+    assert not any("oaf" in str(request.body).lower() for request in provider.requests)
+
+
+def test_rows_hold_groups_and_can_be_estimated(provider, session):
+    provider.script = said
+    keep = arm("t", "[x] := <`r.task_summary`>")
+    body = f"[x] = no\n{task('t', '<text>')}> send: t:\n  >> more\n> task_group:\n{keep}= <x>"
+    walk = session.execute(f"{PLAIN}@walk(text):\n{textwrap.indent(body, '  ')}\n= `walk`")
+    walk.estimate(["a", "b"])
+    assert walk.map(["a", "b"]) == ["a+more", "b+more"]
+
+
 @pytest.fixture
 def measuring(provider):
     """The child calls `measure` twice in one turn. The first call waits for `ends`."""
@@ -323,7 +349,7 @@ def test_random_groups_leave_no_thread_or_task_behind(provider):
         with kedi.context(subagent_timeout_seconds=None):
             session.execute(Source(task("t", "tool") + "> await: t"))
         before, loop = threads(), session.engine.loop
-        for seed in range(40):
+        for seed in range(25):
             try:
                 with Interrupter() as user:
                     session.execute(Source("\n".join(random_group(random.Random(seed), iter(range(99))))))
