@@ -52,7 +52,7 @@ class CallHost:
         self._delegator = (
             SubagentTools(self._base, place, state, start_call, run.team.by_id) if delegates(state) else None
         )
-        self.reports = self._delegator and self._delegator.reports
+        self.reports = self._delegator.reports if self._delegator else None
 
     def equip(self, question: Question) -> Question:
         state = self._state

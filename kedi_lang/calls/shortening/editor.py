@@ -67,7 +67,7 @@ class HistoryEditor:
 
     async def shorten_again(self, question: Question, context: CallContext, ask: Ask) -> Answer:
         """Before each request. A correction is sent with the history of the reply that it corrects."""
-        history = await self._history_after(_tool_turns(question.follow_up))
+        history = await self._history_after(question.follow_up)
         if self._has_edited:
             cut = partial(without_continuation, transcript=self._transcript)
             earlier = None if question.history is None and not history else tuple(map(cut, history))
@@ -169,6 +169,7 @@ class HistoryEditor:
 
     async def _history_after(self, tool_turns: Sequence[Message]) -> tuple[Message, ...]:
         """Runs the processor for each request up to the one that follows `tool_turns`, unless it has."""
+        tool_turns = _tool_turns(tool_turns)
         ends = [*(at for at, turn in enumerate(tool_turns) if turn.role == "assistant"), len(tool_turns)]
         del self._histories[len(ends) + 1 :]
         for end in ends[len(self._histories) - 1 :]:
