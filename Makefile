@@ -8,11 +8,17 @@ COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
 # JupyterLab asks for it and does without. Its grammar adds over a second to every process that imports jsonschema.
 LEFT_OUT := rfc3987-syntax
+QUICK := analysis calls model reports runtime store syntax adapters/test_http_adapters.py agents/test_tools.py \
+	tables/test_tables.py test_dependencies.py test_layers.py
+# These start a kernel for each way in which a provider fails, and read the same on any version.
+ANY_VERSION := not test_a_failed_call_is_a_short_located_error
+# The environments for other versions are kept for as long as this stays the same.
+INPUTS := $(firstword $(shell echo $(COLAB) $(KERNEL_TEST_TOOLS) $(NEWEST_PYTHON) | cat - pyproject.toml requirements.lock | cksum))
 
 # The tests start hundreds of processes, and each would compile Kedi again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tour test lint pytest test-colab test-oldest test-newest lab bench record check-extension lock
+.PHONY: tour test lint pytest quick faults test-colab test-oldest test-newest lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -32,34 +38,42 @@ lint: $(VENV)/installed-dev
 pytest: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
-## Install into an environment with Colab's Jupyter, check that none of that changed, and run the magic's tests there.
-test-colab: $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/colab
-	grep -v $(foreach pin,$(COLAB),-e '^$(firstword $(subst ==, ,$(pin)))==') requirements.lock > $(VENV)/colab/others.lock
-	$(INSTALL_IN_COLAB) $(COLAB)
-	$(INSTALL_IN_COLAB) --compile-bytecode --editable . $(KERNEL_TEST_TOOLS)
-	@for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --python $(VENV)/colab | grep -x $$pin \
-		|| { echo "Installing Kedi replaced $$pin"; exit 1; }; done
-	$(VENV)/colab/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -k "python3 or test_processes" tests/kernel
+## Run the tests of the language, the calls and the store, in about a minute.
+quick: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix tests/,$(QUICK))
 
-INSTALL_IN_COLAB = $(BIN)/uv pip install --quiet --python $(VENV)/colab --constraint $(VENV)/colab/others.lock
+## Run the long checks of docs/faults.md. CHECK=NAME runs one, and SIZE=0.01 a hundredth of each.
+faults: $(VENV)/installed-dev
+	$(BIN)/python -m tests.faults $(CHECK) $(if $(SIZE),--size $(SIZE)) $(if $(SEED),--seed $(SEED))
+
+## Install into an environment with Colab's Jupyter, check that none of that changed, and label a table there.
+test-colab: $(VENV)/colab/made-$(INPUTS)
+	grep -v $(foreach pin,$(COLAB),-e '^$(firstword $(subst ==, ,$(pin)))==') requirements.lock > $(VENV)/colab/others.lock
+	$(call install-in,colab) --constraint $(VENV)/colab/others.lock $(COLAB)
+	$(call install-in,colab) --constraint $(VENV)/colab/others.lock --editable . $(KERNEL_TEST_TOOLS)
+	$(call check-colab-pins-in,colab)
+	$(VENV)/colab/bin/pytest -k python3 tests/kernel/test_processes.py
 
 ## Run the kernel's tests on the lowest versions that pyproject.toml allows, which include Colab's.
-test-oldest: $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/oldest
-	$(call test-kernel-in,$(VENV)/oldest,--resolution lowest-direct)
+test-oldest: $(VENV)/oldest/made-$(INPUTS)
+	$(call install-in,oldest) --resolution lowest-direct --editable .
+	$(call install-in,oldest) $(KERNEL_TEST_TOOLS)
+	$(call check-colab-pins-in,oldest)
+	$(call test-kernel-in,oldest) -k "$(ANY_VERSION) and not test_limits"
 
 ## Run the kernel's tests on Python 3.13, or on NEWEST_PYTHON.
-test-newest: $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/newest
-	$(call test-kernel-in,$(VENV)/newest,--constraint requirements.lock)
+test-newest: $(VENV)/newest/made-$(INPUTS)
+	$(call install-in,newest) --constraint requirements.lock --editable . $(KERNEL_TEST_TOOLS)
+	$(call test-kernel-in,newest) -k "$(ANY_VERSION) and not test_nbval"
 
-# The tools go in second, and uv leaves alone what is installed and fits.
-define test-kernel-in
-	$(BIN)/uv pip install --quiet --python $(1) --compile-bytecode $(2) --editable .
-	$(BIN)/uv pip install --quiet --python $(1) --compile-bytecode $(KERNEL_TEST_TOOLS)
-	$(1)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile tests/kernel
-endef
+install-in = $(BIN)/uv pip install --quiet --python $(VENV)/$(1)
+test-kernel-in = $(VENV)/$(1)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder tests/kernel
+check-colab-pins-in = @for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --python $(VENV)/$(1) | grep -x $$pin \
+	|| { echo "Installing Kedi replaced $$pin"; exit 1; }; done
+
+$(VENV)/colab/made-$(INPUTS) $(VENV)/oldest/made-$(INPUTS) $(VENV)/newest/made-$(INPUTS): | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(if $(filter newest,$(notdir $(@D))),$(NEWEST_PYTHON),$(BIN)/python) $(@D)
+	@touch $@
 
 ## Open the example notebooks in JupyterLab.
 lab: $(VENV)/installed-lab

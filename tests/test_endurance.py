@@ -13,7 +13,9 @@ import kedi
 from kedi.errors import KediError
 from tests.support.fake_provider import KEY, Drop, FakeProvider, HttpError, UseTools, made_up
 from tests.support.kernels import Kernel
+from tests.support.sizes import figure, sized
 
+COUNT = sized(quick=200, full=1000)
 DEFINITIONS = """
 @look() -> str:
   > tool:
@@ -56,7 +58,7 @@ def held():
 
 
 @pytest.mark.timeout(300)
-def test_a_thousand_cells_with_failures_and_interrupts_leave_nothing_behind(monkeypatch, quick_retries):
+def test_many_cells_with_failures_and_interrupts_leave_nothing_behind(monkeypatch, quick_retries):
     gc.collect()
     before, chance, endings = held(), random.Random(1), set()
     with FakeProvider(unlucky, keep_requests=False) as provider:
@@ -64,7 +66,7 @@ def test_a_thousand_cells_with_failures_and_interrupts_leave_nothing_behind(monk
             monkeypatch.setenv(name, value)
         with kedi.interactive(adapter="direct") as session:
             session.execute(DEFINITIONS)
-            for cell in chance.choices(CELLS, weights=[9, 3, 1, 1, 3, 1, 3, 3, 3, 3], k=1000):
+            for cell in chance.choices(CELLS, weights=[9, 3, 1, 1, 3, 1, 3, 3, 3, 3], k=COUNT):
                 try:
                     session.execute(cell)
                 except (KediError, KeyboardInterrupt) as error:
@@ -72,6 +74,7 @@ def test_a_thousand_cells_with_failures_and_interrupts_leave_nothing_behind(monk
             assert session.execute("= <ask(Fine)>").startswith("reply-")
     assert {"KeyboardInterrupt", "BatchError", "TransientCallError", "KediParseError"} <= endings
     assert [now - then for now, then in zip(held(), before, strict=True)] == [set(), set(), set()]
+    figure(f"{COUNT:,} cells with failures and interrupts left no thread, socket or process")
 
 
 def test_a_key_that_the_provider_echoes_is_in_no_output_trace_cassette_store_or_pickle(provider, tmp_path):

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 
 from tests.support.embedded import install_small_model
-from tests.support.kernels import isolated_environment
+from tests.support.kernels import NBVAL, isolated_environment
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -19,8 +19,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 def test_nbval_passes_in_replay(notebook, tmp_path):
     folder = shutil.copytree(notebook.parent, tmp_path / "notebooks")
     environment = isolated_environment(tmp_path, KEDI_CASSETTE_MODE="replay", HF_HUB_OFFLINE="1")
-    command = [sys.executable, "-m", "pytest", "--nbval", "-q", notebook.name]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run([*NBVAL, notebook.name], cwd=folder, env=environment, capture_output=True, text=True)
     cells = [cell for cell in nbformat.read(notebook, as_version=4).cells if cell.cell_type == "code"]
     assert f"{len(cells)} passed" in done.stdout, done.stdout
     assert not any("NBVAL_" in cell.source for cell in cells)

@@ -1,12 +1,11 @@
 """A notebook that was run live and saved passes nbval against its cassette, with no key and no endpoint."""
 
 import subprocess
-import sys
 
 import pytest
 
 from tests.support.fake_provider import KEY, FakeProvider, Said, made_up
-from tests.support.kernels import Kernel, isolated_environment
+from tests.support.kernels import NBVAL, Kernel, isolated_environment
 
 
 def script(request):
@@ -36,7 +35,7 @@ def test_a_saved_notebook_passes_and_an_edited_output_does_not(name, tmp_path):
         kernel.save(tmp_path / "voyage.ipynb")
 
     checked = subprocess.run(
-        [sys.executable, "-m", "pytest", "--nbval", "-q", "-p", "no:cacheprovider", "voyage.ipynb"],
+        [*NBVAL, "-p", "no:cacheprovider", "voyage.ipynb"],
         cwd=tmp_path,
         env=isolated_environment(tmp_path, KEDI_CASSETTE_MODE="replay", OPENAI_BASE_URL="http://127.0.0.1:9"),
         capture_output=True,

@@ -3,18 +3,18 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.fake_provider import FakeProvider
+from tests.support.fake_provider import FakeProvider, made_up
 from tests.support.lab import OFFLINE_FLAGS, Lab, LabServer
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def endpoint():
     with FakeProvider() as provider:
         yield provider
 
 
-# Playwright keeps an event loop running on this thread, so it must not outlast the module.
-@pytest.fixture(scope="module")
+# Playwright keeps an event loop running on this thread, so it must not outlast the package.
+@pytest.fixture(scope="package")
 def opened(endpoint, tmp_path_factory):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("the JupyterLab tests need chromium on PATH")
@@ -24,8 +24,17 @@ def opened(endpoint, tmp_path_factory):
         yield Lab(browser.new_page(viewport={"width": 1100, "height": 1600}), server)
 
 
+@pytest.fixture(scope="module")
+def at_the_launcher(opened, endpoint):
+    """Each module starts as if it had the browser to itself."""
+    endpoint.script, endpoint.latency = made_up, 0
+    endpoint.requests.clear()
+    opened.close_documents()
+    return opened
+
+
 @pytest.fixture
-def lab(opened):
-    opened.errors.clear()
-    yield opened
-    assert opened.errors == []
+def lab(at_the_launcher):
+    at_the_launcher.errors.clear()
+    yield at_the_launcher
+    assert at_the_launcher.errors == []

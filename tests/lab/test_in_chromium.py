@@ -1,8 +1,7 @@
-"""JupyterLab as a person uses it. One module, so that its tests share a server and a browser."""
+"""JupyterLab as a person uses it."""
 
 import re
 import subprocess
-import sys
 
 import nbformat
 import pytest
@@ -15,7 +14,7 @@ from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import parse_or_raise
 from tests.support.examples import kedi_examples
 from tests.support.fake_provider import KEY, Said
-from tests.support.kernels import TIMEOUT
+from tests.support.kernels import NBVAL, TIMEOUT
 from tests.support.lab import painted
 from tests.support.lab_grammar import disagreements, lab_nodes
 from tests.support.programs import calling
@@ -119,7 +118,7 @@ def test_a_notebook_from_the_launcher_to_nbval(lab, endpoint):
     assert nbformat.read(saved, 4).metadata.kernelspec.name == "kedi"
     asked = len(endpoint.requests)
     checked = subprocess.run(
-        [sys.executable, "-m", "pytest", "--nbval", "-q", "-p", "no:cacheprovider", saved.name],
+        [*NBVAL, "-p", "no:cacheprovider", saved.name],
         cwd=saved.parent,
         env=lab.server.environment | {"KEDI_CASSETTE_MODE": "replay"},
         capture_output=True,

@@ -13,7 +13,7 @@ from kedi_lang.model.call_errors import UnreadableMediaError
 from kedi_lang.model.question import CallKind, Hole, Question
 from tests.support.embedded import small_model_file, vision_model_file
 from tests.support.media_files import attaching, sign
-from tests.support.programs import failure, run
+from tests.support.programs import failure
 
 
 @pytest.mark.timeout(600)
@@ -45,17 +45,6 @@ def test_what_the_embedded_route_cannot_read_is_refused():
     assert "SmolVLM" in failure(attaching("leaf.png", f"> model: local:{small_model_file()}")).hint
     assert "kedi.pages" in failure(attaching("deed.pdf")).hint
     assert "audio/wav" in failure(attaching("dawn.wav")).message
-
-
-def test_a_text_model_reads_an_attached_value():
-    program = f"""
-        > model: local:{small_model_file()}
-        [nurse: dict] = `{{"name": "Elif Kaya", "age": 28}}`
-        >> Record: <<nurse>>
-        Her age is [age: int].
-        = `age`
-    """
-    assert run(program) == 28
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Pickles and users' imports name a class or function by where it was defined, so that place must keep answering."""
 
-import subprocess
-import sys
+from importlib.util import find_spec
 from pkgutil import resolve_name
 
 import pytest
@@ -21,8 +20,6 @@ MODULES = {
 }
 
 
-def test_every_released_module_can_still_be_found():
-    """In a process of its own, since finding a module imports the SDK that its package needs."""
-    program = "import sys, importlib.util as u; print([name for name in sys.argv[1:] if u.find_spec(name) is None])"
-    done = subprocess.run([sys.executable, "-c", program, *MODULES], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("[]\n", "")
+def test_every_released_module_can_still_be_found(capfd):
+    assert [name for name in MODULES if find_spec(name) is None] == []
+    assert capfd.readouterr().err == ""

@@ -19,6 +19,7 @@ from kedi_lang.store.lines import encode
 from kedi_lang.tables.keys import RowKeys
 from tests.calls.test_cassettes import files_limited_to
 from tests.support.jobs import SAY, paid
+from tests.support.sizes import figure, sized
 
 
 def query(path, statement):
@@ -39,8 +40,9 @@ def write_journal(home, rows):
     return home / "journals" / "say.jsonl"
 
 
-def test_a_hundred_kills_lose_no_answer_that_a_row_had(provider, tmp_path):
+def test_kills_lose_no_answer_that_a_row_had(provider, tmp_path):
     numbers, chance, killed_unmigrated = itertools.count(), random.Random(13), 0
+    rounds = sized(quick=2, full=10)
     provider.script, provider.latency = lambda request: f"new{next(numbers)}", 0.01
     command = [sys.executable, "-m", "tests.support.killed_jobs"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jobs:
@@ -51,7 +53,7 @@ def test_a_hundred_kills_lose_no_answer_that_a_row_had(provider, tmp_path):
                 assert received.setdefault(int(words[0]), words[1]) == words[1]
             return int(words[1])
 
-        for round_number in range(10):
+        for round_number in range(rounds):
             home, received = tmp_path / str(round_number), {row: f"old{row}" for row in range(20)}
             journal = write_journal(home, range(20))
             moments = [("statement", count) for count in sorted(chance.sample(range(24), 3))]
@@ -60,7 +62,8 @@ def test_a_hundred_kills_lose_no_answer_that_a_row_had(provider, tmp_path):
                 killed_unmigrated += journal.exists()
                 assert query(home / "answers.db", "PRAGMA integrity_check") == [("ok",)]
             assert run(max(received) + 1, "never", 0) == 0 and not journal.exists()
-    assert killed_unmigrated >= 10 and next(numbers) > 200
+    assert killed_unmigrated >= rounds and next(numbers) > 20 * rounds
+    figure(f"{10 * rounds} kills of a job, {killed_unmigrated} before its journal was taken in: no answer lost")
 
 
 def test_four_processes_fill_one_new_store_at_once(mapped, provider, store):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import kedi
 from kedi_lang.runtime.cell import Cell, Observer
 from tests.support.jobs import SAY
+from tests.support.sizes import sized
 
 # A row is a topic, which makes the question, and an argument that the prompt leaves out.
 ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), min_size=1, max_size=9)
@@ -74,7 +75,7 @@ def run_job(say, rows, provider, numbers, answers_before_interrupt=None):
     return [None if pd.isna(answer) else answer for answer in kedi.last_map], paid
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=sized(quick=20, full=60), suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(ROWS, st.lists(STEPS, min_size=4, max_size=14))
 def test_any_history_of_jobs_keeps_the_rules(provider, monkeypatch, tmp_path, rows, steps):
     monkeypatch.setenv("KEDI_HOME", tempfile.mkdtemp(dir=tmp_path))

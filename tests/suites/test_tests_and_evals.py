@@ -85,12 +85,15 @@ def test_rows_are_scored_together_and_a_wrong_key_fails_the_run(command, provide
     assert (status, output, "wrong key" in errors) == (1, "", True)
 
 
+SLOW_PLUGINS = ("nbval", "hypothesispytest", "langsmith_plugin")
+
+
 def test_pytest_collects_each_case_and_other_projects_import_nothing(tmp_path):
     untouched = "import sys\ndef test_light():\n    assert 'kedi_lang.runtime' not in sys.modules"
     write(tmp_path, {"kedi/test_crates.kedi": CRATES, "plain/test_other.py": untouched})
 
     def run_pytest(folder):
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:nbval", "-p", "no:hypothesispytest", "."]
+        command = [sys.executable, "-m", "pytest", "-q", *(f"-pno:{name}" for name in SLOW_PLUGINS), "."]
         environment = isolated_environment(tmp_path)
         return subprocess.run(command, cwd=tmp_path / folder, env=environment, capture_output=True, text=True).stdout
 

@@ -1,5 +1,6 @@
 """Keeps agent processes away from everything but the test's own fakes, and finds the ones that are left."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -52,6 +53,7 @@ def sealed_environment(home, url):
         "KEDI_HOME": str(home / ".kedi"),
         "PYTHON_DOTENV_DISABLED": "1",
         **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), origin),
+        "PYTHONPATH": os.environ["PYTHONPATH"],
         "NO_PROXY": "127.0.0.1",
         "CODEX_HOME": str(home / ".codex"),
         "LOOPBACK_API_KEY": KEY,

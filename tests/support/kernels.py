@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import tempfile
 import textwrap
 import time
 from contextlib import suppress
@@ -17,8 +18,23 @@ TIMEOUT = 60
 MODULES = {"kedi": "kedi_kernel", "python3": "ipykernel_launcher"}
 USAGE_TYPE = "application/vnd.kedi.usage+json"
 
+# Without the other plugins of the test environment, which take three times as long to load as pytest itself.
+NBVAL = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "--disable-plugin-autoload",
+    "-p",
+    "nbval.plugin",
+    "-p",
+    "kedi",
+    "--nbval",
+    "-q",
+]
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _INHERITED = (
+    "OPENBLAS_NUM_THREADS",
     "PATH",
     "PYTHONPATH",
     "PYTHON_DOTENV_DISABLED",
@@ -27,6 +43,8 @@ _INHERITED = (
     "SYSTEMROOT",
     "TMPDIR",
 )
+# Jedi and Matplotlib take seconds to fill theirs, so the processes that one worker starts share a cache.
+_CACHE = tempfile.TemporaryDirectory(prefix="kedi-tests-cache-")
 
 
 def isolated_environment(folder, **variables):
@@ -37,7 +55,8 @@ def isolated_environment(folder, **variables):
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     # Port 9 is closed, so a cell that names no model fails instead of downloading one.
     offline = {"HF_ENDPOINT": "http://127.0.0.1:9"}
-    return inherited | {name: str(folder / f".{name.lower()}") for name in homes} | offline | variables
+    folders = {name: str(folder / f".{name.lower()}") for name in homes} | {"XDG_CACHE_HOME": _CACHE.name}
+    return inherited | folders | offline | variables
 
 
 @dataclass

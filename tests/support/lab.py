@@ -111,6 +111,11 @@ class Lab:
         self.open(name, nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=metadata)))
         self.wait_for_kernel()
 
+    def close_documents(self):
+        """Without saving them. JupyterLab opens a launcher if none is left."""
+        self.page.evaluate("for (const one of [...jupyterapp.shell.widgets('main')]) if (one.context) one.dispose()")
+        expect(self.page.locator(".jp-Launcher")).to_be_visible()
+
     def reload(self):
         """Saves the document in front, and loads the page again with only that one open."""
         path = self.page.evaluate(

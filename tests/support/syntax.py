@@ -112,6 +112,21 @@ def faults(text, mode=Mode.FILE):
     return parse(Source(text), mode=mode).diagnostics
 
 
+def assert_inside(span, source):
+    assert 1 <= span.line <= span.end_line <= len(source.lines)
+    assert 0 <= span.column <= len(source.line(span.line))
+    assert 0 <= span.end_column <= len(source.line(span.end_line))
+    assert span[:2] <= span[2:]
+
+
+def assert_located(program):
+    for fault in program.diagnostics:
+        assert fault.message and fault.hint
+        assert_inside(fault.span, program.source)
+    for offset, statement in program.statements():
+        assert_inside(statement.span.shifted(offset), program.source)
+
+
 def covered(text, span):
     """The characters of `text` under a span."""
     lines = text.split("\n")[span.line - 1 : span.end_line]

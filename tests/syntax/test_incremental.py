@@ -8,7 +8,7 @@ from kedi_lang.syntax import nodes
 from kedi_lang.syntax.cache import BlockCache
 from kedi_lang.syntax.interactive import completeness
 from kedi_lang.syntax.parser import Document, Mode, clear_cache, parse
-from tests.support.syntax import EVERYTHING
+from tests.support.syntax import EVERYTHING, assert_located
 
 PIECES = [
     *"\n\n\n \t\\`<>[]()#=:,@~|/.\"'%*\u00a0\u201cé\0",
@@ -18,21 +18,6 @@ PIECES = [
 scraps = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
 edits = st.lists(st.tuples(st.integers(0, len(EVERYTHING)), st.integers(0, 30), scraps), min_size=1, max_size=4)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
-
-
-def assert_inside(span, source):
-    assert 1 <= span.line <= span.end_line <= len(source.lines)
-    assert 0 <= span.column <= len(source.line(span.line))
-    assert 0 <= span.end_column <= len(source.line(span.end_line))
-    assert span[:2] <= span[2:]
-
-
-def assert_located(program):
-    for fault in program.diagnostics:
-        assert fault.message and fault.hint
-        assert_inside(fault.span, program.source)
-    for offset, statement in program.statements():
-        assert_inside(statement.span.shifted(offset), program.source)
 
 
 @seeded

@@ -1,4 +1,4 @@
-"""A real kernel stopped in the middle of 2,000 rows."""
+"""A real kernel stopped in the middle of a job."""
 
 import os
 import signal
@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 from tests.support.kernels import Kernel
+from tests.support.sizes import figure, sized
 
-ROWS, CONCURRENCY = 2000, 32
+ROWS, CONCURRENCY = sized(quick=400, full=2000), 32
 DOUBLE = "> adapter: direct\n@double(n: int) -> int:\n  >> Twice <n> is [twice: int].\n  = `twice`"
 MAP = f"double.map(range({ROWS}), concurrency={CONCURRENCY}) == [2 * n for n in range({ROWS})]"
 
@@ -37,3 +38,4 @@ def test_a_restart_finishes_every_row_and_repeats_only_the_calls_in_flight(provi
         kernel.kedi(DOUBLE)
         assert kernel.python(MAP).result == {"text/plain": "True"}
     assert len(asked) == ROWS and asked.total() - ROWS <= CONCURRENCY
+    figure(f"{stop.name} to a kernel half way through {ROWS:,} rows: all right, {asked.total() - ROWS} asked twice")

@@ -5,9 +5,9 @@ from tests.support.local_calls import LocalCaller
 from tests.support.tiny_llama import write_checkpoint
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def small():
-    """The real 360M model, named by the path of its GGUF file."""
+    """The real 360M model, named by the path of its GGUF file. Its first prompt takes seconds, so it stays loaded."""
     with LocalCaller(f"local:{small_model_file()}") as caller:
         yield caller
 

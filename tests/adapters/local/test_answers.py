@@ -17,6 +17,7 @@ from kedi_lang.model.events import Notice, TextArrived
 from kedi_lang.model.question import CallKind, Hole, Message, Question
 from kedi_lang.model.schema import OutputSchema
 from tests.support.embedded import CACHE, SMALL_MODEL
+from tests.support.programs import run
 
 END_OF_TURN = 2
 
@@ -211,3 +212,14 @@ def test_a_citation_copies_its_figure_and_chooses_its_passage(small):
     assert total == Cited(1244.6, "Amount due\n1.244,60 €", 20, 41)
     mood = cited('The parcel came on "Monday".\nI love this kettle!', "The mood is", Literal["positive", "negative"])
     assert (mood.value, mood.quote) == ("positive", "I love this kettle!")
+
+
+def test_a_text_model_reads_an_attached_value(small):
+    program = f"""
+        > model: {small.model}
+        [nurse: dict] = `{{"name": "Elif Kaya", "age": 28}}`
+        >> Record: <<nurse>>
+        Her age is [age: int].
+        = `age`
+    """
+    assert run(program) == 28
