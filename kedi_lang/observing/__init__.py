@@ -1,0 +1,1 @@
+"""Watchers of the runtime: progress events, and spans and metrics for OpenTelemetry."""
