@@ -11,6 +11,7 @@ from kedi_lang.agents.state import Profile
 from kedi_lang.analysis.slips import rendered_results
 from kedi_lang.api.caches import parsed
 from kedi_lang.model.source import Source
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime.compiler import compile_program
 from kedi_lang.runtime.origin import ONWARD, Module, Step
 from kedi_lang.runtime.procedure import Procedure
@@ -38,6 +39,7 @@ class Docstring:
     def program(self) -> Program:
         return self._program
 
+    @watched("procedure", lambda self, *_: self._name)
     def perform(
         self, program: Program, session: Session, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]
     ) -> Any:

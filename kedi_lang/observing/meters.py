@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from opentelemetry import metrics
+
 from kedi_lang.model.identity import Json
 from kedi_lang.observing.options import TelemetryOptions
 from kedi_lang.version import __version__
-from opentelemetry import metrics
 
 TOKENS = "gen_ai.client.token.usage"
 

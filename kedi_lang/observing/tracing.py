@@ -10,6 +10,9 @@ from functools import partial
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+
 from kedi_lang.calls.context import CallContext
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.identity import Json, portable_name
@@ -23,16 +26,17 @@ from kedi_lang.observing.meters import TOKENS, Meters
 from kedi_lang.observing.options import TelemetryOptions
 from kedi_lang.observing.outcomes import is_news, outcome_of
 from kedi_lang.version import __version__
-from opentelemetry import context as otel_context
-from opentelemetry import trace
 
 Ending: TypeAlias = Callable[[], None]
 
 _PROVIDER = re.compile(r"([\w-]+)[:/](.+)")
 _STANDARD_PROVIDERS = {
     **dict.fromkeys(("openai-chat", "openai-responses"), "openai"),
-    "azure": "azure.ai.openai", "bedrock": "aws.bedrock", "google": "gcp.gemini",
-    "mistral": "mistral_ai", "xai": "x_ai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
 }
 _innermost: ContextVar[Kind | None] = ContextVar("kedi_span", default=None)
 

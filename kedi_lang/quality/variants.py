@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.wishes import Wishes
@@ -70,6 +71,7 @@ class Variant(Mappable):
             run.tasks.cancel()
             raise
 
+    @watched("procedure", lambda self, *_: self.__name__)
     def _perform(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         try:
             given = self.__signature__.bind(*arguments, **keywords)

@@ -16,6 +16,7 @@ from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.analysis.dataflow import Flow, flow_of_call
 from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
 from kedi_lang.model.limits import MAX_CALL_DEPTH
+from kedi_lang.model.watching import watch, watchers
 from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.run import CURRENT, Run
@@ -125,7 +126,9 @@ class Procedure(Mappable):
             # The error has frames of its own; the interpreter's would only bury them in a Python traceback.
             raise error.with_traceback(None) from None
 
-    def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _invoke(self, run: Run, arguments: tuple[Any, ...], keywords: dict[str, Any], is_watched: bool = False) -> Any:
+        if watchers and not is_watched:
+            return watch("procedure", self.__name__, self._invoke, run, arguments, keywords, True)
         # Filled in here, because going through __init__ is a tenth of a short call.
         scope = _new_scope(CallScope)
         depth, context, tasks = run.depth, run.context, run.tasks

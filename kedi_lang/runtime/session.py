@@ -22,6 +22,7 @@ from kedi_lang.model.errors import KediNameError, KediParseError
 from kedi_lang.model.events import Caution
 from kedi_lang.model.source import Diagnostic, Source
 from kedi_lang.model.trace import FrameKind
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.compiler import compile_fragment, compile_program
@@ -73,6 +74,7 @@ class Session(SessionState):
         self.fragments: list[nodes.Program] = []
         """Every fragment that started to run, oldest first."""
 
+    @watched("program", lambda self, source, **_: source)
     def execute(self, source: Source, *, overrides: AgentState = NO_DIRECTIVES) -> Outcome:
         """Run one cell or fragment at the session's top level. `overrides` outrank the directives of all it calls."""
         program = parse_or_raise(as_fragment(source), mode=Mode.FRAGMENT)
@@ -102,6 +104,7 @@ class Session(SessionState):
             outdated=self._outdated_procedures(before),
         )
 
+    @watched("program", lambda self, program, *_, **__: program.source)
     def run_program(self, program: nodes.Program, top: Module | None = None, run: Run | None = None) -> Outcome:
         """Run a whole file in a top level of its own: `top`, or a new one."""
         top = self.new_module(program.source) if top is None else top

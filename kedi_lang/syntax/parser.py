@@ -11,6 +11,7 @@ from operator import attrgetter, ne
 from kedi_lang.model.errors import KediParseError
 from kedi_lang.model.limits import MAX_SOURCE_BYTES
 from kedi_lang.model.source import Diagnostic, Source, Span
+from kedi_lang.model.watching import watched
 from kedi_lang.syntax.blocks import Mode, block_ranges, parse_block, top_indent
 from kedi_lang.syntax.cache import BlockCache
 from kedi_lang.syntax.checks import repeated_spans, unreachable
@@ -45,6 +46,7 @@ def parse(source: Source, *, mode: Mode = Mode.FILE, use_cache: bool = True) -> 
     return _program(source, blocks, mode)
 
 
+@watched("parse", lambda source, **_: source)
 def parse_or_raise(source: Source, *, mode: Mode = Mode.FILE) -> Program:
     """The tree of `source`. Raises `KediParseError` if it has a fault."""
     program = parse(source, mode=mode)

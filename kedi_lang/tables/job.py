@@ -16,6 +16,7 @@ from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.parked import Parked
+from kedi_lang.model.watching import watch, watched, watchers
 from kedi_lang.runtime.failures import as_execution_error
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
@@ -99,6 +100,7 @@ class Job:
         self._is_over = False
         self._lock = threading.Lock()
 
+    @watched("job", lambda self, *_, **__: self._progress.label)
     def perform(self, concurrency: int, *, in_fibers: bool = False) -> None:
         """Returns when every row has run or the job has stopped. An interrupt cancels the rows and is raised."""
         if not self.count:
@@ -173,7 +175,8 @@ class Job:
         context = run.context.told(calls.append) if self._trial.is_open else run.context
         run.context = context.for_row(samples, ConversationState())
         try:
-            result, error = run.perform(self._work, row), None
+            result = watch("row", in_table, run.perform, self._work, row) if watchers else run.perform(self._work, row)
+            error = None
         except Parked:
             with self._lock:
                 self.parked.append(in_table)

@@ -11,6 +11,7 @@ from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallRecord, Caution
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime import latest
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
@@ -129,6 +130,7 @@ class TableJob:
         if not options.resume:
             run.context = run.context.told(partial(warn_if_replayed, run))
 
+    @watched("job", lambda self, *_: self.progress.label)
     def perform(self, plan: Plan | None = None) -> None:
         is_interrupted = True
         try:

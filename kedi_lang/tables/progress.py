@@ -18,7 +18,7 @@ class JobProgress:
     def __init__(self, run: Run, label: str, total: int | None, unit: str = "rows") -> None:
         self.total, self.done, self.failed = total, 0, 0
         self.ledger = Ledger()
-        self._run, self._label, self._unit, self._next_report = run, label, unit, 0.0
+        self._run, self.label, self._unit, self._next_report = run, label, unit, 0.0
         self._awaited: str | None = None
         self._is_finished = False
         run.context = run.context.told(self.ledger.add)
@@ -54,4 +54,4 @@ class JobProgress:
             usage.cost and dollars(usage.cost),
             self._awaited and f"waiting for {self._awaited}",
         )
-        return Progress(self._label, self.done, self.total, self._unit, detail, self._is_finished, self._now)
+        return Progress(self.label, self.done, self.total, self._unit, detail, self._is_finished, self._now)

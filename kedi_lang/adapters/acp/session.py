@@ -14,6 +14,7 @@ from kedi_lang.adapters.harness.turn import show_tool
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
 from kedi_lang.model.question import Answer
 from kedi_lang.model.usage import Usage
+from kedi_lang.model.watching import tell
 
 _SILENCE_AFTER_CANCEL = 5.0
 _LONGEST_AFTER_CANCEL = 30.0
@@ -71,9 +72,11 @@ class AgentSession:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": str(text)}}:
                 self._pieces.append(text)
+                tell("text", (self._channel.call, text))
                 if self._channel.streaming:
                     self._channel.stream(text)
             case {"sessionUpdate": "tool_call", "title": str(title)}:
+                tell("text", (self._channel.call, None))
                 show_tool(self._channel, title, update.get("rawInput") or {})
 
 

@@ -31,6 +31,7 @@ async def reply_from(messages: AsyncIterator[Message], turn: Turn, *, is_structu
     async for message in messages:
         match message:
             case StreamEvent(parent_tool_use_id=None, event={"content_block": block}):
+                turn.end_message()
                 if is_writing_output := block.get("name") == OUTPUT_TOOL:
                     written.clear()
                 elif block["type"] == "text":

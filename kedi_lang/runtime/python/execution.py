@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from kedi_lang.model.errors import KediExecutionError, KediParseError
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.trace import FrameKind
+from kedi_lang.model.watching import watch, watchers
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.promise import force
@@ -99,7 +100,7 @@ def _quick_expression(
         try:
             if pending:
                 settle_reachable(mentioned, scope, top)
-            return function(scope)
+            return watch("python", place.frame, function, scope) if watchers else function(scope)
         except Exception as error:
             raise blame_with_advice(error, place, scope, run) from None
 
@@ -115,7 +116,7 @@ def _quick_assignment(code: CodeType, name: str, snippet: Snippet, place: Place,
         try:
             if pending:
                 settle_reachable(mentioned, scope, top)
-            value = function(scope)
+            value = watch("python", place.frame, function, scope) if watchers else function(scope)
             nearest = scope.parent if is_outer else scope
             if shielded is None and run.context.row is None and nearest.rebind_if_plain(name, value):
                 return ONWARD
@@ -144,7 +145,8 @@ def _in_scope(snippet: Snippet, place: Place, origin: Origin) -> Evaluate:
             if snippet.needs_real_globals:
                 before |= _readable(snippet.mentioned, names)
                 names |= before
-            returned = FunctionType(code, names)()
+            function = FunctionType(code, names)
+            returned = watch("python", place.frame, function) if watchers else function()
             write_back(names, before, snippet, run.context.row, shielded)
         except Exception as error:
             raise blame_with_advice(error, place, scope, run) from None
@@ -175,7 +177,7 @@ def _in_namespace(snippet: Snippet, place: Place, top: TopScope) -> Evaluate:
                     top.settle(name)
                 settle_reachable(snippet.mentioned, top, top)
             with checked_namespace(top, snippet):
-                return function()
+                return watch("python", place.frame, function) if watchers else function()
         except Exception as error:
             raise blame_with_advice(error, place, scope, run) from None
 

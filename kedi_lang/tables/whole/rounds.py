@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
@@ -62,6 +63,7 @@ class Rounds:
         if not options.resume:
             run.context = run.context.told(partial(warn_if_replayed, run))
 
+    @watched("job", lambda self, *_: self.progress.label)
     def perform(self, calls: int, plan: Callable[[], T]) -> T:
         """`plan` asks in rounds, about `calls` times. After a failure it gives what it has, which is raised."""
         self.progress.total, is_interrupted = calls, True
