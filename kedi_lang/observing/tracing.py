@@ -111,7 +111,7 @@ class Tracing:
         context: CallContext = operation.subject[1]
         record = context.channel.call
         remember_setting_secrets(question.settings)
-        agent = record.subagent or record.profile or "default"
+        agent = record.profile or "default"
         labels = {"gen_ai.agent.name": agent, "kedi.adapter": question.backend.name, **_model_of(question.model_name)}
         known = {"gen_ai.operation.name": "invoke_agent", "kedi.run.id": record.run_id, **labels}
         if context.batch is not None:
@@ -131,7 +131,7 @@ class Tracing:
             paid |= {"kedi.usage.output_tokens": record.usage.output_tokens, "kedi.usage.requests": record.requests}
             return found | source | paid | self._capturing.exchange(question, [question.asked], operation.result)
 
-        name = f"{agent} run" if record.subagent else f"agent {agent}"
+        name = f"{agent} run" if record.is_subagent else f"agent {agent}"
         return self._span(self._agent, operation, name, "run_agent", known, finish)
 
     def _request(self, operation: Operation) -> Ending | None:

@@ -11,6 +11,7 @@ from langchain_openai import ChatOpenAI
 import kedi
 from kedi.agent_adapter import LangChainAdapter
 from kedi.errors import CassetteError, MissingAdapterCapabilityError
+from kedi_lang.adapters.wire.sending import Sender
 from tests.support import fake_provider
 from tests.support.fake_provider import HttpError
 from tests.support.native_apis import NativeApis
@@ -175,3 +176,14 @@ def test_an_edit_discards_the_id_that_a_server_would_continue_from(provider):
         run(block + "[a] << one\n[b] << two\n[c] << three")
     assert [request.body.get("previous_response_id") for request in provider.requests] == [None, "resp_1", None]
     assert provider.requests[-1].prompts == ["two", "three"]
+
+
+def test_the_lean_route_steps_aside_for_compaction(provider, monkeypatch):
+    lean, usual = [], Sender.send
+    monkeypatch.setattr(Sender, "send", lambda self, body: lean.append(body) or usual(self, body))
+    rows = "@ask(n: int):\n  [a] << row <n>\n  = <a>\n= `ask.map(list(range(20)), concurrency=1)`"
+    # Without earlier turns, only the compaction tells these requests from the others.
+    run(program(rows).replace("enabled: true", "enabled: false"))
+    assert not lean and all(request.body["context_management"] for request in provider.requests)
+    run(f"> model: openai:gpt-6.1-sol\n{rows}")
+    assert lean and len(provider.requests) == 40

@@ -121,7 +121,7 @@ def test_a_callback_that_never_returns_does_not_keep_the_block_open(provider, mo
 def test_async_code_reads_a_queue(provider):
     @kedi.query
     async def ask(text: str) -> str:
-        """
+        """kedi
         [a] << <text>
         = <a>
         """
@@ -141,5 +141,7 @@ def test_what_cannot_be_called_back_is_refused():
         pass
 
     for making in (lambda: kedi.observe_agent_events(later), lambda: kedi.observe_agent_events([])):
-        pytest.raises(ConfigurationError, making).match("the callback cannot be")
-    pytest.raises(ConfigurationError, kedi.AsyncAgentEventQueue).match("needs an event loop")
+        with pytest.raises(ConfigurationError, match="the callback cannot be"):
+            making()
+    with pytest.raises(ConfigurationError, match="needs an event loop"):
+        kedi.AsyncAgentEventQueue()

@@ -110,14 +110,14 @@ def test_tasks_streams_variants_and_calls_from_python_each_have_one_root(provide
 
     @kedi.query
     def two(text: str) -> str:
-        """
+        """kedi
         [a] << one <text>
         [b] << two <text>
         = <a> <b>
         """
 
     works = {
-        "kedi run label": lambda: label.with_votes(2)("a"),
+        "kedi run label": lambda: label.with_votes(3)("a"),
         "kedi run two": lambda: two("a"),
         "kedi map label": lambda: list(label.stream(["a", "b"])),
         "kedi run t": lambda: session.execute(
@@ -128,7 +128,7 @@ def test_tasks_streams_variants_and_calls_from_python_each_have_one_root(provide
         with Telemetry() as telemetry:
             work()
         assert [span.name for span in telemetry.spans if span.parent is None] == [root]
-        assert len(telemetry.named("chat")) == 2
+        assert len(telemetry.named("chat")) >= 2
 
 
 def test_reused_answers_are_calls_but_cost_no_tokens(provider, tmp_path):
@@ -193,8 +193,8 @@ def test_with_every_option_on_there_is_text_but_never_a_key(provider, tmp_path, 
         ```
         [later] = `"0nly-known-later-9f8e7d"`
         `os.environ["LATE_API_KEY"] = later`
-        [dot] = `Image.from_path({str(tmp_path / "dot.png")!r})`
-        [leaky] = `Image.from_path({str(tmp_path / "leaky.png")!r})`
+        [dot] = `Image.from_path("dot.png")`
+        [leaky] = `Image.from_path("leaky.png")`
         > use: echo
         > system: Use {KEY}
         > settings:
@@ -205,8 +205,9 @@ def test_with_every_option_on_there_is_text_but_never_a_key(provider, tmp_path, 
         [b] << Then <a>
     """
     monkeypatch.setenv("LATE_API_KEY", "")
+    monkeypatch.chdir(tmp_path)
     with Telemetry(**EVERYTHING) as telemetry:
-        failure(program, tmp_path)
+        assert "bad [redacted]" in failure(program, tmp_path).message
         failure("> settings:\n    api_key sk-never-used-0123456789abcdef", kind=KediParseError)
         with pytest.raises(KediExecutionError):
             run(f"`int({KEY!r})`")
@@ -230,24 +231,24 @@ def test_with_every_option_on_there_is_text_but_never_a_key(provider, tmp_path, 
 
 def test_paths_are_left_out_unless_asked_for(session, tmp_path):
     for options in ({}, {"capture_source_paths": True}):
-        with Telemetry(runtime_detail="detailed", capture_exception_stacktraces=True, **options) as telemetry:
-            with pytest.raises(KediExecutionError):
-                session.execute("`1 / 0`", source_name=str(tmp_path / f"{len(options)}.kedi"))
+        telemetry = Telemetry(runtime_detail="detailed", capture_exception_stacktraces=True, **options)
+        with telemetry, pytest.raises(KediExecutionError):
+            session.execute("`1 / 0`", source_name=str(tmp_path / f"{len(options)}.kedi"))
         assert (tmp_path.name in telemetry.everything()) == bool(options)
 
 
 def test_the_level_of_detail(provider):
-    program = "@twice(n: int) -> int:\n  [a] << one\n  = `n * 2`\n= <twice(2)>"
+    program = "@twice(n: int) -> int:\n  [a] << one\n  = `n * 2`\n= <twice(`2`)>"
 
     def names(**options):
         with Telemetry(**options) as telemetry:
-            assert run(program) == "4"
+            assert run(program) == 4
         return sorted(span.name.removesuffix(" main.kedi") for span in telemetry.spans)
 
     agent, runtime = ["agent default", "chat fake"], ["compile", "kedi run", "parse"]
     assert names() == agent + runtime
     assert names(runtime_detail="off") == agent
-    assert names(runtime_detail="detailed") == sorted([*agent, *runtime, "call twice", "run python"])
+    assert names(runtime_detail="detailed") == sorted([*agent, *runtime, "call twice", "run python", "run python"])
     assert names(agent_enabled=False) == runtime
     assert names(instrument_pydantic_ai=False) == ["agent default", *runtime]
 

@@ -69,6 +69,11 @@ class ScriptedAgent:
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
                 subprocess.Popen(["sleep", "600"])
                 time.sleep(600)
+            case ["Ponder."]:
+                await self._client.session_update(
+                    session_id=session_id, update=schema.AgentMessageChunk(content=_text("First this."))
+                )
+                await self._meddle(session_id)
             case ["Meddle."]:
                 text = await self._meddle(session_id)
         for half in (text[:3], text[3:]):

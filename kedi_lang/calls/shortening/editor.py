@@ -167,9 +167,9 @@ class HistoryEditor:
             return None
         return _digest_of([messages_as_json(history, with_ids=False) for history in later])
 
-    async def _history_after(self, tool_turns: Sequence[Message]) -> tuple[Message, ...]:
-        """Runs the processor for each request up to the one that follows `tool_turns`, unless it has."""
-        tool_turns = _tool_turns(tool_turns)
+    async def _history_after(self, exchange: Sequence[Message]) -> tuple[Message, ...]:
+        """Runs the processor for each request up to the one after the tool turns of `exchange`, unless it has."""
+        tool_turns = [message for message in exchange if message.tool_calls or message.role == "tool"]
         ends = [*(at for at, turn in enumerate(tool_turns) if turn.role == "assistant"), len(tool_turns)]
         del self._histories[len(ends) + 1 :]
         for end in ends[len(self._histories) - 1 :]:
@@ -230,7 +230,3 @@ def _transcript(backend: str) -> Awaitable[Transcript]:
 def _digest_of(value: object) -> str:
     """Without keys, as a kept answer has it."""
     return digest(json.dumps(redact_within(value), sort_keys=True))
-
-
-def _tool_turns(exchange: Sequence[Message]) -> list[Message]:
-    return [message for message in exchange if message.tool_calls or message.role == "tool"]
