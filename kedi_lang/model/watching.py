@@ -17,6 +17,7 @@ Kind: TypeAlias = Literal[
     "compile",
     "procedure",  # a name,
     "job",
+    "artifact",
     "row",  # a position,
     "python",  # a `KediTraceFrame`,
     "call",  # a question and its `CallContext`,

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from kedi_lang.calls.context import CallContext
 from kedi_lang.model.errors import ConfigurationError
@@ -84,8 +84,8 @@ class _AgentRun:
         self._post(partial(AgentRunStateEvent, state="started"))
 
     def say(self, text: str, phase: Literal["commentary", "final"] = "commentary") -> None:
-        def message(*about: Any) -> AgentEvent:
-            return AgentMessageEvent(*about, content=redact(text), message_id=f"{about[0]}-{about[3]}", phase=phase)
+        def message(run_id: str, parent: str | None, adapter: str, sequence: int) -> AgentEvent:
+            return AgentMessageEvent(run_id, parent, adapter, sequence, redact(text), f"{run_id}-{sequence}", phase)
 
         if phase == "final" or text.strip():
             self._post(message)

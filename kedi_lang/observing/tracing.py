@@ -61,6 +61,8 @@ class Tracing:
         if options.agent_enabled:
             self._beginners |= {"call": self._call, "request": self._request}
             self._beginners |= {"tool": self._tool, "approval": self._approval}
+        if options.artifacts_enabled:
+            self._beginners["artifact"] = self._artifact
         if options.instrument_httpx:
             self._beginners["http"] = self._http
 
@@ -211,6 +213,14 @@ class Tracing:
         return self._span(
             self._agent, operation, f"await approval {request.tool_name}", "await_approval", known, finish
         )
+
+    def _artifact(self, operation: Operation) -> Ending:
+        def finish(_: float) -> Json:
+            stored = operation.result
+            return {"kedi.artifact.kind": stored.kind, "kedi.artifact.bytes": stored.body.size} if stored else {}
+
+        known = {"gen_ai.tool.name": operation.subject}
+        return self._span(self._artifacts, operation, "store artifact", "store_artifact", known, finish)
 
     def _count(self, counter: str, histogram: str, seconds: float, operation: Operation, labels: Json) -> None:
         labels = _plain(labels | {"kedi.outcome": _outcome(operation)})

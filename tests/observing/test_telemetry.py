@@ -253,6 +253,23 @@ def test_the_level_of_detail(provider):
     assert names(instrument_pydantic_ai=False) == ["agent default", *runtime]
 
 
+def test_code_mode_and_artifacts_stay_in_the_tree(provider):
+    tool = "@log():\n  > tool:\n      risk: read_only\n  = `'confidential' * 999`\n> use: log\n"
+    provider.script = calling(("log", {}))
+    for is_on in (False, True):
+        with Telemetry(runtime_detail="off", artifacts_enabled=is_on) as telemetry:
+            run(f"{tool}> artifacts:\n    threshold: 1kb\n[a] << Go.")
+        assert telemetry.paths()["agent default > store artifact"] == is_on
+    (stored,) = telemetry.named("store")
+    assert (stored.instrumentation_scope.name, stored.attributes["kedi.artifact.bytes"]) == ("kedi.artifacts", 11988)
+    provider.script = calling(
+        ("get_tool_schema", {"tool_names": ["log"]}), ("execute_code", {"code": "len(await log())"})
+    )
+    with Telemetry(runtime_detail="off") as telemetry:
+        run(f"{tool}> codemode: enabled\n[a] << Go.")
+    assert telemetry.paths()["agent default > call execute_code > call log"] == 1
+
+
 def test_the_deepest_recursion_still_runs():
     program = "@down(n: int) -> int:\n  = `0 if n == 0 else 1 + down(n - 1)`\n= `down(195)`"
     with Telemetry(runtime_detail="detailed") as telemetry:
