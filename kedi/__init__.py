@@ -31,20 +31,28 @@ if TYPE_CHECKING:
     from kedi_lang.api.sessions import InteractiveSession, dump_session, interactive, load_session, usage
     from kedi_lang.api.whole_tables import dedupe, join, reduce, top
     from kedi_lang.artifacts.streams import ArtifactStream
+    from kedi_lang.calls.shortening.contexts import HistoryConditionContext, HistoryProcessorContext
     from kedi_lang.documents.chunking import Chunk, chunks
     from kedi_lang.documents.paging import Page, pages
     from kedi_lang.model.artifact_policy import ArtifactPolicy
     from kedi_lang.model.codemode_settings import CodeModeSettings
     from kedi_lang.model.hook_events import PreToolUseDecision, UserPromptSubmitDecision
+    from kedi_lang.observing.agent_events import AgentEvent, AgentMessageEvent, AgentRunStateEvent, AsyncAgentEventQueue
+    from kedi_lang.observing.instrumentor import KediInstrumentor
+    from kedi_lang.observing.progress import observe_agent_events
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
 
 __all__ = [
+    "AgentEvent",
+    "AgentMessageEvent",
+    "AgentRunStateEvent",
     "ApprovalDecision",
     "ApprovalPolicy",
     "ApprovalRequest",
     "ArtifactPolicy",
     "ArtifactStream",
+    "AsyncAgentEventQueue",
     "BatchError",
     "CacheInfo",
     "Chunk",
@@ -52,7 +60,10 @@ __all__ = [
     "CodeModeSettings",
     "Constraints",
     "ConversationState",
+    "HistoryConditionContext",
+    "HistoryProcessorContext",
     "InteractiveSession",
+    "KediInstrumentor",
     "KediPromise",
     "KediPromiseLeak",
     "LoopIterationLimitError",
@@ -83,6 +94,7 @@ __all__ = [
     "interactive",
     "join",
     "load_session",
+    "observe_agent_events",
     "on",
     "pages",
     "parallel",
@@ -109,14 +121,17 @@ _HOMES = {
     "ArtifactStream": "artifacts.streams",
     "CodeModeSettings": "model.codemode_settings",
     **dict.fromkeys(("PreToolUseDecision", "UserPromptSubmitDecision"), "model.hook_events"),
+    **dict.fromkeys(("AgentEvent", "AgentMessageEvent", "AgentRunStateEvent"), "observing.agent_events"),
+    **dict.fromkeys(("HistoryConditionContext", "HistoryProcessorContext"), "calls.shortening.contexts"),
+    "AsyncAgentEventQueue": "observing.agent_events",
+    "KediInstrumentor": "observing.instrumentor",
+    "observe_agent_events": "observing.progress",
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
 }
 _UPSTREAM_ONLY = (
     "Capability",
-    "KediInstrumentor",
-    "observe_agent_events",
     "decision_info",
     "codex_responses_model",
     "capture_decisions",

@@ -17,6 +17,7 @@ from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
 from kedi_lang.model.question import Risk
 from kedi_lang.model.secrets import redact_escaped
+from kedi_lang.model.watching import watched
 
 RISKS: tuple[Risk, ...] = ("read_only", "mutating", "sensitive")
 _SECRET_FILE = re.compile(r"(^|[\s/\\=:\"'])\.env(\.[\w.-]+)?($|[\s/\\\"';&|])", re.IGNORECASE)
@@ -119,6 +120,7 @@ class Approver:
     row: Sequence[int] = ()
     """The position of the table's row that made the call, after those of the rows that it is inside."""
 
+    @watched("approval", lambda self, request: request)
     def decide(self, request: ApprovalRequest) -> ApprovalDecision:
         decision = ApprovalDecision.allow()
         for policy in self.policies if request.risk != "read_only" else ():

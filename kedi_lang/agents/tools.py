@@ -30,6 +30,7 @@ from kedi_lang.model.call_errors import (
 from kedi_lang.model.errors import ConfigurationError, KediError
 from kedi_lang.model.question import Risk, ToolSpec
 from kedi_lang.model.tool_use import TOOL_USE
+from kedi_lang.model.watching import watched
 
 if TYPE_CHECKING:
     from kedi_lang.model.call_hooks import CallHooks
@@ -151,6 +152,7 @@ class Tool:
             self.alias, self.description, schema, functools.partial(self._call, host), risk=self.options.risk
         )
 
+    @watched("tool", lambda self, host, /, **arguments: (self.name, arguments))
     def _call(self, host: ToolHost, /, **arguments: Any) -> Any:
         """The one way to a tool's body: validation, the hooks before it, approval, budgets, and the hooks after it."""
         reason = arguments.pop(_REASON, None) if self._takes_reason(host) else None

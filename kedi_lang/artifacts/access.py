@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from kedi_lang.artifacts.bodies import Body
-from kedi_lang.artifacts.contents import Inline, sorted_out
+from kedi_lang.artifacts.contents import Content, Inline, sorted_out
 from kedi_lang.artifacts.holdings import Artifact, Holdings
 from kedi_lang.calls.context import CallContext
 from kedi_lang.model.artifact_errors import ArtifactAccessError, ArtifactSerializationError, ToolOutputTooLargeError
 from kedi_lang.model.question import Message, Question
+from kedi_lang.model.watching import watched
 
 TOOL_RESULT, CODE_RESULT = "tool_call_result", "artifact_code_result"
 _REFERENCE = re.compile(rf"(?:{TOOL_RESULT}|{CODE_RESULT})_\d+")
@@ -59,14 +60,21 @@ class Access:
         threshold = _MOST_INLINE_BYTES + 1 if is_excluded else min(policy["threshold"], _MOST_INLINE_BYTES + 1)
         if isinstance(content := sorted_out(result, threshold), Inline):
             return content.result
+        artifact = self._stored(content, type(result), source, prefix, is_sensitive)
+        preview = artifact.body.text(0, policy["preview_chars"])
+        return self.described(artifact) | {"preview": preview, "usage_hint": _USAGE_HINT}
+
+    @watched("artifact", lambda self, content, kind, source, *_: source)
+    def _stored(self, content: Content, kind: type, source: str, prefix: str, is_sensitive: bool) -> Artifact:
+        policy = self.policy
         with closing(content.pieces):
-            if is_excluded:
+            if source in policy["exclude_tools"]:
                 message = (
                     f"{source} ran, but its result is larger than {_MOST_INLINE_BYTES:,} bytes and cannot be shown"
                 )
                 raise ToolOutputTooLargeError(message, hint="Take the tool out of exclude_tools, or return less.")
             if content.kind == "object" and policy["store"] == "file":
-                message = f"{source} gave a {type(result).__name__} that is not text, bytes or JSON"
+                message = f"{source} gave a {kind.__name__} that is not text, bytes or JSON"
                 raise ArtifactSerializationError(message, hint="Return one of those, or use store: memory.")
             folder = Path(policy["path"]).expanduser().absolute() if policy["store"] == "file" else None
             is_binary = content.kind == "bytes"
@@ -75,8 +83,7 @@ class Access:
         artifact = self._holdings.add(new, prefix, self._taken, is_named_by_content=self.is_reproducible)
         self._holdings.keep_swept(self._loop)
         self._named.add(artifact.ref_id)
-        preview = artifact.body.text(0, policy["preview_chars"])
-        return self.described(artifact) | {"preview": preview, "usage_hint": _USAGE_HINT}
+        return artifact
 
     def described(self, artifact: Artifact) -> dict[str, Any]:
         return artifact.metadata(with_times=not self.is_reproducible)

@@ -82,6 +82,9 @@ class BatchedRow:
             self.obstacle = self.obstacle or error
             raise
 
+    def repeats(self, call: CallRecord) -> bool:
+        return call in self._repeats
+
     def is_news(self, call: CallRecord) -> bool:
         is_repeat = call in self._repeats
         self._repeats.discard(call)

@@ -15,6 +15,7 @@ from kedi_lang.calls.mail import attend, deliver
 from kedi_lang.calls.outage import outlast_outage
 from kedi_lang.calls.rating import rate
 from kedi_lang.calls.recall import recall
+from kedi_lang.calls.reporting import report_call, report_request
 from kedi_lang.calls.shortening import compact, shorten, shorten_again
 from kedi_lang.calls.submitting import submit
 from kedi_lang.calls.tool_modes import apply_tool_modes
@@ -45,6 +46,7 @@ def _linked(ask: Ask, handler: Handler) -> Ask:
 
 HANDLERS: tuple[Handler, ...] = (
     submit,
+    report_call,
     observe,
     admit,
     shorten,
@@ -63,6 +65,7 @@ HANDLERS: tuple[Handler, ...] = (
     outlast_outage,
     retry,
     meter,
+    report_request,
 )
 _last: Ask = send
 ask_model = reduce(_linked, reversed(HANDLERS), _last)

@@ -65,6 +65,9 @@ class RowInBatches(Protocol):
     def notes_on(self, question_id: str) -> dict[str, Any]:
         """Where the next such call of this round finds what it noted in the earlier ones."""
 
+    def repeats(self, call: CallRecord) -> bool:
+        """Whether it was given what an earlier round got."""
+
     def is_news(self, call: CallRecord) -> bool:
         """Each call is counted and shown once, in the round that first ends it."""
 

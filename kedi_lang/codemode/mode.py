@@ -17,6 +17,7 @@ from kedi_lang.codemode.execution import Interpreter
 from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError, ToolFailure
 from kedi_lang.model.codemode_settings import CodeModeSettings
 from kedi_lang.model.question import Answer, Question, ToolSpec
+from kedi_lang.model.watching import watched
 from kedi_lang.sandbox import require_sandbox
 
 _INSTRUCTIONS = (
@@ -106,6 +107,7 @@ class _Session:
 def _spec(declared: Callable[..., None], body: Callable[..., Any], metadata: Mapping[str, Any]) -> ToolSpec:
     tool = _tool(declared)
 
+    @watched("tool", lambda **arguments: (tool.name, arguments))
     def call(**arguments: Any) -> Any:
         try:
             keywords = tool.decode(json.dumps(arguments, default=float))

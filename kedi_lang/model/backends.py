@@ -30,7 +30,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_OVERRIDES = _names("structured_output profile_override model_override effort settings hooks")
+_OVERRIDES = _names("structured_output profile_override model_override effort settings hooks stream_events")
 _TOOLS = _names("tool_registration tool_hooks subagents")
 _HISTORY = _names("stateful_history history_replay")
 _BUDGETS = _names("request_budget tool_attempt_budget")
@@ -78,7 +78,7 @@ BACKENDS: dict[str, BackendFacts] = {
         _names("cwd sandbox approval_policy config model_provider personality service_tier summary timeout"),
         _names("HttpUrl FileUrl Regex bytes dict Mapping"),
     ),
-    "acp": BackendFacts(HARNESS, _names("profile_override settings hooks"), _names("cwd env timeout")),
+    "acp": BackendFacts(HARNESS, _names("profile_override settings hooks stream_events"), _names("cwd env timeout")),
     # Structured output also depends on the peer, which the adapter asks before it sends a task.
     "a2a": BackendFacts(
         HARNESS,
@@ -94,7 +94,7 @@ SETTING_NAMES = frozenset({RETRIES_SETTING, "tool_reason", *SIZE_SETTINGS}).unio
 )
 
 # Upstream programs may require these, so they are valid names that no backend meets.
-_UNMET = _names("native_artifacts stream_events capabilities deferred_tools")
+_UNMET = _names("native_artifacts capabilities deferred_tools")
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 
 

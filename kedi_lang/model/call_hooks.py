@@ -71,6 +71,10 @@ class CallHooks:
         """Each tool call of this call and each step of its subagents, with what this call's hooks made of it."""
 
     @property
+    def run_id(self) -> str:
+        return str(self._run["run_id"])
+
+    @property
     def is_needed(self) -> bool:
         return not _in_handler.get() and bool(self._events or (self._caller and self._lineage))
 

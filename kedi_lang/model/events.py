@@ -54,13 +54,16 @@ class CallRecord:
     """It was stopped from outside, by an interrupt or by another call's failure, which is then its `error`."""
     is_sequel: bool = False
     """A message has taken a subagent on from an answer. Had it come sooner, the two would have been one call."""
-    _run_id: str = ""
+    profile: str | None = None
+    is_subagent: bool = False
+    """Both are set only while somebody watches."""
+    given_id: str = ""
 
     @property
     def run_id(self) -> str:
-        """What events, spans and history processors know the call by."""
-        self._run_id = self._run_id or os.urandom(16).hex()
-        return self._run_id
+        """What events, spans, hooks and history processors know the call by."""
+        self.given_id = self.given_id or os.urandom(16).hex()
+        return self.given_id
 
     @property
     def replayed(self) -> bool:

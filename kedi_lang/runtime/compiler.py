@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.trace import FrameKind
+from kedi_lang.model.watching import watched
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.python.execution import blame_with_advice, compile_statements
@@ -57,11 +58,13 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
 }
 
 
+@watched("compile", lambda program, *_, **__: program.source)
 def compile_program(program: nodes.Program, top: Module, *, procedure: str | None = None) -> Step:
     """With `procedure`, the program is the body of a procedure of that name."""
     return compile_sequence(located_statements(program, top, procedure=procedure))
 
 
+@watched("compile", lambda program, _: program.source)
 def compile_fragment(program: nodes.Program, top: Module) -> Step:
     """The suites at a fragment's end run even after its `=`."""
     located = located_statements(program, top)

@@ -9,6 +9,7 @@ from kedi_lang.adapters.base import Channel
 from kedi_lang.agents.state import UNSET, Unset
 from kedi_lang.calls.context import CallContext, no_mcp_tools
 from kedi_lang.model.question import USUAL_RECOVERY, Backend, CallKind, Question, Recovery
+from kedi_lang.model.watching import watchers
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.hosting import CallHost, needs_host
 from kedi_lang.runtime.references import Mention, without_mentions
@@ -73,6 +74,10 @@ def start_call(
         # An edit may make it equal to any other.
         sketch = [None]
     call, engine = StartedCall(run, place, question, parts, host), run.session.engine
+    if question.hooks is not None:
+        call.record.given_id = question.hooks.run_id
+    if watchers:
+        call.record.profile, call.record.is_subagent = state.profile or None, run.attempt is not None
     if wishes is not None and wishes.rating is not None:
         wishes.rating.calls.append(call.record)
     for_handlers = CallContext(

@@ -16,6 +16,7 @@ from kedi_lang.calls.chain import ask_model
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.events import CallFinished, CallRecord, CallStarted
 from kedi_lang.model.question import Answer, Hole, Question
+from kedi_lang.model.watching import watchers
 from kedi_lang.runtime.engine import LEDGER
 from kedi_lang.runtime.promise import KediPromise
 from kedi_lang.runtime.rendering import render
@@ -81,9 +82,8 @@ class StartedCall:
         self._unfinished.append(context.ticket)
         # Any other backend may run the user's own code, in a model object or a callback.
         backend = self._question.backend
-        loop.start(
-            self._errand, needs_own_context=backend.instance is not None or backend.name not in ("direct", "pydantic")
-        )
+        is_foreign = backend.instance is not None or backend.name not in ("direct", "pydantic")
+        loop.start(self._errand, needs_own_context=is_foreign or bool(watchers))
         self._tasks.add(self)
 
     @cached_property

@@ -58,6 +58,7 @@ class Events:
         """Gives the reply once the turn is over."""
         match method, params:
             case "item/started", {"item": item}:
+                self._turn.end_message()
                 self._show(item)
             case "item/agentMessage/delta", {"delta": text}:
                 self._turn.show_text(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import json
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from kedi_lang.adapters.tool_turns import ToolRunner
 from kedi_lang.model.events import ToolUsed
 from kedi_lang.model.question import Question, Risk
 from kedi_lang.model.secrets import redact
+from kedi_lang.model.watching import tell
 
 T = TypeVar("T")
 
@@ -35,6 +37,8 @@ class Turn:
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         self._has_spoken = False
         self._own_tools = None if question.hooks is None else OwnTools(question.hooks)
+        # An SDK calls back in a context that knows nothing of this call.
+        self._context = contextvars.copy_context()
 
     async def run(self, work: Awaitable[T]) -> T:
         """The result of `work`, unless a tool or an approval handler fails first."""
@@ -83,15 +87,20 @@ class Turn:
 
     def show_text(self, text: str) -> None:
         self._has_spoken = True
+        tell("text", (self._channel.call, text))
         if self._channel.streaming:
             self._channel.stream(text)
+
+    def end_message(self) -> None:
+        """Something else follows the text so far, which is therefore not the reply."""
+        tell("text", (self._channel.call, None))
 
     def begin_message(self) -> None:
         if self._has_spoken:
             self.show_text("\n\n")
 
     async def _served(self, work: Awaitable[T], otherwise: T) -> T:
-        task = asyncio.ensure_future(work)
+        task = self._context.run(asyncio.ensure_future, work)
         await self._until_ended(task)
         if not task.done() or task.cancelled():
             return otherwise

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 
 import aiohttp
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.wire.detour import Exchange
 from kedi_lang.model.call_errors import ModelCallError
+from kedi_lang.model.watching import watch_async, watchers
 
 FAILURES = (aiohttp.ClientError, TimeoutError)
 
@@ -36,7 +37,10 @@ class Sender:
         self._url, self._headers = url, list(headers)
         self._timeout = aiohttp.ClientTimeout(sock_connect=timeouts["connect"], sock_read=timeouts["read"])
 
-    async def send(self, body: bytes) -> Exchange:
+    def send(self, body: bytes) -> Awaitable[Exchange]:
+        return watch_async("http", self._url, self._send, body) if watchers else self._send(body)
+
+    async def _send(self, body: bytes) -> Exchange:
         try:
             async with self._client.post(
                 self._url,

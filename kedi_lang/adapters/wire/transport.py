@@ -17,6 +17,7 @@ from kedi_lang.adapters.wire.detour import DETOUR, Detour, Exchange, Request, as
 from kedi_lang.adapters.wire.requests import Mender
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.identity import Json
+from kedi_lang.model.watching import watch_async, watchers
 
 TIMEOUT = httpx2.Timeout(600, connect=5)
 _LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
@@ -65,7 +66,8 @@ class Wire(httpx2.AsyncBaseTransport):
             # A refusal speaks of what was sent, which may be from before the latest lesson.
             body, response = body and json.loads(earlier.sent), _as_response(earlier)
         elif (detour := DETOUR.get()) is None:
-            response = await self._connection(request.url).handle_async_request(request)
+            send = self._connection(request.url).handle_async_request
+            response = await (watch_async("http", request.url, send, request) if watchers else send(request))
         else:
             response = await _by_way_of(detour, request)
         response.request = request
