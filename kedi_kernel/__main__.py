@@ -14,9 +14,10 @@ def main() -> None:
 
         install(sys.argv[2:])
     else:
-        from kedi_kernel.startup import importing
+        from kedi_kernel.startup import importing, leave_out_the_debugger
 
         with importing():
+            leave_out_the_debugger()
             from ipykernel.kernelapp import IPKernelApp
 
             from kedi_kernel.kernel import KediKernel

@@ -7,6 +7,7 @@ from __future__ import annotations
 import importlib
 import os
 import signal
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ipykernel.ipkernel import IPythonKernel
 from kedi_kernel import extension
 from kedi_kernel.startup import importing
 from kedi_kernel.translation import KediCode, KediTransformer
+from kedi_lang.system.code_cache import reusing_dataclass_code
 from kedi_lang.version import __version__
 
 
@@ -41,13 +43,11 @@ class KediKernel(IPythonKernel):
         self.shell.input_transformer_manager = KediTransformer()
         extension.load(self.shell, is_permanent=True)
         self._warm_up = threading.Thread(target=_load_runtime, daemon=True)
-        self._is_cold = threading.Lock()
 
-    async def kernel_info_request(self, stream: Any, ident: Any, parent: Any) -> None:
-        await super().kernel_info_request(stream, ident, parent)
-        # The front end knows now that the kernel is ready, so the runtime loads while nobody waits for it.
-        if self._is_cold.acquire(blocking=False):
-            self._warm_up.start()
+    def start(self) -> None:
+        super().start()
+        # The runtime loads while the front end connects.
+        self._warm_up.start()
 
     async def do_execute(
         self,
@@ -70,12 +70,17 @@ class KediKernel(IPythonKernel):
             signal.raise_signal(signal.SIGINT)
             self.session.send(stream, "interrupt_reply", {"status": "ok"}, parent, ident=ident)
 
+    def _input_request(self, *arguments: Any, **keywords: Any) -> Any:
+        # The prompt goes by another socket. After a write, the flush before it waits for all that the cell has shown.
+        sys.stderr.write("")
+        return super()._input_request(*arguments, **keywords)
+
     def do_is_complete(self, code: str) -> Any:
         return super().do_is_complete(KediCode(code))
 
 
 def _load_runtime() -> None:
-    with importing():
+    with importing(), reusing_dataclass_code():
         from kedi_lang.model.source import Source
         from kedi_lang.syntax.parser import parse
 

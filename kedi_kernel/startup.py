@@ -1,12 +1,15 @@
-"""Keeps Python's cycle collector out of the kernel's start, where imports make many objects and next to no garbage."""
+"""Takes needless work out of the kernel's start."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 
 @contextmanager
 def importing() -> Iterator[None]:
+    """Without the cycle collector, since imports make many objects and next to no garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -17,3 +20,14 @@ def importing() -> Iterator[None]:
         gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+def leave_out_the_debugger() -> None:
+    """ipykernel would spend a fifth of its start on debugpy, which cannot step through Kedi. `%debug` needs none."""
+    if "debugpy" in sys.modules:
+        return
+    sys.modules["debugpy"] = None  # type: ignore[assignment]
+    try:
+        import_module("ipykernel.debugger")
+    finally:
+        del sys.modules["debugpy"]

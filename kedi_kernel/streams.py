@@ -4,29 +4,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
 from ipykernel.iostream import OutStream
-
-_waits_for_all = ContextVar("kedi_waits_for_all", default=True)
-
-
-@contextmanager
-def flushing_only_text() -> Iterator[None]:
-    """For a message on IOPub, which keeps its place behind the earlier ones without a wait."""
-    token = _waits_for_all.set(False)
-    try:
-        yield
-    finally:
-        _waits_for_all.reset(token)
 
 
 class Stream(OutStream):
     """ipykernel flushes both streams several times a cell, and each flush waits for its sending thread.
 
-    So stdout waits only when it has new text. The flush of stderr, which follows, still waits for all earlier messages.
+    This one waits only when it has been written to. Messages on IOPub keep their order without a wait.
     """
 
     _writes = _flushed_writes = 0
@@ -37,6 +21,6 @@ class Stream(OutStream):
         return length or 0
 
     def flush(self) -> None:
-        if (writes := self._writes) != self._flushed_writes or (self.name == "stderr" and _waits_for_all.get()):
+        if (writes := self._writes) != self._flushed_writes:
             super().flush()
             self._flushed_writes = writes

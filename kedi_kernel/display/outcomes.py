@@ -10,7 +10,6 @@ from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle, note, plain, without_keys
 from kedi_kernel.display.thumbnails import Thumbnails, label_of, shows_a_picture
 from kedi_kernel.frontend import Frontend
-from kedi_kernel.streams import flushing_only_text
 from kedi_lang.reports.parts import Line
 from kedi_lang.reports.text import CUT, LIMIT, size
 from kedi_lang.runtime.outcome import Outcome
@@ -50,8 +49,7 @@ def show_result(frontend: Frontend, value: Any) -> None:
     if bundle:
         hook.write_format_data(bundle, metadata)
         hook.log_output(bundle)
-    with flushing_only_text():
-        hook.finish_displayhook()
+    hook.finish_displayhook()
 
 
 def _bundle_of(value: Any, shell: Any) -> tuple[Bundle, dict[str, Any]]:

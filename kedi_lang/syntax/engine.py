@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +14,7 @@ from kedi_lang.syntax.layout import Layout
 from kedi_lang.syntax.nodes import Statement
 from kedi_lang.syntax.tokens import Token
 from kedi_lang.syntax.unexpected import unexpected_token
+from kedi_lang.system.code_cache import cache_file
 
 _END_OF_INPUT = Token("$END", "", Span(1, 0, 1, 0))
 
@@ -41,7 +39,7 @@ class _Engine:
             parser="lalr",
             lexer="basic",
             transformer=SimpleNamespace(**{name: _spread(build) for name, build in RULES.items()}),
-            cache=_table_file(),
+            cache=str(tables) if (tables := cache_file("grammar", "lalr")) else False,
         )
         self._terminals = {terminal.pattern.value: terminal.name for terminal in self._lark.terminals}
         self._spellings = {name: literal for literal, name in self._terminals.items()}
@@ -66,16 +64,3 @@ class _Engine:
 
 def _spread(build: Callable[..., object]) -> Callable[[Sequence[object]], object]:
     return lambda children: build(*children)
-
-
-def _table_file() -> str | bool:
-    """Where Lark keeps its tables, or False to build them anew. They are a pickle, so the folder must be private."""
-    with suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kedi")
-        if not folder.is_absolute():
-            return False
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        if sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
-            return str(folder / f"grammar-{sys.implementation.cache_tag}.lalr")
-    return False

@@ -52,3 +52,8 @@ class TestProtocol(jupyter_kernel_test.KernelTests):
         self.flush_channels()
         self.kc.is_complete("@f():\n  > if: `True`:")
         assert self.get_non_kernel_info_reply()["content"] == {"status": "incomplete", "indent": "    "}
+
+    def test_debugpy_is_left_out_of_the_start_and_can_still_be_imported(self):
+        self.flush_channels()
+        code = "%%python\nimport sys\nassert 'debugpy' not in sys.modules\nimport debugpy"
+        assert self.execute_helper(code)[0]["content"]["status"] == "ok"
