@@ -64,6 +64,14 @@ def _can_have_output(previous, blocks):
     return previous and previous.type == "fence" and previous.info != "text" and blocks[-1].output is None
 
 
+class _Screen(io.TextIOWrapper):
+    def __init__(self):
+        super().__init__(io.BytesIO(), encoding="utf-8", write_through=True)
+
+    def getvalue(self):
+        return self.buffer.getvalue().decode().replace("\r\n", "\n")
+
+
 class Reader(ExitStack):
     """Runs the blocks of one page in order, in the working directory."""
 
@@ -109,7 +117,7 @@ class Reader(ExitStack):
     def _check(self, block, place):
         assert block.language in _WAYS, f"{place}: no test runs this block. Put <!-- not run: WHY --> above it"
         assert not _UNFAKED_MODEL.search(block.code), f"{place}: only OpenAI's ids lead to the fake provider"
-        printed, errors = io.StringIO(), io.StringIO()
+        printed, errors = _Screen(), _Screen()
         with ExitStack() as around:
             if _CODING_AGENT.search(block.code):
                 around.enter_context(self._sealed_agents(around))
