@@ -45,8 +45,15 @@ def rated(answer: Answer, question: Question, entries: Any) -> Answer:
         return answer
     if not tokens or answer.tool_calls:
         return answer
-    chance = _Reply(tokens).chance(question)
-    return answer if chance is None else replace(answer, confidence=round(min(max(chance, 0.0), 1.0), 6))
+    if (chance := (reply := _Reply(tokens)).chance(question)) is None:
+        return answer
+    names = question.output.fields if question.output and question.purpose.rates_captures else ()
+    each = {name: _share(own) for name in names if (own := reply.chance(question, name)) is not None}
+    return replace(answer, confidence=_share(chance), confidences=each or None)
+
+
+def _share(chance: float) -> float:
+    return round(min(max(chance, 0.0), 1.0), 6)
 
 
 def from_gemini(result: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -65,7 +72,7 @@ class _Reply:
         self._tokens, self._text = tokens, b"".join(token.text for token in tokens)
         self._starts = [0, *accumulate(len(token.text) for token in tokens)]
 
-    def chance(self, question: Question) -> float | None:
+    def chance(self, question: Question, capture: str | None = None) -> float | None:
         """Beside a choice, a capture of free text is left out: an explanation has many equally good wordings."""
         start = len(self._text) - len(self._text.rpartition(CLOSING.encode())[2])
         if question.output is None:
@@ -74,6 +81,7 @@ class _Reply:
         captures, options = schema.get("properties", {}), set(_options_in(schema))
         values = list(_values_in(self._text, max(self._text.find(b"{", start), start)))
         values = values or (list(_values_in(self._text, 0)) if start else [])
+        values = [value for value in values if capture in (None, value.capture)]
         is_choice = any(self._text[value.start : value.end] in (*options, b"true", b"false") for value in values)
         counted = [value for value in values if not (is_choice and _is_free_text(captures.get(value.capture, {})))]
         seen: set[int] = set()

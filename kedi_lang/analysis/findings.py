@@ -23,7 +23,6 @@ from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax import nodes
-from kedi_lang.syntax.directives import UNSUPPORTED_MODULES
 
 _DEFINITIONS = (SymbolKind.PROCEDURE, SymbolKind.TYPE, SymbolKind.PROFILE)
 # Looking for a similar name visits every name, so a file full of unknown ones would take quadratic time.
@@ -80,9 +79,6 @@ def _import_faults(program: nodes.Program, library: Library) -> Iterator[Diagnos
             for name in (name for name in statement.names or () if name.text not in exported):
                 hint = did_you_mean(name.text, exported) or "List it under that module's > export:."
                 yield Diagnostic(name.span.shifted(offset), f"{path} does not export {name.text}", hint)
-        elif statement.path[0] in UNSUPPORTED_MODULES:
-            message = f"the module {statement.path[0]} is an upstream feature that is not supported"
-            yield Diagnostic(header, message, "Remove the import.")
         elif _exists(statement.path, library, program):
             yield Diagnostic(header, f"the module {path} cannot be read", "kedi parse FILE says why.")
         else:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
 
 from kedi_lang.api.configuration import current_configuration, load_dotenv_once
 from kedi_lang.api.options import RunOptions, layer_of
@@ -28,6 +28,10 @@ from kedi_lang.runtime.origin import Services, Suite
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.checks import describe
+from kedi_lang.runtime.watching import NOTEBOOK
+
+if TYPE_CHECKING:
+    from kedi_lang.runtime.evidence import DecisionInfo
 
 
 class _Services:
@@ -129,7 +133,7 @@ def default_session() -> Session:
 
 def use_as_default(session: Session) -> None:
     global _default
-    _default = session
+    _default, NOTEBOOK[:] = session, [session.top]
 
 
 def usage() -> UsageReport:
@@ -157,6 +161,12 @@ class InteractiveSession:
             return self._session.execute(self._named(source, source_name)).result
         finally:
             self._busy.release()
+
+    def decision_info(self, name: str) -> DecisionInfo | None:
+        """The evidence for the top-level capture `name`, as `kedi.decision_info` gives it inside a program."""
+        from kedi_lang.runtime.evidence import info_in
+
+        return info_in(self._session.top, name)
 
     def dump(self, path: str | os.PathLike[str], format: Literal["portable", "python"] = "portable") -> Path:
         """Save the session in a file, as `kedi.dump_session` does."""

@@ -30,7 +30,7 @@ def decide(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answ
 
 def confidences_of(answer: Answer) -> Mapping[str, float]:
     """The model's probability for the value of each capture, as far as it is known."""
-    if answer.confidences is None and answer.confidence is not None and len(answer.values) == 1:
+    if not answer.confidences and answer.confidence is not None and len(answer.values) == 1:
         return dict.fromkeys(answer.values, answer.confidence)
     return answer.confidences or {}
 

@@ -1,4 +1,4 @@
-"""Types that tell a model how to decide, and the setting that turns its probability into a boolean."""
+"""Types that tell a model how to decide."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kedi_lang.model.labels import Meanings, choices_in, with_note
 
 
 @dataclass(frozen=True, repr=False)
-class _UnitInterval:
+class UnitInterval:
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         return {**handler(source), "ge": 0, "le": 1, "allow_inf_nan": False}
 
@@ -21,7 +21,7 @@ class _UnitInterval:
         return "from 0 to 1"
 
 
-Probability = Annotated[float, _UnitInterval()]
+Probability = Annotated[float, UnitInterval()]
 """A finite number from 0 to 1. As a capture it is the model's own estimate, which it writes like any other number."""
 
 
@@ -83,7 +83,12 @@ class Rubric:
         return core_schema.no_info_before_validator_function(self._rounded, bounded) if source is int else bounded
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return _with_text(handler(schema), Meanings(tuple(enumerate(self.levels))).text)
+        return _with_text(handler(schema), self.text)
+
+    @property
+    def text(self) -> str:
+        """What the model is told."""
+        return Meanings(tuple(enumerate(self.levels))).text
 
     def _rounded(self, score: object) -> object:
         return math.floor(score + 0.5) if isinstance(score, float) and 0 <= score <= len(self.levels) - 1 else score

@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.cited import QUOTE
+from kedi_lang.model.decisions import Rubric
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.labels import Choices, Meanings, choices_in, with_note
 from kedi_lang.model.loose_json import parsed
@@ -161,7 +162,7 @@ def _described(annotation: Any) -> Any:
     """`annotation` with each text in an `Annotated`, which pydantic ignores, as a description."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        meanings = next((item.text for item in arguments if isinstance(item, Meanings)), "")
+        meanings = next((item.text for item in arguments if isinstance(item, Meanings | Rubric)), "")
         metadata = (
             Field(description=with_note(item, meanings)) if isinstance(item, str) else item for item in arguments[1:]
         )

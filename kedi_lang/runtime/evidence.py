@@ -21,11 +21,8 @@ from kedi_lang.runtime.failures import SNIPPET_NAME
 from kedi_lang.runtime.rendering import render_for_model
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import TypeCheck
-from kedi_lang.runtime.watching import COLLECTORS, CallSite
+from kedi_lang.runtime.watching import COLLECTORS, NOTEBOOK, CallSite
 from kedi_lang.syntax import nodes
-
-NOTEBOOKS: list[Scope] = []
-"""The top level that Python cells share with Kedi, if there is one."""
 
 
 class DecisionSource(NamedTuple):
@@ -95,9 +92,8 @@ class Evidence:
     def wanted_of(self, question: Question) -> Question:
         return replace(question, wants_confidence=True, purpose=question.purpose._replace(rates_captures=True))
 
-    def take(self, record: CallRecord) -> None:
-        """Is told when the call ends."""
-        self.record = record
+    def hand_over(self) -> None:
+        """When the call has ended."""
         for collect in self._collectors:
             collect(tuple(self.by_capture.values()))
 
@@ -188,7 +184,7 @@ def decision_info(name: str) -> DecisionInfo | None:
         # Whatever runs a piece of embedded Python has its scope as an argument.
         if frame.f_code.co_name == SNIPPET_NAME and frame.f_back and "scope" in frame.f_back.f_locals:
             return info_in(frame.f_back.f_locals["scope"], name)
-        for top in NOTEBOOKS:
+        for top in NOTEBOOK:
             if frame.f_globals is top.namespace and frame.f_code.co_name.startswith(("<module", "<cell")):
                 return info_in(top, name)
     raise RuntimeError("decision_info works inside a Kedi program; outside one, use session.decision_info(name)")

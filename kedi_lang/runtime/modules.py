@@ -17,7 +17,6 @@ from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import Module, Step
 from kedi_lang.runtime.scope import Binding, advice_on
 from kedi_lang.syntax import nodes
-from kedi_lang.syntax.directives import UNSUPPORTED_MODULES
 from kedi_lang.syntax.parser import parse_or_raise
 from kedi_lang.syntax.source_files import read_source
 
@@ -37,9 +36,6 @@ class Importer:
         """A module runs once, and again only if its file has changed, as it may between two cells."""
         directory = run.session.directory_of(importer).absolute()
         if (found := find_module(module, directory)) is None:
-            if module[0] in UNSUPPORTED_MODULES:
-                message = f"the module {module[0]} is an upstream feature that is not supported"
-                raise KediExecutionError(message, hint="Remove the import.", original=ModuleNotFoundError(message))
             message = f"there is no module {'/'.join(module)}"
             tried = ", ".join(map(str, candidate_files(module, directory)))
             raise KediExecutionError(message, hint=f"Looked for {tried}.", original=ModuleNotFoundError(message))

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from kedi_lang.runtime.origin import Origin
+from kedi_lang.runtime.origin import Module, Origin
 from kedi_lang.syntax import nodes
 
 COLLECTORS: ContextVar[tuple[Callable[[Any], None], ...]] = ContextVar("kedi_decision_collectors", default=())
 """Those of the `capture_decisions` blocks around the running code."""
+NOTEBOOK: list[Module] = []
+"""The top level that Python cells share with Kedi, if there is one."""
 
 _ASKS_FOR_EVIDENCE = re.compile(r"kedi\.(decisions\.)?decision_info\b|from kedi\S* import .*\bdecision_info\b")
 

@@ -27,6 +27,7 @@ from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.cited import Cited
 from kedi_lang.model.codemode_settings import CodeModeSettings
+from kedi_lang.model.decisions import BooleanCriteria, ChoiceCriteria, Rubric, UnitInterval
 from kedi_lang.model.hooks import Cleared, Hook, Switched
 from kedi_lang.model.labels import Meanings
 from kedi_lang.model.mcp_spec import McpServerSpec
@@ -238,6 +239,12 @@ KINDS: dict[type, Kind] = {
     Escalating: Kind("escalating", lambda one: (one.inner, one.model, one.below), Escalating, True),
     Tool: Kind("tool", lambda tool: (tool.function, tool.name), Tool.of, True),
     Child: Kind("child", lambda child: (child.profile(),), lambda profile: Child(partial(_same, profile)), True),
+    ChoiceCriteria: Kind("choice_criteria", lambda one: one.pairs, lambda *pairs: ChoiceCriteria(dict(pairs))),
+    BooleanCriteria: Kind(
+        "boolean_criteria",
+        lambda one: map(dict(one.pairs).get, (True, False)),
+        lambda true, false: BooleanCriteria(true=true, false=false),
+    ),
     Cleared: Kind("hooks_cleared", _same, Cleared),
     Switched: Kind("hooks_switched", _same, Switched),
     Budget: Kind("meter", lambda budget: (budget.limits, budget.consumed), _budget, True),
@@ -260,6 +267,8 @@ KINDS: dict[type, Kind] = {
             "description": Description,
             "checked_string": CheckedString,
             "meanings": Meanings,
+            "rubric": Rubric,
+            "unit_interval": UnitInterval,
         }.items()
     },
 }

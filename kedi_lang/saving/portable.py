@@ -24,6 +24,7 @@ from kedi_lang.runtime.origin import Module
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
+from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.runtime.types.records import Record, RecordType
 from kedi_lang.saving import declarations, kinds
 from kedi_lang.saving.contents import Item, without_keys
@@ -105,7 +106,7 @@ class Writer:
         if type(value) is bytes:
             self._texts.append(value.decode("latin-1"))
             return ["bytes", *kinds.KINDS[bytes].parts(value)]
-        if (kind := kinds.KINDS.get(type(value))) is None:
+        if (kind := kinds.KINDS.get(TypeCheck if isinstance(value, TypeCheck) else type(value))) is None:
             if callable(value) and get_origin(value) is None and (name := name_of(value)):
                 return ["named", *name]
             kind = _kind_of(value)

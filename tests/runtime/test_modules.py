@@ -84,7 +84,3 @@ def test_the_hosts_values_reach_modules_and_hide_no_built_in(tmp_path):
     write(tmp_path, {"inner.kedi": "[spare] = `crates[0]`\n> export: *", "lib.kedi": library})
     program = parse_program("> import: lib\n= `count(), len`", tmp_path / "main.kedi")
     assert compile_program(program, runtime_globals={"crates": [5, 6], "len": 9}).run_main() == (7, 9)
-
-
-def test_an_upstream_module_is_refused_by_name():
-    assert "decisions is an upstream feature" in failure("> import: decisions").message
