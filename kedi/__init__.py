@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from kedi_lang.observing.progress import observe_agent_events
     from kedi_lang.quality.comparing import compare
     from kedi_lang.quality.reviewing import review
+    from kedi_lang.runtime.evidence import capture_decisions, decision_info
 
 __all__ = [
     "AgentEvent",
@@ -82,11 +83,13 @@ __all__ = [
     "approval",
     "bind",
     "cache_info",
+    "capture_decisions",
     "chunks",
     "clear_cache",
     "compare",
     "configure",
     "context",
+    "decision_info",
     "dedupe",
     "dump_session",
     "errors",
@@ -126,16 +129,14 @@ _HOMES = {
     "AsyncAgentEventQueue": "observing.agent_events",
     "KediInstrumentor": "observing.instrumentor",
     "observe_agent_events": "observing.progress",
+    **dict.fromkeys(("capture_decisions", "decision_info"), "runtime.evidence"),
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
 }
 _UPSTREAM_ONLY = (
     "Capability",
-    "decision_info",
     "codex_responses_model",
-    "capture_decisions",
-    "decisions",
     "explain",
     "forms",
 )
@@ -148,7 +149,7 @@ def __getattr__(name: str) -> Any:
         return import_module("kedi_kernel.stale").stale
     if name in ("last_map", "last_eval"):
         return getattr(latest, name)
-    if name in ("agent_adapter", "agent_profile", "hooks", "lang", "media"):
+    if name in ("agent_adapter", "agent_profile", "decisions", "hooks", "lang", "media"):
         return import_module(f"kedi.{name}")
     if name in _UPSTREAM_ONLY:
         raise AttributeError(f"kedi.{name} is an upstream feature that is not supported")

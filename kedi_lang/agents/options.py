@@ -15,6 +15,7 @@ from kedi_lang.model.hooks import changes_of
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.size_limits import SizeLimits
 from kedi_lang.model.suggest import did_you_mean
+from kedi_lang.model.threshold import with_checked_threshold
 
 
 def agent_layer(
@@ -32,7 +33,7 @@ def agent_layer(
     hooks: object = None,
     artifacts: object = UNSET,
 ) -> AgentState:
-    settings = dict(settings or {})
+    settings = with_checked_threshold(settings or {})
     as_setting = settings.pop(RETRIES_SETTING, UNSET)
     retries = as_setting if request_retries is UNSET else request_retries
     tool_reason = _tool_reason(settings.pop("tool_reason", UNSET))

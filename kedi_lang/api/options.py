@@ -46,7 +46,6 @@ _AGENT_KEYWORDS = (
 _UPSTREAM_ONLY = (
     "executor",
     "engine",
-    "capture_decisions",
     "codex_responses_model",
 )
 _SHAPES: dict[str, tuple[Any, str]] = {

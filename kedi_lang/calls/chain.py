@@ -9,6 +9,7 @@ from kedi_lang.calls.admission import admit
 from kedi_lang.calls.carrying import carry
 from kedi_lang.calls.context import Ask, CallContext, Handler
 from kedi_lang.calls.conversation import converse
+from kedi_lang.calls.deciding import decide
 from kedi_lang.calls.fallback import fallback
 from kedi_lang.calls.gate import hold_slot, meter, retry
 from kedi_lang.calls.mail import attend, deliver
@@ -48,6 +49,7 @@ HANDLERS: tuple[Handler, ...] = (
     submit,
     report_call,
     observe,
+    decide,
     admit,
     shorten,
     attend,

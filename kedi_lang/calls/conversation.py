@@ -52,7 +52,8 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
             tool_turns += (said,)
             continue
         try:
-            return question.answered((*tool_turns, said), record.usage, "model", reply.model, reply.confidence)
+            rating = reply.confidence, reply.confidences
+            return question.answered((*tool_turns, said), record.usage, "model", reply.model, *rating)
         except InvalidReplyError as error:
             fault = _without_keys(error, question, reply.text)
             if not repairs_left:

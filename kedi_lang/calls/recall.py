@@ -156,6 +156,8 @@ class _SeatedCall:
             kept.content.update(context.editor.notes_to_keep(answer.turns))
         if answer.confidence is not None:
             kept.content["confidence"] = answer.confidence
+            if answer.confidences and len(answer.values) > 1:
+                kept.content["confidences"] = answer.confidences
             if self._replaced is not None and not self._is_superseded and self._is_unrated(self._replaced):
                 context.channel.emit(Caution(_WAS_UNRATED))
         await self._keep(kept)
@@ -180,7 +182,9 @@ class _SeatedCall:
 
     def _is_unrated(self, kept: Kept) -> bool:
         """A backup may have no confidence to give."""
-        return self._seat.question.purpose.needs_confidence and kept.content.keys().isdisjoint(("confidence", "backup"))
+        purpose, output = self._seat.question.purpose, self._seat.question.output
+        member = "confidences" if purpose.rates_captures and output and len(output.fields) > 1 else "confidence"
+        return purpose.needs_confidence and kept.content.keys().isdisjoint((member, "backup"))
 
     async def _usable(self, kept: Kept) -> Answer | None:
         editor = self._context.editor

@@ -89,7 +89,10 @@ BACKENDS: dict[str, BackendFacts] = {
 
 RETRIES_SETTING = "request_retries"
 """Kedi acts on it itself, so it reaches no backend."""
-SETTING_NAMES = frozenset({RETRIES_SETTING, "tool_reason", *SIZE_SETTINGS}).union(
+THRESHOLD_SETTING = "decision_boolean_threshold"
+THRESHOLD_SETTINGS = ("typesafe_threshold", THRESHOLD_SETTING)
+"""Its older name, and the one under which it is kept."""
+SETTING_NAMES = frozenset({RETRIES_SETTING, *THRESHOLD_SETTINGS, "tool_reason", *SIZE_SETTINGS}).union(
     *(facts.settings for facts in BACKENDS.values())
 )
 

@@ -94,6 +94,8 @@ class Purpose(NamedTuple):
     """Its answer is kept for good, whatever the temperature."""
     may_be_invalid: bool = False
     """The caller goes on after an invalid reply, which is therefore kept like an answer."""
+    rates_captures: bool = False
+    """It wants a confidence for each capture."""
 
 
 _NO_PURPOSE = Purpose()
@@ -348,10 +350,11 @@ class Question:
         provenance: Provenance = "model",
         model: str | None = None,
         confidence: float | None = None,
+        confidences: Mapping[str, float] | None = None,
     ) -> Answer:
         """Validates the last of `turns`, which are any tool turns and then the reply."""
         text = turns[-1].text
-        return Answer(text, usage, (), None, self.values_in(text), turns, provenance, model, confidence)
+        return Answer(text, usage, (), None, self.values_in(text), turns, provenance, model, confidence, confidences)
 
 
 @dataclass(frozen=True, slots=True)
@@ -375,3 +378,5 @@ class Answer:
     """The backup that gave it, or `None` for the question's own model."""
     confidence: float | None = None
     """The model's probability for the values. An adapter that can tell gives it if the question wants it."""
+    confidences: Mapping[str, float] | None = None
+    """The same for each of several captures, if the question's purpose rates them."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kedi_lang.adapters.base import Channel
 from kedi_lang.agents.state import UNSET, Unset
 from kedi_lang.calls.context import CallContext, no_mcp_tools
+from kedi_lang.model.backends import THRESHOLD_SETTING
 from kedi_lang.model.question import USUAL_RECOVERY, Backend, CallKind, Question, Recovery
 from kedi_lang.model.watching import watchers
 from kedi_lang.runtime.failures import Place
@@ -20,6 +21,7 @@ from kedi_lang.runtime.tool_modes import with_artifacts, with_code_mode
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.runtime.watching import CallSite
 
 _IN_A_JOB = Recovery(waits_out_outages=True)
 
@@ -31,6 +33,7 @@ def start_call(
     parts: list[PromptPart],
     output: OutputSchema | None,
     substituted: tuple[int, ...] = (),
+    site: CallSite | None = None,
 ) -> StartedCall:
     if run.tasks.stopped is not None:
         raise run.tasks.stopped
@@ -65,6 +68,11 @@ def start_call(
     conversation = context.conversation or configuration.conversation or run.session.conversation
     question = with_artifacts(question, state, host, conversation) if host else question
     question = question if wishes is None else wishes.applied_to(question)
+    evidence = None
+    if site is not None and output is not None and (THRESHOLD_SETTING in state.settings or site.is_watched()):
+        from kedi_lang.runtime.evidence import Evidence
+
+        question = (evidence := Evidence(site)).wanted_of(question)
     if context.batch is not None:
         # Here, so that a call which waits for another's capture is refused before that one is paid for.
         context.batch.admit(question)
@@ -78,6 +86,8 @@ def start_call(
         call.record.given_id = question.hooks.run_id
     if watchers:
         call.record.profile, call.record.is_subagent = state.profile or None, run.attempt is not None
+    if evidence is not None:
+        call.evidence, evidence.record = evidence, call.record
     if wishes is not None and wishes.rating is not None:
         wishes.rating.calls.append(call.record)
     for_handlers = CallContext(

@@ -52,11 +52,20 @@ class Attendant(Protocol):
     def close(self) -> None: ...
 
 
+class Witness(Protocol):
+    """Keeps the evidence for a call's captures."""
+
+    def hand_over(self) -> None: ...
+
+    def check_for(self, name: str, check: TypeCheck) -> TypeCheck: ...
+
+
 class StartedCall:
     """One call, from its statement to its answer. Everything but pending substitutions is fixed when it is made."""
 
     answer: Answer
     """Set when the call has succeeded."""
+    evidence: Witness | None = None
 
     def __init__(
         self, run: Starter, place: Place, question: Question, parts: list[PromptPart], host: Attendant | None
@@ -186,6 +195,8 @@ class StartedCall:
                 if not self._batch.is_news(self.record):
                     return
                 self._cell.emit(CallStarted(self.record))
+            if self.evidence is not None:
+                self.evidence.hand_over()
             for tally in (LEDGER.add, *self._tallies):
                 tally(self.record)
             self._cell.emit(CallFinished(self.record))

@@ -115,6 +115,10 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str)
 
 
+def _is_share(value: Any) -> bool:
+    return _is_number(value) and 0 <= value <= 1
+
+
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER
 
@@ -161,7 +165,8 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "tool_turns": (lambda turns: isinstance(turns, list) and all(map(_is_turn, turns)), "a list of calls and results"),
     "reply": (_is_text, "text"),
     "backup": (_is_text, "text"),
-    "confidence": (lambda share: _is_number(share) and 0 <= share <= 1, "a number from 0 to 1"),
+    "confidence": (_is_share, "a number from 0 to 1"),
+    "confidences": (lambda each: isinstance(each, dict) and all(map(_is_share, each.values())), "numbers from 0 to 1"),
     "history": (_is_history, "an object with a text for later, a list for signed and an object of checkpoints"),
     "failure": (lambda failure: _has_texts(failure, "message"), "an object with a message"),
     "usage": (_is_usage, "an object with numbers for input_tokens and output_tokens"),

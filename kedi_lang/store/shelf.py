@@ -10,7 +10,7 @@ from kedi_lang.model.question import Answer, Message, Provenance, Question, Serv
 from kedi_lang.model.secrets import redact_escaped, redact_within
 from kedi_lang.model.usage import Usage
 
-_CONTENT = ("tool_turns", "rulings", "reply", "backup", "confidence", "history", "usage")
+_CONTENT = ("tool_turns", "rulings", "reply", "backup", "confidence", "confidences", "history", "usage")
 
 
 class Seat(NamedTuple):
@@ -77,7 +77,8 @@ class Kept(NamedTuple):
     def answer_to(self, question: Question) -> Answer:
         """Validated again, since a validator may have changed."""
         turns = (*self.tool_turns, Message("assistant", self.content["reply"]))
-        return question.answered(turns, self.usage, self.provenance, self.content.get("backup"), self.confidence)
+        rating = self.confidence, self.content.get("confidences")
+        return question.answered(turns, self.usage, self.provenance, self.content.get("backup"), *rating)
 
 
 def mark_of(row: str, sample: int, reply: str | None) -> str:

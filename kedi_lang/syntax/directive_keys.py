@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kedi_lang.model.backends import BACKENDS, RETRIES_SETTING, SETTING_NAMES
+from kedi_lang.model.backends import BACKENDS, RETRIES_SETTING, SETTING_NAMES, THRESHOLD_SETTINGS
 from kedi_lang.model.size_limits import SMALLEST_CONTEXT
 from kedi_lang.model.workflows import CONTROL_TOOLS, MODES
 from kedi_lang.syntax.shapes import Key, ValueKind, ValueRule
@@ -29,6 +29,9 @@ def _setting(name: str) -> Key:
     if name == "tool_reason":
         about = "Lets the model say why it calls a tool that may need approval."
         return Key(name, about, ValueRule(choices=("enabled", "disabled")))
+    if name in THRESHOLD_SETTINGS:
+        about = "A bool capture or a claim is true only if the model's probability for that is above this."
+        return Key(name, about, ValueRule(ValueKind.NUMBER, minimum=0, maximum=1))
     if name == "media_limit":
         return Key(name, "The largest media value to send, in bytes or as 300KB or 2MB.", ValueRule(ValueKind.ANY))
     if name == "context_limit":

@@ -25,8 +25,6 @@ __all__ = [
     "CONNECTION_KEYS",
     "DIRECTIVES",
     "UNSUPPORTED_DIRECTIVES",
-    "UNSUPPORTED_KEYS",
-    "UNSUPPORTED_MODULES",
     "DirectiveSpec",
     "Key",
     "Place",
@@ -157,11 +155,6 @@ UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
     "defer": "capability bundles",
     "evolve": "replaceable regions",
 }
-UNSUPPORTED_KEYS: Mapping[str, frozenset[str]] = {
-    "settings": frozenset({"typesafe_threshold"}),
-}
-UNSUPPORTED_MODULES = frozenset({"decisions"})
-"""Refused when an import is resolved, not when it is parsed, since a user's own file may have such a name."""
 
 
 def directives_at(place: Place) -> tuple[DirectiveSpec, ...]:

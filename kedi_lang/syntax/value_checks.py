@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax.directive_rules import OWN_RULES, header_span, key_span, listed_values
-from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES, UNSUPPORTED_KEYS
+from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES
 from kedi_lang.syntax.faults import brief, choose_from, either
 from kedi_lang.syntax.indentation import misindented_return
 from kedi_lang.syntax.literals import plain_value
@@ -72,14 +72,10 @@ def _wrong_kind_of_backend(directive: Directive) -> Diagnostic | None:
 def _entry_faults(
     owner: Directive | Entry, keys: Mapping[str, Key], what: str, required_at: Span | None
 ) -> Iterator[Diagnostic]:
-    unsupported = UNSUPPORTED_KEYS.get(owner.name, ()) if isinstance(owner, Directive) else ()
     seen: set[str] = set()
     for entry in owner.entries:
         name, span = entry.key, key_span(entry)
-        if name in unsupported:
-            hint = "Remove it. This implementation of Kedi does not have that feature."
-            yield Diagnostic(span, f"the key {name} of {what} is not supported", hint)
-        elif name not in keys:
+        if name not in keys:
             yield Diagnostic(span, f"{what} has no key {brief(name)}", _key_hint(name, keys))
         elif name in seen:
             yield Diagnostic(span, f"the key {name} is given twice", "Keep one of them.")

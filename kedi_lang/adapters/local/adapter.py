@@ -29,14 +29,16 @@ class LocalAdapter(Adapter):
 
         def work(waiter: Waiter) -> Answer:
             findings = _findings(question, waiter)
+            each = findings.chances if question.purpose.rates_captures else None
             if (text := findings.whole_reply()) is not None:
                 if listen:
                     listen(text)
                 # This confidence costs nothing, so it is kept for a later review.
-                return Answer(text, Usage(cost=0.0), confidence=round(findings.confidence, 6))
+                return Answer(text, Usage(cost=0.0), confidence=round(findings.confidence, 6), confidences=each)
             writer = Writer(engine.loaded(waiter), waiter, question.settings, listen, rates=question.wants_confidence)
             text, confidence = answer(question, writer, findings)
-            return Answer(text, writer.usage, confidence=round(confidence, 6) if question.wants_confidence else None)
+            rating = round(confidence, 6) if question.wants_confidence else None
+            return Answer(text, writer.usage, confidence=rating, confidences=each)
 
         return await engine.run_unloaded(work, channel.emit)
 

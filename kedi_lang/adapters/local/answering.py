@@ -78,12 +78,14 @@ def _write_object(
         elif blank.words:
             written, chance = chooser.choose(prompt + writer.model.tokenize(lines), blank)
             value, confidence = blank.words[written], confidence * chance
+            findings.rate(blank.name, chance)
         else:
             begun = prompt + writer.model.tokenize(lines + blank.lead)
             writer.replaced = {path[-1] for path in findings.values if path[0] == blank.name}
             written = writer.constrained(begun, blank.grammar, None if blank.is_bounded else source)
             value = findings.json_of(blank.name, blank.to_json(written))
             confidence *= 1 if has_choice and blank.is_text else writer.chance
+            findings.rate(blank.name, writer.chance)
         lines += f"{blank.lead} {written}\n"
         member = f"{json.dumps(blank.name, ensure_ascii=False)}: {value}"
         listen(f", {member}" if members else member)

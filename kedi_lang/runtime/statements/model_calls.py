@@ -14,6 +14,7 @@ from kedi_lang.runtime.started_call import PendingCapture
 from kedi_lang.runtime.text import compile_prompt
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
+from kedi_lang.runtime.watching import CallSite
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def _compile_call(
 ) -> Step:
     prompt, place = compile_prompt(statement.text, origin), origin.place(statement.span, FrameKind.TEMPLATE)
     is_template, substituted = isinstance(statement, nodes.Template), _substituted(statement.text)
+    site = CallSite(statement.text, origin)
 
     def call_model(scope: Scope, run: Run) -> object:
         checks = captures.checks(scope, run)
@@ -87,7 +89,9 @@ def _compile_call(
         parts, values = prompt(scope, run), substituted
         if prefix:
             parts, values = [f"{prefix}\n\n", *parts], tuple(position + 1 for position in values)
-        call = start_call(run, place, kind, parts, schema, values)
+        call = start_call(run, place, kind, parts, schema, values, site)
+        if call.evidence is not None:
+            checks = list(map(call.evidence.check_for, captures.names, checks))
         pending = [PendingCapture(call, name, check) for name, check in zip(captures.names, checks, strict=True)]
         for capture in pending:
             scope.expect(capture)

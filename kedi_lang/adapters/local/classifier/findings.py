@@ -30,12 +30,18 @@ class Findings:
     """Opinions that the chat model's is weighed with."""
     confidence: float = 1.0
     has_choice: bool = False
+    chances: dict[str, float] = field(default_factory=dict)
+    """The confidence in each capture."""
+
+    def rate(self, capture: str, chance: float) -> None:
+        self.chances[capture] = round(self.chances.get(capture, 1.0) * chance, 6)
 
     def add(self, path: Path, opinion: Opinion, settings: Mapping[str, Any]) -> None:
         if opinion.is_final:
             chosen = draw(opinion.chances, settings)
             self.values[path], self.has_choice = json.loads(chosen), True
             self.confidence *= opinion.chances[chosen]
+            self.rate(path[0], opinion.chances[chosen])
         else:
             self.hints[path] = opinion.chances
 
