@@ -9,7 +9,7 @@ from pathlib import Path
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle
 from kedi_lang.agents.selection import settle
-from kedi_lang.agents.state import Profile
+from kedi_lang.agents.state import DeclaredCapability, Profile
 from kedi_lang.model.backends import FRAMEWORK
 from kedi_lang.model.question import EMBEDDED_MODEL
 from kedi_lang.runtime.configuration import Configuration
@@ -55,7 +55,8 @@ def _definitions(session: Session) -> Iterator[tuple[str, str]]:
     definitions = {name: value for name, value in values.items() if is_definition(value)}
     yield "types", ", ".join(f"~{name}" for name, value in definitions.items() if isinstance(value, type))
     yield "procedures", "\n".join(value.header for value in definitions.values() if isinstance(value, Procedure))
-    yield "profiles", ", ".join(name for name, value in definitions.items() if isinstance(value, Profile))
+    for title, kind in (("profiles", Profile), ("capabilities", DeclaredCapability)):
+        yield title, ", ".join(name for name, value in definitions.items() if type(value) is kind)
     others = [name for name in values if name not in definitions]
     more = f" and {len(others) - _VALUES_NAMED:,} more" if len(others) > _VALUES_NAMED else ""
     yield "values", ", ".join(others[:_VALUES_NAMED]) + more

@@ -55,7 +55,8 @@ class ToolRunner:
         known = name if name in self._tools else ""
         try:
             if not known:
-                raise ToolFailure(f"there is no tool named {name}; the tools are {', '.join(self._tools)}")
+                offered = ", ".join(tool.name for tool in self._tools.values() if tool.is_offered)
+                raise ToolFailure(f"there is no tool named {name}; the tools are {offered}")
             run = partial(self._tools[name].fn, **_keywords(arguments))
             text, media = await in_thread(partial(_delivered, use, run, taken))
         except ToolFailure as failure:

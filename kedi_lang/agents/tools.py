@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, overload
 from kedi_lang.agents.approvals import (
     RISKS,
     ApprovalDecision,
+    ApprovalPolicy,
     ApprovalRequest,
     ToolApprovalDenied,
     ToolHookDenied,
     finished,
     names_secret_file,
 )
+from kedi_lang.agents.owners import Owner
 from kedi_lang.model.call_errors import (
     HookExecutionError,
     InvalidReplyError,
@@ -103,7 +105,8 @@ class ToolHost(Protocol):
     hooks: CallHooks | None
     tool_reason: bool
 
-    def decide(self, request: ApprovalRequest) -> ApprovalDecision: ...
+    def decide(self, request: ApprovalRequest, policy: ApprovalPolicy | None = None) -> ApprovalDecision:
+        """`policy` takes the place of the call's own."""
 
     def attempt(self, body: Callable[[], Any]) -> Any:
         """Debit the budgets, and run `body` as part of the run."""
@@ -118,6 +121,8 @@ class Tool:
     options: ToolOptions = field(default_factory=ToolOptions)
     decode: Callable[[str], Mapping[str, Any]] = json.loads
     """Validates JSON arguments and gives the function's keywords."""
+    owner: Owner | None = None
+    """The capability that it belongs to in one call."""
     origin: ClassVar[str] = "kedi"
 
     @classmethod
@@ -148,13 +153,19 @@ class Tool:
 
     def spec(self, host: ToolHost) -> ToolSpec:
         schema = self._schema_with_reason() if self._takes_reason(host) else self.json_schema
-        return ToolSpec(
-            self.alias, self.description, schema, functools.partial(self._call, host), risk=self.options.risk
-        )
+        metadata = {"is_offered": self.owner.is_ready} if self.owner else {}
+        call = functools.partial(self._call, host)
+        return ToolSpec(self.alias, self.description, schema, call, risk=self.options.risk, metadata=metadata)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {"capability": self.owner.name} if self.owner else {}
 
     @watched("tool", lambda self, host, /, **arguments: (self.name, arguments))
     def _call(self, host: ToolHost, /, **arguments: Any) -> Any:
         """The one way to a tool's body: validation, the hooks before it, approval, budgets, and the hooks after it."""
+        if self.owner is not None:
+            self.owner.check_ready(self.name)
         reason = arguments.pop(_REASON, None) if self._takes_reason(host) else None
         if not isinstance(reason, str | None):
             raise ToolFailure(f"the arguments do not fit: {_REASON} must be a string")
@@ -187,10 +198,11 @@ class Tool:
             self.risk_of(arguments),
             host.backend_name,
             self.description,
+            self.metadata,
             reason=(reason or "").strip() or None,
             tool_reason_enabled=self._takes_reason(host),
         )
-        while (decision := host.decide(request)).arguments is not None:
+        while (decision := host.decide(request, self.owner.approval if self.owner else None)).arguments is not None:
             keywords, arguments = self._validated(decision.arguments)
             risk = self.risk_of(arguments)
             if RISKS.index(risk) <= RISKS.index(request.risk):
@@ -287,7 +299,7 @@ class _Watch:
         from kedi_lang.model.call_hooks import tool_facts
 
         tool = self._tool
-        metadata = {"risk": tool.risk_of(arguments)}
+        metadata = {"risk": tool.risk_of(arguments), **tool.metadata}
         return tool_facts(tool.name, arguments, tool.origin, metadata, tool.description, tool.alias)
 
 

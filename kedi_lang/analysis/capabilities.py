@@ -47,6 +47,11 @@ def unmet_needs(
     yield from ((fault, True) for fault in tracker.refused)
 
 
+def _start_of(definition: nodes.ProfileDefinition, offset: int) -> _State:
+    need = Need("capabilities", definition.name.span.shifted(offset), False)
+    return _State(needs={need: need} if isinstance(definition, nodes.CapabilityDefinition) else {})
+
+
 class _Tracker:
     def __init__(self, source: Source, is_profile: Mapping[str, bool], definitions: Definitions) -> None:
         self.refused: list[Diagnostic] = []
@@ -63,7 +68,15 @@ class _Tracker:
                     state = self._applied(statement, offset, state)
                 case nodes.ProfileDefinition():
                     members = ((offset, member) for member in statement.members)
-                    self._profiles[statement.name.text] = self.run(members, _State())
+                    self._profiles[statement.name.text] = self.run(members, _start_of(statement, offset))
+                case nodes.Guarded():
+                    for branch in (statement.body, statement.otherwise):
+                        if self.run(
+                            ((offset, one) for one in branch), replace(state, has_selection=False)
+                        ).has_selection:
+                            # Only a run can tell which branch is taken.
+                            state = replace(state, backend=None, has_selection=True)
+                    continue
                 case nodes.Template() | nodes.Optimize():
                     captures = [node for node in nodes.walk(statement) if isinstance(node, nodes.Capture)]
                     self._check(state, offset, captures)
@@ -102,9 +115,10 @@ class _Tracker:
         if not isinstance(definition, nodes.ProfileDefinition) or source is self._source:
             return _State(has_selection=True)
         # A profile that builds on another is left to the run, which also finds a cycle among them.
-        state = _State()
+        state = _start_of(definition, 0)
         for member in definition.members:
-            if isinstance(member, nodes.Directive) and member.name == "use" and member.value is not None:
+            is_use = isinstance(member, nodes.Directive) and member.name == "use" and member.value is not None
+            if is_use or isinstance(member, nodes.Guarded):
                 return _State(has_selection=True)
             state = self._applied(member, 0, state) if isinstance(member, nodes.Directive) else state
         return replace(state, needs={key: need._replace(span=use) for key, need in state.needs.items()})

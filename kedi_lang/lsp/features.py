@@ -25,6 +25,7 @@ _KINDS = {
     SymbolKind.PROCEDURE: (_ITEM.Function, _SYMBOL.Function),
     SymbolKind.FUNCTION: (_ITEM.Function, _SYMBOL.Function),
     SymbolKind.TYPE: (_ITEM.Class, _SYMBOL.Class),
+    SymbolKind.CAPABILITY: (_ITEM.Interface, _SYMBOL.Namespace),
     SymbolKind.PROFILE: (_ITEM.Interface, _SYMBOL.Namespace),
     SymbolKind.MODULE: (_ITEM.Module, _SYMBOL.Module),
     SymbolKind.KEYWORD: (_ITEM.Keyword, _SYMBOL.Key),

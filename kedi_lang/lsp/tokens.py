@@ -34,6 +34,7 @@ _BY_KIND = {
     SymbolKind.FUNCTION: "function",
     SymbolKind.TYPE: "type",
     SymbolKind.PROFILE: "namespace",
+    SymbolKind.CAPABILITY: "namespace",
 }
 _TYPES = sorted({*(name for _, name in _LEXICAL), *_BY_KIND.values()})
 LEGEND = lsp.SemanticTokensLegend(_TYPES, ["declaration"])

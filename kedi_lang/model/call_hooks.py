@@ -49,13 +49,14 @@ class CallHooks:
         backend_name: str,
         adapter: object,
         *,
-        of_capabilities: Mapping[str, Sequence[Hook]] | None = None,
+        of_capabilities: Mapping[str, Sequence[HookChange]] | None = None,
         profile: str | None = None,
         caller: CallHooks | None = None,
         perform: Perform = lambda work: work(),
     ) -> None:
         """`caller` belongs to the call whose tool or subagent makes this one. `perform` runs a handler in the run."""
-        self._listed, self._of_capabilities = in_force(changes), of_capabilities or {}
+        self._listed = in_force(changes)
+        self._of_capabilities = {name: _hooks(in_force(own)) for name, own in (of_capabilities or {}).items()}
         registered: Sequence[Hook] = getattr(adapter, "registered_hooks", ())
         handler = getattr(adapter, "hook_handler", None)
         self._adapters = [*(Hook(event, handler) for event in HOOK_EVENTS if handler), *registered]

@@ -20,7 +20,7 @@ def help_on(value: Any, *, has_source: bool = False) -> str | None:
         heading = [source_of(value)] if has_source else [value.header, value.__doc__]
         return "\n\n".join(filter(None, [*heading, _PROCEDURE_METHODS]))
     if isinstance(value, Profile):
-        return "\n\n".join(filter(None, [f"> profile: {value.name}", value.description]))
+        return "\n\n".join(filter(None, [f"> {value.kind}: {value.name}", value.description]))
     if _is_written_in_kedi(value):
         return _type_help(value)
     return f"{value!r:.1000}\n\n{_type_help(type(value))}" if _is_written_in_kedi(type(value)) else None

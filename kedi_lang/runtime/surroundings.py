@@ -8,7 +8,8 @@ from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from kedi_lang.agents.state import Profile
+from kedi_lang.agents.capabilities import Capability
+from kedi_lang.agents.state import DeclaredCapability, Profile
 from kedi_lang.analysis.assistant import Assistant, Surroundings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
@@ -20,6 +21,7 @@ from kedi_lang.runtime.session import Session, is_definition
 # Told by the class alone, because asking a lazy object or a proxy anything may set it to work.
 _KINDS = (
     (Procedure, SymbolKind.PROCEDURE),
+    ((DeclaredCapability, Capability), SymbolKind.CAPABILITY),
     (Profile, SymbolKind.PROFILE),
     (type, SymbolKind.TYPE),
     (ModuleType, SymbolKind.MODULE),
@@ -49,8 +51,8 @@ class _Namespace(Surroundings):
         if kind is SymbolKind.PROCEDURE:
             parameters = _members(value.checks, value.defaults, SymbolKind.PARAMETER)
             return Symbol(name, kind, value.header, value.__doc__ or "", parameters)
-        if kind is SymbolKind.PROFILE:
-            return Symbol(name, kind, f"> profile: {value.name}", value.description or "")
+        if kind in (SymbolKind.PROFILE, SymbolKind.CAPABILITY):
+            return Symbol(name, kind, f"> {kind.value}: {value.name}", value.description or "")
         if kind is SymbolKind.TYPE and is_definition(value):
             checks = {field.name: field.check for field in value.__kedi_fields__}
             defaults = {field.name: field.defaults[0] for field in value.__kedi_fields__ if field.defaults}

@@ -85,7 +85,7 @@ class ServedProfile:
         program, top = parse_or_raise(source), self._session.new_module(source)
         self._session.run_program(program, top)
         exports = read_exports(program, top)
-        profiles = {name: bound.value for name, bound in exports.items() if isinstance(bound.value, Profile)}
+        profiles = {name: bound.value for name, bound in exports.items() if type(bound.value) is Profile}
         if entry not in profiles:
             hint = f"Choose from {', '.join(profiles)}." if profiles else "List the profile below > export:."
             raise ConfigurationError(f"{source.name} exports no profile named {entry}", hint=hint)

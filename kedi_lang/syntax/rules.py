@@ -26,7 +26,7 @@ def _sequence(*items: _Item) -> tuple[_Item, ...]:
 
 RULES.update(
     dict.fromkeys(
-        ("start", "body", "arguments", "parameters", "type_arguments", "module_path", "names", "entries", "members"),
+        ("arguments", "parameters", "type_arguments", "module_path", "names", "entries", "members"),
         _sequence,
     )
 )

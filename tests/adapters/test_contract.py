@@ -75,6 +75,13 @@ USES = {
         calling(("add", {"a": 2})),
         "7",
     ),
+    "capabilities": ("> capability: c:\n  > instructions: Aye.\n> use: c\n" + ASK, lambda asked: asked.system, "Aye."),
+    "deferred_tools": (
+        ADD.replace("> use: add", "> capability: c:\n  > defer: true\n  > use: add\n  > approval: allow\n> use: c")
+        + ASK,
+        calling(("load_capability", {"name": "c"}), ("add", {"a": 2})),
+        "3",
+    ),
     "subagents": (TEAM + ASK, delegating(background=False), "from the child"),
     "background_subagents": (TEAM + ASK, delegating(background=True), "from the child"),
     "stateful_history": ("> history: enabled\n[a] << first\n" + ASK, lambda request: request.prompts[0], "first"),

@@ -30,3 +30,14 @@ def test_hooks_hold_in_a_batch_and_run_once_for_each_call(provider, tmp_path):
     prompts = [request.prompt for batch in provider.batches for request in batch.items.values()]
     assert (prompts, len(shelves)) == (["a 0", "a 0", "shelf 2 1", "shelf 2 1"], 3)
     assert (tmp_path / "calls.jsonl").read_text().count('"edit"') == 2
+
+
+def test_a_capability_stays_loaded_from_round_to_round(provider, session):
+    program = PROGRAM.replace("> use: look", "> capability: c:\n  > defer: true\n  > use: look\n> use: c")
+    provider.script = calling(("load_capability", {"name": "c"}), ("look", {"shelf": 1}))
+    assert session.execute(ROUTES["chat"] + program).map(["a"], batch=True)[0].endswith("shelf 1")
+    assert ["look" in request.tools for batch in provider.batches[:3] for request in batch.items.values()] == [
+        False,
+        True,
+        True,
+    ]

@@ -160,14 +160,20 @@ export class Scanner {
       case "else":
       case "loop":
       case "map":
+      case "task_group":
+      case "process":
         return forms.text(cursor);
       case "output":
         return forms.annotation(cursor);
       case "task":
+      case "send":
+      case "interrupt":
       case "optimize":
         this.rowIndent = indent + 1;
         return this.label();
       case "profile":
+      case "capability":
+      case "evolve":
       case "case":
       case "data":
       case "test_data":

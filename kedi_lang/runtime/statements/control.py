@@ -22,7 +22,7 @@ _Iteration = tuple[Scope, Context]
 
 
 def compile_if(statement: nodes.If, origin: Origin) -> Step:
-    holds = _compile_condition(statement, origin)
+    holds = compile_condition(statement, origin)
     body, otherwise = origin.compile_body(statement.body), origin.compile_body(statement.otherwise)
 
     def branch(scope: Scope, run: Run) -> Any:
@@ -37,7 +37,7 @@ def compile_if(statement: nodes.If, origin: Origin) -> Step:
 
 
 def compile_conditional_loop(statement: nodes.ConditionalLoop, origin: Origin) -> Step:
-    holds, body = _compile_condition(statement, origin), origin.compile_body(statement.body)
+    holds, body = compile_condition(statement, origin), origin.compile_body(statement.body)
 
     def repeat(scope: Scope, run: Run) -> Any:
         limit, completed = run.configured().loop_iteration_limit, 0
@@ -128,7 +128,7 @@ def _iterator(iterable: Any) -> Iterator[Any]:
     return iterator
 
 
-def _compile_condition(statement: nodes.If | nodes.ConditionalLoop, origin: Origin) -> Evaluate:
+def compile_condition(statement: nodes.If | nodes.ConditionalLoop | nodes.Guarded, origin: Origin) -> Evaluate:
     condition = statement.condition
     if isinstance(condition, nodes.Text):
         return compile_claim(condition, condition.span, origin)

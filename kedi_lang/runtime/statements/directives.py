@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Profile, ProfileEffect
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, DeclaredCapability, Profile, ProfileEffect
+from kedi_lang.agents.unfolding import unfolded
 from kedi_lang.calls.budget import Budget, RunBudget
 from kedi_lang.model.hooks import kept_to_a_profile, without_replaced
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
-from kedi_lang.runtime.python.execution import blame_with_advice
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.runtime.statements.directive_values import compile_directive_body, compile_directive_value
 from kedi_lang.runtime.statements.effects import EFFECTS, Given
+from kedi_lang.runtime.statements.members import compile_capability, compile_members
 from kedi_lang.runtime.text import compile_optional_text
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.syntax import nodes
@@ -44,6 +45,9 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
         if state.hooks and is_carried:
             agent = replace(agent, hooks=without_replaced(agent.hooks, state.hooks))
         agent = agent.overlaid(state)
+        if agent.capabilities and name == "use":
+            # Two owners of one name are blamed on this line, and not on the next call.
+            unfolded(agent)
         if state.model is None:
             # A cleared model gives way to the default again.
             agent = replace(agent, model=UNSET)
@@ -59,28 +63,34 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
 
 
 def compile_profile(statement: nodes.ProfileDefinition, origin: Origin) -> Step:
-    members = [(_compile_effect(member, origin), origin.place(member.span)) for member in statement.members]
+    is_capability = isinstance(statement, nodes.CapabilityDefinition)
+    kind = DeclaredCapability if is_capability else Profile
+    effect_of = compile_capability(statement, origin, _compile_effect) if is_capability else _merging(statement, origin)
 
     def define(scope: Scope, defining_run: Run) -> object:
         def evaluate() -> ProfileEffect:
-            run, state = CURRENT.get() or defining_run, NO_DIRECTIVES
-            budgets: list[RunBudget] = []
-            for effect_of, place in members:
-                try:
-                    effect = effect_of(scope, run)
-                except Exception as error:
-                    raise blame_with_advice(error, place, scope, run) from None
-                state = state.overlaid(effect.state)
-                budgets += effect.budgets
-            state = replace(state, hooks=kept_to_a_profile(state.hooks), profile=statement.name.text)
-            return ProfileEffect(state, tuple(budgets))
+            return effect_of(scope, CURRENT.get() or defining_run)
 
         # A saved session keeps a profile as its source.
         vars(evaluate)["declaration"] = statement, origin
-        scope.declare(statement.name.text, Profile(statement.name.text, statement.doc, evaluate))
+        scope.declare(statement.name.text, kind(statement.name.text, statement.doc, evaluate))
         return ONWARD
 
     return define
+
+
+def _merging(statement: nodes.ProfileDefinition, origin: Origin) -> _Effect:
+    members = compile_members(statement.members, origin, _compile_effect)
+
+    def merged(scope: Scope, run: Run) -> ProfileEffect:
+        state, budgets = NO_DIRECTIVES, list[RunBudget]()
+        for effect in members(scope, run):
+            state = state.overlaid(effect.state)
+            budgets += effect.budgets
+        state = replace(state, hooks=kept_to_a_profile(state.hooks), profile=statement.name.text)
+        return ProfileEffect(state, tuple(budgets))
+
+    return merged
 
 
 def _compile_effect(member: _Member, origin: Origin) -> _Effect:
