@@ -25,6 +25,7 @@ from kedi_lang.version import __version__
 
 if TYPE_CHECKING:
     from kedi_kernel.stale import stale
+    from kedi_lang.agents.capabilities import Capability
     from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
@@ -56,6 +57,7 @@ __all__ = [
     "AsyncAgentEventQueue",
     "BatchError",
     "CacheInfo",
+    "Capability",
     "Chunk",
     "Cited",
     "CodeModeSettings",
@@ -130,12 +132,12 @@ _HOMES = {
     "KediInstrumentor": "observing.instrumentor",
     "observe_agent_events": "observing.progress",
     **dict.fromkeys(("capture_decisions", "decision_info"), "runtime.evidence"),
+    "Capability": "agents.capabilities",
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
 }
 _UPSTREAM_ONLY = (
-    "Capability",
     "codex_responses_model",
     "explain",
     "forms",

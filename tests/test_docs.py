@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kedi_lang.model.backends import BACKENDS
-from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
+from kedi_lang.syntax.directives import DIRECTIVES
 from tests.support.fake_batches import FakeBatches
 from tests.support.manual import Reader
 
@@ -78,7 +78,7 @@ def test_relative_links_resolve(page):
 
 def test_every_directive_is_named():
     named = set(re.findall(r"(?:`|^ *)> (\w+)", "".join(map(text_of, DOCS.glob("*.md"))), re.MULTILINE))
-    assert {*DIRECTIVES, *UNSUPPORTED_DIRECTIVES} - named == set()
+    assert DIRECTIVES.keys() - named == set()
 
 
 def test_the_capability_table_is_that_of_the_backends():

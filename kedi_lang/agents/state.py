@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, NamedTuple, TypeAlias
 
 from kedi_lang.model.question import Backend
 
 if TYPE_CHECKING:
     from kedi_lang.agents.approvals import ApprovalPolicy
+    from kedi_lang.agents.owners import Owner
     from kedi_lang.agents.skills import SkillsSettings
     from kedi_lang.agents.tools import Tool
     from kedi_lang.calls.budget import RunBudget
@@ -33,6 +34,12 @@ class _Unset(Enum):
 UNSET: Final = _Unset.UNSET
 """A member that this layer leaves to the layers below it. `None` clears theirs."""
 Unset: TypeAlias = Literal[_Unset.UNSET]
+
+
+class Used(NamedTuple):
+    capability: Any
+    is_erased: bool = False
+    """Later instructions have replaced its text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +73,19 @@ class AgentState:
     profile: str | Unset = UNSET
     """The name of the one that was applied last."""
     workflow: Workflow | Unset = UNSET
+    capabilities: Mapping[str, Used] = field(default_factory=dict)
+    """By identity. `settle` adds what they hold to the other members."""
+    owners: tuple[Owner, ...] = ()
+    """Set by `settle`: each capability as this one call has it."""
 
     def overlaid(self, later: AgentState) -> AgentState:
         if later is NO_DIRECTIVES:
             return self
         if self is NO_DIRECTIVES:
             return later
+        if self.capabilities and later.instructions is not UNSET:
+            erased = {identity: Used(used.capability, True) for identity, used in self.capabilities.items()}
+            later = replace(later, capabilities={**erased, **later.capabilities})
         return AgentState(*(_merged(getattr(self, name), getattr(later, name)) for name in _MEMBERS))
 
 
@@ -100,8 +114,17 @@ class Profile:
     evaluate: Callable[[], ProfileEffect]
     """Evaluates the members in the module that declared them. Called each time the profile is applied."""
 
+    kind: ClassVar[str] = "profile"
+
     def __repr__(self) -> str:
-        return f"<profile {self.name}>"
+        return f"<{self.kind} {self.name}>"
+
+
+class DeclaredCapability(Profile):
+    """What `> capability:` binds. It evaluates to a state that holds only one `Capability`."""
+
+    __slots__ = ()
+    kind = "capability"
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,3 +132,5 @@ class Child:
     """A subagent's profile, looked up late so that it may be declared below its parent."""
 
     profile: Callable[[], Profile]
+    owner: Owner | None = None
+    """Set by `settle` for a subagent of a capability."""

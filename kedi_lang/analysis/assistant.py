@@ -94,7 +94,7 @@ class Assistant:
     def _candidates(self, cursor: Cursor, typed: str, line: int) -> Iterable[Symbol]:
         match cursor.slot:
             case Slot.READ:
-                return self._visible(cursor, line, _ANY_KIND - _PROFILES)
+                return self._visible(cursor, line, _ANY_KIND - _PROFILES - {SymbolKind.CAPABILITY})
             case Slot.LONE_WORD if self.outline.is_fragment and typed:
                 return self._visible(cursor, line, _ANY_KIND)
             case Slot.PYTHON if not cursor.python.removesuffix(typed).endswith("."):
@@ -127,7 +127,10 @@ class Assistant:
         if spec.name in ("model", "fallback"):
             return vocabulary.MODELS
         if spec.name == "use":
-            return self._visible(cursor, line, CALLABLE if is_listed else CALLABLE | _PROFILES)
+            takes_profiles = not is_listed and self._scope(cursor).place is not Place.CAPABILITY
+            return self._visible(
+                cursor, line, {*CALLABLE, SymbolKind.CAPABILITY, *(_PROFILES if takes_profiles else ())}
+            )
         if spec.name in _NAMED_BY:
             return self._visible(cursor, line, _NAMED_BY[spec.name])
         if spec.name == "import" and is_listed:

@@ -13,6 +13,7 @@ _STRAIGHT = (
     nodes.Template,
     nodes.RawInvoke,
     nodes.Optimize,
+    nodes.Evolve,
     nodes.Initialization,
     nodes.Assignment,
     nodes.Return,

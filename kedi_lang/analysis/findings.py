@@ -24,7 +24,8 @@ from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax import nodes
 
-_DEFINITIONS = (SymbolKind.PROCEDURE, SymbolKind.TYPE, SymbolKind.PROFILE)
+_BUNDLES = (SymbolKind.PROFILE, SymbolKind.CAPABILITY)
+_DEFINITIONS = (SymbolKind.PROCEDURE, SymbolKind.TYPE, *_BUNDLES)
 # Looking for a similar name visits every name, so a file full of unknown ones would take quadratic time.
 _MOST_SUGGESTIONS = 20
 
@@ -49,7 +50,7 @@ def findings(program: nodes.Program, library: Library) -> list[Finding]:
     for name, span in unbindable_types(program, library.directory_of(program.source), is_known):
         hint = did_you_mean(name, [*BUILT_IN_TYPES, *defined_types(program)]) or f"Define it with ~{name}(...)."
         found.append(Finding(Diagnostic(span, f"there is no type named {name}", hint)))
-    is_profile = {name: bound[-1][1].kind is SymbolKind.PROFILE for name, bound in outline.top.bindings.items()}
+    is_profile = {name: bound[-1][1].kind in _BUNDLES for name, bound in outline.top.bindings.items()}
     is_profile |= {one.name: False for one in outline.declared if one.kind is SymbolKind.PROCEDURE}
     found += (Finding(*unmet) for unmet in unmet_needs(program, is_profile, Definitions(program, outline, library)))
     found += (Finding(fault, is_error=False) for fault in (*_redefinitions(outline), *slips(program)))

@@ -196,15 +196,15 @@ class Outline:
             case "task" | "await" if binds:
                 kind = SymbolKind.TASK if line.name == "task" else SymbolKind.VALUE
                 self._declare(section, line.head, kind, header, section.last + 1)
-            case "profile":
-                if symbol := self._declare(section, line.head, SymbolKind.PROFILE, header, line.first):
+            case "profile" | "capability":
+                if symbol := self._declare(section, line.head, SymbolKind(line.name), header, line.first):
                     symbol.doc = _doc_of(section)
             case "import":
                 self._import(section)
         if (spec := DIRECTIVES.get(line.name)) and spec.body:
             # What an optimized span captures is its procedure's.
             shared = outer.bindings if line.name == "optimize" else {}
-            section.scope = StaticScope(spec.body, outer, line.first, line.name == "profile", shared)
+            section.scope = StaticScope(spec.body, outer, line.first, line.name in ("profile", "capability"), shared)
             if line.name == "metric" and "(" in line.text:
                 self._declare(section, line.text.index("(") + 1, SymbolKind.PARAMETER, header, line.first)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Callable, Iterator
 
+from kedi_lang.analysis.bundles import bundle_faults, names_in
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.syntax import nodes
@@ -19,15 +20,10 @@ def profile_faults(program: nodes.Program, is_known: Callable[[str], bool]) -> l
             imports.append(statement)
         elif isinstance(statement, nodes.ProfileDefinition):
             faults += (fault.shifted(offset) for fault in _idle_workflows(statement))
-            children[statement.name.text] = {
-                member.value.text: member.span.shifted(offset)
-                for member in statement.members
-                if isinstance(member, nodes.Directive)
-                and member.name == "subagent"
-                and isinstance(member.value, nodes.Plain)
-            }
+            children[statement.name.text] = names_in(statement, "subagent", offset)
     if not children:
         return []
+    faults += bundle_faults(program)
 
     def may_be_imported(name: str) -> bool:
         return any(one.names is None or name in (listed.text for listed in one.names) for one in imports)

@@ -18,6 +18,7 @@ class SymbolKind(Enum):
     FUNCTION = "function"
     TYPE = "type"
     PROFILE = "profile"
+    CAPABILITY = "capability"
     TASK = "task"
     FOREIGN = "import"
     """Imported by Python, so it may be anything."""

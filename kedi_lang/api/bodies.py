@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.state import Profile
 from kedi_lang.analysis.slips import rendered_results
 from kedi_lang.api.caches import parsed
@@ -87,4 +88,8 @@ class BoundFile:
 def definitions_named(names: frozenset[str], namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The types, procedures and profiles among `names`."""
     found = {name: namespace[name] for name in names if name in namespace}
-    return {name: value for name, value in found.items() if isinstance(value, Procedure | Profile) or is_type(value)}
+    return {
+        name: value
+        for name, value in found.items()
+        if isinstance(value, Procedure | Profile | Capability) or is_type(value)
+    }

@@ -24,7 +24,7 @@ def check_question(question: Question) -> None:
     if not question.model and not isinstance(getattr(question.backend.instance, "model", None), str | None):
         raise UnbatchableError("with a model object, whose client is not Kedi's", "Give the model's name instead")
     check_models([question.model_name, *question.recovery.backups])
-    for mode in question.tool_modes:
+    for mode in (mode for mode in question.tool_modes if mode.name != "deferred_tools"):
         raise UnbatchableError(f"with > {mode.name}:, which would not last from round to round", "Disable it")
     if "subagents" in question.requires:
         raise UnbatchableError("with subagents, which would not last from round to round", "Call them as procedures")

@@ -10,6 +10,7 @@ from kedi_lang.calls.carrying import carry
 from kedi_lang.calls.context import Ask, CallContext, Handler
 from kedi_lang.calls.conversation import converse
 from kedi_lang.calls.deciding import decide
+from kedi_lang.calls.disclosure import disclose
 from kedi_lang.calls.fallback import fallback
 from kedi_lang.calls.gate import hold_slot, meter, retry
 from kedi_lang.calls.mail import attend, deliver
@@ -57,6 +58,7 @@ HANDLERS: tuple[Handler, ...] = (
     rate,
     apply_tool_modes,
     converse,
+    disclose,
     deliver,
     shorten_again,
     fallback,

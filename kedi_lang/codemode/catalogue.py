@@ -58,7 +58,7 @@ class Catalogue:
         if cursor and not re.fullmatch("[0-9]{1,9}", cursor):
             raise ToolFailure("cursor must be the next_cursor of an earlier search")
         words = set(re.findall(r"[^\W_]+", (query or "").lower()))
-        scores = {name: sum(word in name.lower() for word in words) for name in self.tools}
+        scores = {name: sum(word in name.lower() for word in words) for name in self._offered()}
         found = [name for name, score in scores.items() if score or not words]
         found.sort(key=lambda name: (name != query, -scores[name], name.lower(), name))
         start = int(cursor or 0)
@@ -67,14 +67,17 @@ class Catalogue:
 
     def fetch(self, tool_names: list[str]) -> dict[str, Any]:
         for name in tool_names:
-            if name not in self.tools:
-                advice = did_you_mean(name, self.tools) or "Find its name with search_tools."
+            if name not in self.tools or not self.tools[name].is_offered:
+                advice = did_you_mean(name, self._offered()) or "Find its name with search_tools."
                 raise ToolFailure(f"there is no tool named {name}. {advice}")
         if len(self.fetched.union(tool_names)) > (most := self._settings.max_hydrated_tools):
             raise ToolFailure(f"at most {most} tools may be fetched, and {len(self.fetched)} have been")
         result = self._bounded({"tools": [self._described(self.tools[name]) for name in dict.fromkeys(tool_names)]})
         self.fetched.update(tool_names)
         return result
+
+    def _offered(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool.is_offered]
 
     def _described(self, tool: ToolSpec) -> dict[str, Any]:
         returns = tool.return_schema or _return_schema(self._functions.get(tool.name))

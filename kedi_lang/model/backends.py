@@ -37,7 +37,13 @@ _BUDGETS = _names("request_budget tool_attempt_budget")
 _APPROVALS = _names("native_approvals native_approval_handler")
 _TOOL_MODES = _names("codemode artifacts")
 _FULL_FRAMEWORK = (
-    _OVERRIDES | _TOOLS | _TOOL_MODES | _HISTORY | _BUDGETS | _APPROVALS | _names("mcp background_subagents fallback")
+    _OVERRIDES
+    | _TOOLS
+    | _TOOL_MODES
+    | _HISTORY
+    | _BUDGETS
+    | _APPROVALS
+    | _names("mcp background_subagents fallback capabilities deferred_tools")
 )
 _FULL_FRAMEWORK |= _names("history_processing native_compaction")
 _CODING_HARNESS = _OVERRIDES | _TOOLS | _TOOL_MODES | _names("native_approvals background_subagents stateful_history")
@@ -97,7 +103,7 @@ SETTING_NAMES = frozenset({RETRIES_SETTING, *THRESHOLD_SETTINGS, "tool_reason", 
 )
 
 # Upstream programs may require these, so they are valid names that no backend meets.
-_UNMET = _names("native_artifacts capabilities deferred_tools")
+_UNMET = _names("native_artifacts")
 CAPABILITY_NAMES = _UNMET.union(*(facts.capabilities for facts in BACKENDS.values()))
 
 

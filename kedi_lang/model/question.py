@@ -126,6 +126,11 @@ class ToolSpec:
     risk: Risk = "mutating"
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_offered(self) -> bool:
+        """False while it belongs to a deferred capability that the model has not loaded."""
+        return "is_offered" not in self.metadata or bool(self.metadata["is_offered"]())
+
 
 class ToolMode(Protocol):
     """A handler that changes the tools which the model sees. Its name is the capability that it needs."""

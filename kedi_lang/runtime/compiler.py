@@ -47,6 +47,8 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Origin], Step]] = {
     nodes.Directive: directives.compile_directive,
     nodes.Instructions: directives.compile_directive,
     nodes.ProfileDefinition: directives.compile_profile,
+    nodes.CapabilityDefinition: directives.compile_profile,
+    nodes.Evolve: lambda statement, origin: lambda scope, run: ONWARD,
     nodes.Task: delegation.compile_task,
     nodes.Await: delegation.compile_await,
     nodes.Send: delegation.compile_send,

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kedi_lang.agents.history import ConversationState
-from kedi_lang.agents.inheritance import handed_down
+from kedi_lang.agents.inheritance import as_parent_of, handed_down
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import MOST_AGENTS, Ancestry, Quota, SubagentUsageLimits, confinement
@@ -122,7 +122,7 @@ class Delegator:
     def _start(
         self, name: str, parts: list[PromptPart], schema: OutputSchema | None, earlier: ChildRun | SavedRun | None
     ) -> ChildRun:
-        context, backend, output = self._child_context(name, self._admit())
+        context, backend, output = self._child_context(name, self._admit(as_parent_of(self._state, name)))
         has_captures, able = any(isinstance(part, Hole) for part in parts), facts_of(backend).capabilities
         if output is not None and has_captures:
             raise KediExecutionError(
@@ -159,7 +159,7 @@ class Delegator:
     def _is_full(self) -> bool:
         return len(self._running()) >= self._limits.max_concurrency
 
-    def _admit(self) -> Ancestry:
+    def _admit(self, parent: AgentState) -> Ancestry:
         above = self._run.context.ancestry
         quotas = (*above.quotas, self._quota)
         if len(quotas) > self._limits.max_depth:
@@ -173,7 +173,7 @@ class Delegator:
             raise ToolFailure(f"max_agents is {spent.limit}, and that many have started", hint="Raise > max_agents:.")
         for quota in quotas:
             quota.used += 1
-        return replace(above, quotas=quotas, policies=tuple(above.policies_for(self._state)))
+        return replace(above, quotas=quotas, policies=tuple(above.policies_for(parent)))
 
     def _child_context(self, name: str, ancestry: Ancestry) -> tuple[Context, Backend, Any]:
         parent, effect = self._state, self._state.children[name].profile().evaluate()

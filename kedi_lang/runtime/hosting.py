@@ -8,9 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.adapters.hookable import has_hooks
-from kedi_lang.agents.approvals import ApprovalDecision, ApprovalRequest, Approver, names_secret_file
+from kedi_lang.agents.approvals import ApprovalDecision, ApprovalPolicy, ApprovalRequest, Approver, names_secret_file
 from kedi_lang.agents.skills import Skills
 from kedi_lang.agents.state import UNSET, AgentState
+from kedi_lang.agents.unfolding import mcp_tools_by_name
 from kedi_lang.calls.budget import debit_tool_attempt
 from kedi_lang.model.question import Question, Risk, ToolSpec
 from kedi_lang.runtime.delegation import StartCall
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def needs_host(state: AgentState, question: Question) -> bool:
     if state.tools or state.mcp_servers or state.skills or delegates(state) or state.hooks or uses_artifacts(state):
         return True
-    return question.backend.is_harness or has_hooks(question.backend.instance)
+    return bool(state.owners) or question.backend.is_harness or has_hooks(question.backend.instance)
 
 
 class CallHost:
@@ -44,7 +45,7 @@ class CallHost:
         )
         adapter = state.backend.instance if state.backend else None
         self.tool_reason = getattr(adapter, "tool_reason", False) if state.tool_reason is UNSET else state.tool_reason
-        self.hooks = self._call_hooks(adapter) if state.hooks or has_hooks(adapter) else None
+        self.hooks = self._call_hooks(adapter) if state.hooks or state.owners or has_hooks(adapter) else None
         if self.hooks is not None:
             self._base.context = self._base.context._replace(hooks=self.hooks)
         policies = run.context.ancestry.policies_for(state)
@@ -66,7 +67,7 @@ class CallHost:
         instructions = (
             "\n\n".join(filter(None, [question.instructions, skills.instructions() if skills else None])) or None
         )
-        return replace(
+        question = replace(
             question,
             instructions=instructions,
             tools=tuple(specs),
@@ -75,16 +76,24 @@ class CallHost:
             approve=self._approve,
             hooks=self.hooks,
         )
+        if all(owner.is_ready() for owner in state.owners):
+            return question
+        from kedi_lang.agents.deferral import Deferral
+
+        return Deferral(state.owners).added_to(question, self)
 
     async def mcp_tools(self, question: Question) -> list[ToolSpec]:
         """Of two tools with one name, Kedi's own wins, and then that of the later server."""
         connections = self._base.session.engine.mcp
-        found = {tool.name: tool for server in question.mcp_servers for tool in await connections.tools(server)}
+        found = mcp_tools_by_name(self._state, [(one, await connections.tools(one)) for one in question.mcp_servers])
         taken = {tool.name for tool in question.tools}
         return [tool.spec(self) for name, tool in found.items() if name not in taken]
 
-    def decide(self, question: ApprovalRequest) -> ApprovalDecision:
-        return self._within_run(partial(self._approver.decide, question))  # type: ignore[no-any-return]
+    def decide(self, question: ApprovalRequest, policy: ApprovalPolicy | None = None) -> ApprovalDecision:
+        approver, ancestry = self._approver, self._base.context.ancestry
+        if policy is not None:
+            approver = replace(approver, policies=ancestry.policies_for(AgentState(approval=policy)))
+        return self._within_run(partial(approver.decide, question))  # type: ignore[no-any-return]
 
     def attempt(self, body: Callable[[], Any]) -> Any:
         debit_tool_attempt(self._base.configured().budgets + self._base.context.budgets)
@@ -108,6 +117,7 @@ class CallHost:
             state.hooks,
             self.backend_name,
             adapter,
+            of_capabilities={owner.name: owner.hooks() for owner in state.owners},
             profile=state.profile or None,
             caller=caller,
             perform=self._run_hook,

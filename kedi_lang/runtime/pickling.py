@@ -51,7 +51,7 @@ class ProcedurePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Child):
             return Child, (partial(_same, value.profile()),)
         if isinstance(value, Profile):
-            return Profile, (value.name, value.description, partial(_same, value.evaluate()))
+            return type(value), (value.name, value.description, partial(_same, value.evaluate()))
         if isinstance(value, SessionState | Scope):
             raise pickle.PicklingError(
                 "a function made inside a procedure or an expression cannot be pickled; "

@@ -9,9 +9,10 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.agents.messages import Inbox, SubagentReceipt
-from kedi_lang.agents.state import UNSET, AgentState
+from kedi_lang.agents.state import UNSET, AgentState, Child
 from kedi_lang.agents.subagents import MOST_TURNS
 from kedi_lang.agents.tools import Tool, ToolHost, ToolOptions, mark_as_tool
+from kedi_lang.agents.unfolding import unfolded
 from kedi_lang.calls.admission import facts_of
 from kedi_lang.model.call_errors import (
     HookExecutionError,
@@ -58,7 +59,7 @@ class SubagentTools(Delegator):
         tools = [first, *map(self._tool, controls)]
         # Delegating needs no approval, since the child's own tools do. It counts as an effect if they have any.
         risk: Risk = "mutating" if _children_have_effects(self._state) else "read_only"
-        metadata = {"is_unsettled": self._has_unwaited_children}
+        metadata = {"is_unsettled": self._has_unwaited_children, "is_offered": lambda: bool(self._ready_children())}
         return [replace(tool.spec(host), risk=risk, metadata=metadata) for tool in tools]
 
     def reports(self) -> list[str]:
@@ -131,8 +132,11 @@ class SubagentTools(Delegator):
             raise ModelCallError(message, hint=getattr(failure, "hint", None))
         return {"run_id": child.run_id, "subagent": child.subagent, **as_json(child.answer())}
 
+    def _ready_children(self) -> dict[str, Child]:
+        return {name: one for name, one in self._state.children.items() if one.owner is None or one.owner.is_ready()}
+
     def _listing(self, spelt: Callable[[str], str] = str) -> str:
-        about = {spelt(name): child.profile().description or "" for name, child in self._state.children.items()}
+        about = {spelt(name): child.profile().description or "" for name, child in self._ready_children().items()}
         return " The subagents:" + "".join(f"\n- {name}: {text}".rstrip(": ") for name, text in about.items())
 
     def _run_workflow(self) -> Tool:
@@ -212,6 +216,7 @@ def _handle(child: ChildRun | SavedRun) -> dict[str, Any]:
 
 def _children_have_effects(state: AgentState, depth: int = 0) -> bool:
     def has_effects(child: AgentState) -> bool:
+        child = unfolded(child) if child.capabilities else child
         risky = any(tool.options.risk != "read_only" for tool in child.tools.values())
         return (
             risky

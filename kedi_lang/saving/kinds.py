@@ -20,8 +20,9 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from kedi_lang.agents.approvals import ApprovalPolicy
+from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.skills import SkillsSettings
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child
+from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child, Used
 from kedi_lang.agents.subagents import SubagentLimits, SubagentUsageLimits
 from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.calls.budget import Budget, RunBudget
@@ -245,6 +246,7 @@ KINDS: dict[type, Kind] = {
         lambda one: map(dict(one.pairs).get, (True, False)),
         lambda true, false: BooleanCriteria(true=true, false=false),
     ),
+    Used: Kind("capability_used", _same, Used),
     Cleared: Kind("hooks_cleared", _same, Cleared),
     Switched: Kind("hooks_switched", _same, Switched),
     Budget: Kind("meter", lambda budget: (budget.limits, budget.consumed), _budget, True),
@@ -259,6 +261,7 @@ KINDS: dict[type, Kind] = {
             "skills": SkillsSettings,
             "mcp_server": McpServerSpec,
             "hook": Hook,
+            "capability": Capability,
             "codemode": CodeModeSettings,
             "tool_options": ToolOptions,
             "subagent_limits": SubagentLimits,

@@ -42,7 +42,7 @@ def _noun(item: Item) -> str | None:
     if not item.is_name:
         return {"statement": None, "generated": None, "suite": "suite"}.get(item.section, "setting")
     if isinstance(value := item.value, Mappable | Profile):
-        return "profile" if isinstance(value, Profile) else "procedure"
+        return value.kind if isinstance(value, Profile) else "procedure"
     if isinstance(value, ModuleType):
         return "import"
     if isinstance(value, type | FunctionType) and not hasattr(value, "__kedi_fields__"):

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import replace
 from typing import NamedTuple
 
-from kedi_lang.syntax import nodes
+from kedi_lang.syntax import groups, nodes
 from kedi_lang.syntax.faults import Fault
 from kedi_lang.syntax.form_builder import Row, joined
 from kedi_lang.syntax.literals import plain_value
@@ -18,6 +18,9 @@ from kedi_lang.syntax.value_checks import directive_faults
 __all__ = ["RULES"]
 
 Body = tuple[Statement, ...]
+Members = tuple[nodes.Member, ...]
+
+RULES.update(start=groups.statements, body=groups.statements, evolve=groups.evolve)
 
 
 # Model calls
@@ -179,13 +182,21 @@ def output(annotation: Annotation, end: Token) -> nodes.Output:
 
 
 @rule
-def profile(
-    name: Identifier,
-    end: Token,
-    doc: Token | None,
-    members: tuple[nodes.Directive | nodes.Instructions | nodes.Output, ...] | None,
-) -> nodes.ProfileDefinition:
+def profile(name: Identifier, end: Token, doc: Token | None, members: Members | None) -> nodes.ProfileDefinition:
     return nodes.ProfileDefinition(cover(end, doc, last(members)), name, members or (), _docstring(doc))
+
+
+@rule
+def capability(name: Identifier, end: Token, doc: Token | None, members: Members | None) -> Node:
+    return nodes.CapabilityDefinition(cover(end, doc, last(members)), name, members or (), _docstring(doc))
+
+
+@rule
+def guarded(condition: Python | Text, end: Token, body: Members, otherwise: Members | None) -> nodes.Guarded:
+    if isinstance(condition, Text):
+        hint = "No model is asked here. Write Python in backticks, as in > if: `condition`:"
+        raise Fault(condition.span, "a claim cannot guard the members of a profile or a capability", hint)
+    return nodes.Guarded(cover(end, body[-1], last(otherwise)), condition, body, otherwise or ())
 
 
 @rule

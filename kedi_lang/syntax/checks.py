@@ -10,6 +10,7 @@ from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directive_rules import header_span
 from kedi_lang.syntax.faults import brief
+from kedi_lang.syntax.member_checks import member_faults
 from kedi_lang.syntax.nodes import Identifier, Statement
 from kedi_lang.syntax.task_checks import message_faults, returns_in
 from kedi_lang.syntax.value_checks import directive_faults
@@ -32,21 +33,24 @@ def unreachable(following: Iterable[Statement]) -> Diagnostic | None:
     return None
 
 
-def repeated_spans(statements: Iterable[Statement], seen: set[str]) -> Iterator[Diagnostic]:
-    """The `> optimize:` spans of one procedure whose names are taken."""
+def repeated_spans(
+    statements: Iterable[Statement], seen: set[str], where: str = "in this procedure"
+) -> Iterator[Diagnostic]:
+    """The `> optimize:` spans and `> evolve:` groups of one procedure, or of the top level, whose names are taken."""
     for statement in statements:
         match statement:
-            case nodes.Optimize(name=name):
+            case nodes.Optimize(name=name) | nodes.Evolve(group=name):
                 if name.text in seen:
-                    message = f"the span {brief(name.text)} is declared twice in this procedure"
-                    yield Diagnostic(name.span, message, "Give each span a name of its own.")
+                    kind = "span" if isinstance(statement, nodes.Optimize) else "group"
+                    message = f"the {kind} {brief(name.text)} is declared twice {where}"
+                    yield Diagnostic(name.span, message, "Give each span and each group a name of its own.")
                 seen.add(name.text)
             case nodes.If(body=body, otherwise=more) | nodes.BinderLoop(body=body, map_body=more):
-                yield from repeated_spans((*body, *more), seen)
+                yield from repeated_spans((*body, *more), seen, where)
             case nodes.ConditionalLoop(body=body):
-                yield from repeated_spans(body, seen)
+                yield from repeated_spans(body, seen, where)
             case nodes.TaskGroup(body=arms):
-                yield from repeated_spans((inner for arm in arms for inner in arm.body), seen)
+                yield from repeated_spans((inner for arm in arms for inner in arm.body), seen, where)
 
 
 def check(statements: Sequence[Statement], *, in_file: bool, in_fragment: bool) -> list[Diagnostic]:
@@ -106,7 +110,8 @@ class _Checker:
             case nodes.Directive():
                 self.faults += directive_faults(statement)
             case nodes.ProfileDefinition():
-                self.profile(statement)
+                self.binds(statement.name)
+                self.faults += member_faults(statement)
             case nodes.Task():
                 self.binds(statement.name)
                 self.template(statement.template, binding=False)
@@ -176,23 +181,6 @@ class _Checker:
             if field.default and not field.annotation:
                 name = brief(field.name.text)
                 self.report(field.span, f"the field {name} has a default but no type", f"Write {name}: Type = `...`.")
-
-    def profile(self, profile: nodes.ProfileDefinition) -> None:
-        self.binds(profile.name)
-        seen: set[str] = set()
-        for member in profile.members:
-            if isinstance(member, nodes.Instructions):
-                continue
-            name = "output"
-            if isinstance(member, nodes.Directive):
-                name = member.name
-                self.faults += directive_faults(member)
-            if name in ("output", "workflow") and name in seen:
-                self.report(member.span, f"a profile has only one > {name}:", "Keep one of them.")
-            seen.add(name)
-            if name in ("adapter", "agent") and {"adapter", "agent"} <= seen:
-                hint = "A profile describes one backend. Make a second profile for the other."
-                self.report(member.span, "a profile cannot hold both > adapter: and > agent:", hint)
 
     def eval_suite(self, suite: nodes.EvalSuite) -> None:
         for held_out, what in ((False, "data"), (True, "test_data")):

@@ -24,7 +24,6 @@ from kedi_lang.syntax.tool_mode_keys import ARTIFACTS_KEYS, CODEMODE_KEYS
 __all__ = [
     "CONNECTION_KEYS",
     "DIRECTIVES",
-    "UNSUPPORTED_DIRECTIVES",
     "DirectiveSpec",
     "Key",
     "Place",
@@ -37,6 +36,7 @@ __all__ = [
 
 _CODE = frozenset({Place.TOP, Place.BRANCH, Place.PROCEDURE})
 _STATE = _CODE | {Place.PROFILE}
+_ADDING = _STATE | {Place.CAPABILITY}
 _TOP = frozenset({Place.TOP})
 _PROCEDURE = frozenset({Place.PROCEDURE})
 _PROFILE = frozenset({Place.PROFILE})
@@ -49,9 +49,9 @@ _SYSTEM_HELP = "Replaces the instructions of later calls. The text may also fill
 # fmt: off
 _SPECS = (
     DirectiveSpec("show", Shape.LINE, _CODE, "> show: text", "Prints the text. Calls no model."),
-    DirectiveSpec("if", Shape.BLOCK, _CODE, "> if: `condition`:",
+    DirectiveSpec("if", Shape.BLOCK, _ADDING, "> if: `condition`:",
                   "Runs its body if a Python condition is True, or if the model finds a claim in plain text true."),
-    DirectiveSpec("else", Shape.BLOCK, _CODE, "> else:", "Runs its body if the > if: above it did not."),
+    DirectiveSpec("else", Shape.BLOCK, _ADDING, "> else:", "Runs its body if the > if: above it did not."),
     DirectiveSpec("loop", Shape.BLOCK, _CODE, "> loop [item]: `items`:",
                   "Runs its body for each item or, without [item], while a condition or claim holds."),
     DirectiveSpec("map", Shape.BLOCK, _CODE, "> map:",
@@ -76,24 +76,24 @@ _SPECS = (
                   "Several go on indented lines, and `[]` empties the list.", capability="fallback"),
     DirectiveSpec("effort", Shape.VALUE, _STATE, "> effort: low", "Sets how much the model reasons.",
                   ValueRule(choices=EFFORT_LEVELS), capability="effort"),
-    DirectiveSpec("system", Shape.TEXT, _STATE, "> system: text", _SYSTEM_HELP),
-    DirectiveSpec("instructions", Shape.TEXT, _STATE, "> instructions: text", _SYSTEM_HELP),
+    DirectiveSpec("system", Shape.TEXT, _ADDING, "> system: text", _SYSTEM_HELP),
+    DirectiveSpec("instructions", Shape.TEXT, _ADDING, "> instructions: text", _SYSTEM_HELP),
     DirectiveSpec("settings", Shape.ENTRIES, _STATE, "> settings:",
                   "Merges options such as temperature into those of later calls.",
                   keys=SETTINGS_KEYS, capability="settings"),
-    DirectiveSpec("requires", Shape.NAMES, _STATE, "> requires: structured_output",
+    DirectiveSpec("requires", Shape.NAMES, _ADDING, "> requires: structured_output",
                   "Makes later calls fail before sending if the backend lacks a capability.",
                   ValueRule(ValueKind.NAME, tuple(sorted(CAPABILITY_NAMES)), literal_only=True)),
-    DirectiveSpec("use", Shape.NAMES, _STATE, "> use: name",
-                  "Offers a procedure or Python function to the model as a tool, or applies a profile.",
+    DirectiveSpec("use", Shape.NAMES, _ADDING, "> use: name",
+                  "Offers a procedure or Python function to the model as a tool, or applies a profile or capability.",
                   _NAME, capability="tool_registration"),
     DirectiveSpec("tool", Shape.ENTRIES, _PROCEDURE, "> tool:", "Describes its procedure as a tool.", keys=TOOL_KEYS),
-    DirectiveSpec("mcp", Shape.ENTRIES, _STATE, "> mcp:", "Offers the tools of one MCP server to the model.",
+    DirectiveSpec("mcp", Shape.ENTRIES, _ADDING, "> mcp:", "Offers the tools of one MCP server to the model.",
                   keys=MCP_KEYS, capability="mcp"),
-    DirectiveSpec("approval", Shape.VALUE, _STATE, "> approval: allow",
+    DirectiveSpec("approval", Shape.VALUE, _ADDING, "> approval: allow",
                   "Decides on tool calls that are not read-only: allow, deny or a `handler`.",
                   ValueRule(choices=("allow", "deny"))),
-    DirectiveSpec("hooks", Shape.VALUE_OR_ENTRIES, _STATE, "> hooks: enabled",
+    DirectiveSpec("hooks", Shape.VALUE_OR_ENTRIES, _ADDING, "> hooks: enabled",
                   "Adds the functions listed below, which see prompts and tool calls and may edit or deny them. "
                   "disabled and enabled switch the earlier ones.", _SWITCH, HOOK_KEYS),
     DirectiveSpec("skills", Shape.VALUE_OR_ENTRIES, _STATE, "> skills: enabled",
@@ -110,7 +110,12 @@ _SPECS = (
 
     DirectiveSpec("profile", Shape.BLOCK, _TOP, "> profile: name:",
                   "Names a set of directives, for > use: to apply.", body=Place.PROFILE),
-    DirectiveSpec("subagent", Shape.VALUE, _PROFILE, "> subagent: child",
+    DirectiveSpec("capability", Shape.BLOCK, _TOP, "> capability: name:",
+                  "Names instructions and tools, for > use: to add to those in force.", body=Place.CAPABILITY),
+    DirectiveSpec("defer", Shape.VALUE, frozenset({Place.CAPABILITY}), "> defer: true",
+                  "Shows the model only this capability's name and description until it loads it.",
+                  ValueRule(choices=("true", "false")), capability="deferred_tools"),
+    DirectiveSpec("subagent", Shape.VALUE, _PROFILE | {Place.CAPABILITY}, "> subagent: child",
                   "Lets this profile hand tasks to another one.", _NAME, capability="subagents"),
     DirectiveSpec("max_agents", Shape.VALUE, _PROFILE, "> max_agents: 10", "Caps how many subagents may start.",
                   ValueRule(ValueKind.INTEGER, minimum=1, maximum=100)),
@@ -142,19 +147,14 @@ _SPECS = (
                   ValueRule(ValueKind.NUMBER, literal_only=True)),
     DirectiveSpec("optimize", Shape.BLOCK, _PROCEDURE, "> optimize: name:",
                   "Marks the template below for prompt optimization.", body=Place.TEMPLATE),
+    DirectiveSpec("evolve", Shape.BLOCK, _CODE, "> evolve: name:",
+                  "Names the statements below as a group. They run as if it were not there."),
     DirectiveSpec("auto", Shape.VERBATIM, _PROCEDURE, "> auto:",
                   "Has a model write this procedure from the description below."),
 )
 # fmt: on
 
 DIRECTIVES: Mapping[str, DirectiveSpec] = {spec.name: spec for spec in _SPECS}
-
-# Upstream Kedi has these. They are refused by name, so that a program from there never runs with a part ignored.
-UNSUPPORTED_DIRECTIVES: Mapping[str, str] = {
-    "capability": "capability bundles",
-    "defer": "capability bundles",
-    "evolve": "replaceable regions",
-}
 
 
 def directives_at(place: Place) -> tuple[DirectiveSpec, ...]:

@@ -18,6 +18,7 @@ from kedi_lang.syntax.shapes import DirectiveSpec, Key, Place, Shape, ValueKind
 from kedi_lang.syntax.tokens import Token
 
 _CODE_PLACES = (Place.TOP, Place.BRANCH, Place.PROCEDURE)
+_BUNDLES = (Place.PROFILE, Place.CAPABILITY)
 _FIRST_STAGES = {"else": "if", "map": "loop"}
 _OTHER_PLACES = {
     Place.CASE: (Kind.PYTHON, Kind.FENCE),
@@ -249,7 +250,8 @@ class Layout:
             case Shape.BLOCK:
                 around = self._levels[-2].place if place is Place.GROUP else place
                 inner = spec.body or (Place.PROCEDURE if around is Place.PROCEDURE else Place.BRANCH)
-                return Level(inner, header=line, takes_doc=inner is Place.PROFILE)
+                inner = place if place in _BUNDLES and spec.body is None else inner
+                return Level(inner, header=line, takes_doc=spec.body in _BUNDLES)
             case Shape.VALUE_AND_ENTRIES:
                 return Level(place, Holds.ENTRIES, line, required=False, keys=spec.keys)
             case Shape.ENTRIES:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from kedi_lang.model.suggest import did_you_mean
-from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES
+from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.embedded import python_construct, python_tree
 from kedi_lang.syntax.faults import Fault, brief, describe_character, either
 from kedi_lang.syntax.lines import Kind, Line
@@ -28,6 +28,7 @@ _BORROWED_WORDS = {
 }
 _PLACE_RULES = {
     Place.PROFILE: "A profile holds only directives that configure calls, such as > model: and > system:.",
+    Place.CAPABILITY: "A capability holds only instructions, use, mcp, subagent, approval, hooks, requires and defer.",
     Place.TEST: "A @test: suite holds only > case: label: blocks.",
     Place.CASE: "A case holds only Python, on backtick lines or in a fence.",
     Place.EVAL: "An @eval: suite holds only > data:, > test_data:, > metric: and > at_least:.",
@@ -113,9 +114,6 @@ def label_hint(label: str) -> str:
 
 def unknown_directive(line: Line) -> Fault:
     name, span = brief(line.name), line.span(0, line.head)
-    if feature := UNSUPPORTED_DIRECTIVES.get(name):
-        hint = f"Remove it. This implementation of Kedi does not have {feature}."
-        return Fault(span, f"> {name}: is not supported", hint)
     quoting = "Start a template with >>, or write \\> for text that starts with >, such as a Markdown quote."
     if not name:
         return Fault(span, "a directive's name must follow >", quoting)
@@ -127,9 +125,6 @@ def unknown_directive(line: Line) -> Fault:
 
 def misplaced_directive(line: Line, spec: DirectiveSpec, place: Place, move: str | None) -> Fault:
     """`move` says how to indent the line, if a body around it could hold it."""
-    if place is Place.PROFILE and spec.name in ("if", "else"):
-        hint = "This implementation of Kedi has no conditions there. Write two profiles, and > use: one in a branch."
-        return Fault(line.span(0, line.head), f"> {spec.name}: is not supported in a profile", hint)
     home = f"It belongs {either(allowed.value for allowed in Place if allowed in spec.places)}."
     if place is Place.TOP and Place.MANIFEST not in spec.places:
         home += f" If one is above, this > {spec.name}: is indented too little: line it up with that body."

@@ -286,10 +286,27 @@ class Output(Node):
 
 
 @dataclass(slots=True)
+class Guarded(Node):
+    """`> if:` among the members of a profile or a capability."""
+
+    condition: Python
+    body: tuple[Member, ...]
+    otherwise: tuple[Member, ...] = ()
+
+
+Member: TypeAlias = Directive | Instructions | Output | Guarded
+
+
+@dataclass(slots=True)
 class ProfileDefinition(Node):
     name: Identifier
-    members: tuple[Directive | Instructions | Output, ...]
+    members: tuple[Member, ...]
     doc: str | None = None
+
+
+@dataclass(slots=True)
+class CapabilityDefinition(ProfileDefinition):
+    """It is declared, exported and applied as a profile is."""
 
 
 @dataclass(slots=True)
@@ -377,6 +394,13 @@ class Optimize(Node):
 
 
 @dataclass(slots=True)
+class Evolve(Node):
+    """The header of an `> evolve:` group. Its statements come after it, in the same body."""
+
+    group: Identifier
+
+
+@dataclass(slots=True)
 class Auto(Node):
     """`> auto:`, the only statement of its procedure's body."""
 
@@ -408,6 +432,7 @@ Statement: TypeAlias = (
     | TestSuite
     | EvalSuite
     | Optimize
+    | Evolve
     | Auto
 )
 

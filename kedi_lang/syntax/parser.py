@@ -112,10 +112,11 @@ def _moved(block: Block, lines: int) -> Block:
 def _program(source: Source, blocks: Sequence[Block], mode: Mode) -> Program:
     faults = [fault.shifted(block.offset) for block in blocks if block.diagnostics for fault in block.diagnostics]
     faults += _after_return(blocks)
-    if mode is Mode.BODY:
-        names: set[str] = set()
-        faults += (fault.shifted(block.offset) for block in blocks for fault in repeated_spans(block.statements, names))
-    elif mode is Mode.MANIFEST and not faults:
+    if mode is Mode.BODY or "evolve" in source.text:
+        names, where = set[str](), "in this procedure" if mode is Mode.BODY else "at the top level"
+        for block in blocks:
+            faults += (fault.shifted(block.offset) for fault in repeated_spans(block.statements, names, where))
+    if mode is Mode.MANIFEST and not faults:
         faults += _manifest_faults(blocks)
     return Program(source, tuple(blocks), tuple(sorted(faults, key=attrgetter("span"))))
 

@@ -14,6 +14,7 @@ class Place(Enum):
     BRANCH = "in a branch or loop outside a procedure"
     PROCEDURE = "in a procedure"
     PROFILE = "in a profile"
+    CAPABILITY = "in a capability"
     TEST = "in a @test: suite"
     CASE = "in a test case"
     EVAL = "in an @eval: suite"

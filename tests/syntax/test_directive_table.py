@@ -1,8 +1,7 @@
 import pytest
 
 from kedi_lang.model.backends import CAPABILITY_NAMES
-from kedi_lang.syntax.directives import DIRECTIVES, UNSUPPORTED_DIRECTIVES, Place, directives_at, plain_value
-from tests.support.syntax import faults
+from kedi_lang.syntax.directives import DIRECTIVES, Place, directives_at, plain_value
 
 
 @pytest.mark.parametrize(
@@ -29,12 +28,3 @@ def test_capabilities_in_the_table_exist():
 
 def test_directives_by_place():
     assert [spec.name for spec in directives_at(Place.EVAL)] == ["data", "test_data", "metric", "at_least"]
-
-
-@pytest.mark.parametrize("name", UNSUPPORTED_DIRECTIVES)
-def test_upstream_directives_are_refused_by_name(name):
-    assert [fault.message for fault in faults(f"> {name}: a")] == [f"> {name}: is not supported"]
-
-
-def test_a_condition_in_a_profile_is_refused_by_name():
-    assert faults("> profile: p:\n  > if: `True`:\n    > model: a")[0].message == "> if: is not supported in a profile"

@@ -7,10 +7,20 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.options import agent_layer, backup_models
 from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.skills import SkillsSettings
-from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child, Profile, ProfileEffect
+from kedi_lang.agents.state import (
+    NO_DIRECTIVES,
+    UNSET,
+    AgentState,
+    Child,
+    DeclaredCapability,
+    Profile,
+    ProfileEffect,
+    Used,
+)
 from kedi_lang.agents.subagents import MOST_AGENTS
 from kedi_lang.agents.tools import Tool
 from kedi_lang.calls.budget import RunBudget
@@ -92,9 +102,12 @@ def _mcp(given: Given) -> ProfileEffect:
 def _use(given: Given) -> ProfileEffect:
     if not given.body and isinstance(profile := _usable(given.value, given.scope), Profile):
         return _applied(profile)
-    tools = []
+    tools, capabilities = [], dict[str, Used]()
     for name in given.body or [given.value]:
-        if not callable(found := _usable(name, given.scope)):
+        if isinstance(found := _usable(name, given.scope), DeclaredCapability | Capability):
+            capabilities |= (found.effect() if isinstance(found, Capability) else _applied(found)).state.capabilities
+            continue
+        if not callable(found):
             message = f"{name} is {describe(found)}, which cannot be a tool"
             hint = (
                 f"Apply a profile on a line of its own: > use: {name}"
@@ -103,7 +116,7 @@ def _use(given: Given) -> ProfileEffect:
             )
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
         tools.append(Tool.of(found, name))
-    return ProfileEffect(AgentState(tools={tool.name: tool for tool in tools}))
+    return ProfileEffect(AgentState(tools={tool.name: tool for tool in tools}, capabilities=capabilities))
 
 
 def _usable(name: str, scope: Scope) -> Any:
@@ -119,8 +132,9 @@ def _usable(name: str, scope: Scope) -> Any:
 
 def _applied(profile: Profile) -> ProfileEffect:
     if profile in (outer := _applying.get()):
+        subject = "capabilities" if isinstance(profile, DeclaredCapability) else "profiles"
         chain = " -> ".join(link.name for link in (*outer[outer.index(profile) :], profile))
-        raise ConfigurationError(f"profiles use each other: {chain}", hint="Remove one of these > use: lines.")
+        raise ConfigurationError(f"{subject} use each other: {chain}", hint="Remove one of these > use: lines.")
     token = _applying.set((*outer, profile))
     try:
         return profile.evaluate()
@@ -130,7 +144,7 @@ def _applied(profile: Profile) -> ProfileEffect:
 
 def _subagent(given: Given) -> ProfileEffect:
     def profile() -> Profile:
-        if not isinstance(found := given.scope[given.value], Profile):
+        if type(found := given.scope[given.value]) is not Profile:
             message = f"{given.value} is {describe(found)}, not a profile"
             raise KediTypeExecutionError(message, hint="Declare it with > profile:.", original=TypeError(message))
         return found
