@@ -33,6 +33,7 @@ from kedi_lang.runtime.mappable import Mappable, Workings
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.names import TYPE_NAMES, type_text
+from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.source_files import read_source
 from kedi_lang.system.loop import in_thread
 
@@ -125,6 +126,12 @@ class KediFunction(Mappable, Generic[P, R]):
         return Workings(
             program.source.text, flow, values + [above[name] for name in above.keys() & parameters], is_whole
         )
+
+    def outline(self) -> tuple[Program, AgentState, dict[str, Any]]:
+        """Its program, the directives around that, and the values that it can name."""
+        session, program = self.session, self._body.program()
+        below, above = self._surroundings(session, session.configuration(), program.source.text)
+        return program, self._directives(session), below | above
 
     def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         if not keywords and self._plain_parameters and len(arguments) == len(self._plain_parameters):

@@ -13,7 +13,9 @@ from kedi_lang.reports.drawing import show_error
 from kedi_lang.runtime.latest import hint_at_exit
 
 # Each is a module with `main(words) -> int`, imported only when it is asked for.
-_SUBCOMMANDS = {name: f"kedi_lang.cli.{name}" for name in ("parse", "map", "install", "skills", "store", "a2a", "lsp")}
+_SUBCOMMANDS = {
+    name: f"kedi_lang.cli.{name}" for name in ("parse", "explain", "map", "install", "skills", "store", "a2a", "lsp")
+}
 _INTERRUPTED = 130
 
 

@@ -17,13 +17,14 @@ _USAGE = """kedi FILE [options] [--NAME VALUE ...]
        kedi --idle [--record | --load PATH]
        kedi map FILE PROCEDURE INPUT --output PATH
        kedi parse FILE
+       kedi explain FILE
        kedi install [MANIFEST]
        kedi skills add --path FOLDER
        kedi store [prune --older-than AGE | clear]
        kedi lsp
        kedi a2a serve FILE --entry PROFILE"""
 _UPSTREAM_FLAGS = ("--state-dir", "--forms")
-_UPSTREAM_COMMANDS = ("add", "explain", "notebook")
+_UPSTREAM_COMMANDS = ("add", "notebook")
 _MAGIC_FLAGS = {
     "--model": "Did you mean --adapter-model?",
     "--replay": "Did you mean --cassette-mode replay?",
@@ -146,10 +147,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_backend_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     models = parser.add_argument_group("models")
     models.add_argument("--adapter", choices=BACKENDS, metavar="NAME", help=f"the backend: {', '.join(BACKENDS)}")
     models.add_argument("--adapter-model", metavar="ID", help="such as openai:gpt-4o-mini; else the embedded model")
+    return models
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    models = add_backend_options(parser)
     models.add_argument("--cassette", metavar="PATH", help="record calls to this file and replay them from it")
     models.add_argument("--cassette-mode", choices=CASSETTE_MODES, help="default: auto")
 
