@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from kedi_kernel.stale import stale
     from kedi_lang.agents.capabilities import Capability
     from kedi_lang.api.caches import CacheInfo, cache_info, clear_cache
+    from kedi_lang.api.explaining import explain
     from kedi_lang.api.functions import bind, query
     from kedi_lang.api.functions import kedi_type as type
     from kedi_lang.api.sessions import InteractiveSession, dump_session, interactive, load_session, usage
@@ -95,6 +96,7 @@ __all__ = [
     "dedupe",
     "dump_session",
     "errors",
+    "explain",
     "force",
     "interactive",
     "join",
@@ -139,7 +141,6 @@ _HOMES = {
 }
 _UPSTREAM_ONLY = (
     "codex_responses_model",
-    "explain",
     "forms",
 )
 
