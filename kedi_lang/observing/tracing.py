@@ -38,6 +38,7 @@ _STANDARD_PROVIDERS = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
 }
+_WITH_CONTENT = ("call", "request", "tool")
 _innermost: ContextVar[Kind | None] = ContextVar("kedi_span", default=None)
 
 
@@ -247,8 +248,8 @@ class Tracing:
         def end() -> None:
             try:
                 outcome = _outcome(operation)
-                if outcome == "failed" or operation.kind == "python":
-                    # The code that ran may have set a key.
+                if outcome == "failed" or (self._options.capture_content and operation.kind in _WITH_CONTENT):
+                    # The program may have set a key since it began.
                     remember_environment_secrets()
                 found = later(time.perf_counter() - began) if later else {}
                 span.set_attributes(_plain({"kedi.outcome": outcome, **_error_type(operation), **found}))

@@ -131,6 +131,23 @@ def test_tasks_streams_variants_and_calls_from_python_each_have_one_root(provide
         assert len(telemetry.named("chat")) >= 2
 
 
+def test_the_bodies_of_a_task_group_stay_in_the_tree(provider):
+    tasks = "".join(f"> task [{name}]: scout:\n  >> Go.\n" for name in "ab")
+    arms = "".join(f"  > await [done]: {name}\n  > process:\n    [c] << Then.\n" for name in "ab")
+    with Telemetry() as telemetry:
+        run(f"{dedented(TEAM)}> use: lead\n{tasks}> task_group:\n{arms}")
+    paths = telemetry.paths()
+    assert paths["kedi run main.kedi > scout run"] == paths["kedi run main.kedi > agent lead"] == 2
+
+
+def test_a_call_has_one_id_in_hooks_events_and_spans(provider):
+    hooked, events = [], []
+    hooks = kedi.context(hooks={"user_prompt_submit": hooked.append})
+    with Telemetry() as telemetry, kedi.observe_agent_events(events.append), hooks:
+        run("[a] << one")
+    assert hooked[0].run_id == events[0].run_id == telemetry.named("agent")[0].attributes["kedi.run.id"]
+
+
 def test_reused_answers_are_calls_but_cost_no_tokens(provider, tmp_path):
     program = PLAIN + '= `label.map(["a", "b"])`'
     with Telemetry() as telemetry:
