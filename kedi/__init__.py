@@ -135,6 +135,7 @@ _HOMES = {
     "observe_agent_events": "observing.progress",
     **dict.fromkeys(("capture_decisions", "decision_info"), "runtime.evidence"),
     "Capability": "agents.capabilities",
+    "explain": "api.explaining",
     "compare": "quality.comparing",
     "review": "quality.reviewing",
     **dict.fromkeys(("dedupe", "join", "reduce", "top"), "api.whole_tables"),
