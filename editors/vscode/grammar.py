@@ -145,6 +145,8 @@ def directives():
         # In a value that starts with a quote or a bracket, a # within quotes opens no comment.
         match(rf"""{key}\s*((?=["'\[{{(])(?>{STRING}|.)+?){END}(.*)""", "entity.name.tag", VALUE, rest_of_line()),
         region(key, ("entity.name.tag",), "value"),
+        # The members of `> workflow:`.
+        region(head("mode tools") + r"\s*:", (None, KEYWORD), "value"),
     ]
     listed = region(r"^\s*(?=\S)", (), "value")
     condition = match(rf"\G\s*(`[^`]*`)\s*(:){END}", {"patterns": uses("python")}, MARK)

@@ -3,6 +3,8 @@ import json
 import shutil
 import stat
 import sys
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,13 @@ import pytest
 import kedi
 from kedi.errors import KediExecutionError, KediParseError
 from kedi.lang import compile_program, parse_program
+from kedi_lang.api.sessions import open_session
+from kedi_lang.model.events import Waiting
+from kedi_lang.model.source import Source
 from tests.agents.test_subagents import ASK, delegate, hang, scripted, team
-from tests.agents.test_task_groups import said
+from tests.agents.test_task_groups import said, until
 from tests.support.fake_provider import HttpError, UseTools
-from tests.support.programs import failure, run
+from tests.support.programs import Watcher, failure, run
 
 RUN = {"run_id": "scout-1"}
 RELEASED = ["delegate_task", "continue_subagent", "wait_subagent", "subagent_status", "cancel_subagent"]
@@ -169,6 +174,27 @@ def test_a_script_cannot_catch_a_spent_budget_or_start_another_workflow(provider
     assert "inside another" in failure(nested + ASK).message
 
 
+def test_cancelling_a_call_ends_its_script_and_the_children(provider):
+    def working():
+        return [one for one in threading.enumerate() if one.name == "kedi-work" and one not in before]
+
+    async def tasks():
+        return len(asyncio.all_tasks())
+
+    class Impatient(Watcher):
+        def notify(self, event):
+            if provider.in_flight == 4 and isinstance(event, Waiting):
+                raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    scripted(provider, hang, workflow("import asyncio\nawait asyncio.gather(*[scout(task=t) for t in 'abcdef'])"))
+    with closing(open_session()) as session:
+        with pytest.raises(KeyboardInterrupt), Impatient():
+            session.execute(Source(DYNAMIC + ASK))
+        until(lambda: not working() and session.engine.loop.submit(tasks()).result() == 1)
+    assert children_asked(provider) == [*"abcd"]
+
+
 def test_a_later_process_continues_a_kept_run(provider, tmp_path):
     kedi.configure(subagent_state_path=(path := tmp_path / "kept" / "runs.json"))
     scripted(provider, said, delegate(task="look sk-dummy-0123456789abcdef"))
@@ -268,6 +294,25 @@ def test_python_must_wait_for_each_job_and_hears_of_a_failure_once(provider):
         from_python(lambda agents: agents.start("scout", task="look"))
     with pytest.raises(kedi.errors.ConfigurationError, match="no profile named lead"):
         from_python(catch, "= 1")
+
+
+def test_a_child_is_busy_until_its_interrupted_tool_has_ended(provider):
+    begun, ends = threading.Event(), threading.Event()
+
+    @kedi.tool(risk="read_only")
+    def measure():
+        begun.set(), ends.wait(20)
+
+    async def use(agents):
+        job = await agents.start("scout", task="look")
+        await asyncio.to_thread(begun.wait, 20)
+        receipts = [await job.send("one", interrupt=True), await job.send("two")]
+        ends.set()
+        return [(one.status, one.reason) for one in receipts], (await job.wait()).task_summary
+
+    provider.script = lambda request: said(request) if request.tool_results else UseTools(("measure", {}))
+    receipts, summary = from_python(use, team("  > use: measure\n"), runtime_globals={"measure": measure})
+    assert (receipts, summary) == ([("interrupt_requested", None), ("rejected", "busy")], "look+one")
 
 
 def test_a_remote_agent_takes_no_message(provider):

@@ -265,3 +265,12 @@ def test_approval_does_not_overrule_a_stricter_permission_mode(api, tmp_path):
     run("> agent: claude\n> approval: allow\n> settings:\n    permission_mode: dontAsk\n[said] << Tidy up.")
     assert "denied" in api.requests[-1].tool_results[0]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_message_is_the_next_turn_of_a_subagent(api):
+    api.script = in_turn("Herring.", "Cod, then.")
+    kedi.configure(env={"is_asked": lambda: eventually(lambda: api.requests)})
+    program = "> profile: cook:\n  > agent: codex\n> profile: host:\n  > subagent: cook\n> use: host\n"
+    program += "> task [t]: cook:\n  >> Pick a fish.\n`is_asked()`\n> send: t:\n  >> It is sold out.\n"
+    assert run(program + "> await [r]: t\n= `r.task_summary`") == "Cod, then."
+    assert all(words in api.requests[1].text for words in ("Pick a fish.", "Herring.", "It is sold out."))
