@@ -101,7 +101,8 @@ export class Scanner {
     if (holds === "rows") {
       forms.text(this.cursor);
     } else if (holds === "entries") {
-      if (this.cursor.take(KEY, Node.Key)) {
+      // The members of `> workflow:` are written like directives.
+      if (this.cursor.take(DIRECTIVE, Node.Keyword) || this.cursor.take(KEY, Node.Key)) {
         this.cursor.take(COLON);
       }
       forms.setting(this.cursor, Node.String);
