@@ -53,12 +53,13 @@ class Artifact:
 
     def metadata(self, *, with_times: bool) -> dict[str, Any]:
         what = {"json": f"JSON, {self.shape}", "bytes": "bytes, which are read as Base64"}
+        text = f"text of {self.body.lines:,} line{'s' * (self.body.lines != 1)}"
         times = {"created_at": _written(self.created_at), "expires_at": _written(self.expires_at)}
         return {
             "ref_id": self.ref_id,
             "logical_type": self.kind,
             "media_type": self.media_type,
-            "summary": f"The result of {self.source}: {what.get(self.kind, f'text of {self.body.lines:,} lines')}",
+            "summary": f"The result of {self.source}: {what.get(self.kind, text)}",
             "size_bytes": self.body.size,
             "char_count": self.body.chars,
             "sensitive": self.is_sensitive,

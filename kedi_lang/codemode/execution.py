@@ -23,12 +23,21 @@ _FAILED = "The tool call failed: "
 
 
 class Interpreter:
-    """Holds the variables of one model call. Used on the background loop."""
+    """Runs one piece of code at a time. Used on the background loop."""
 
-    def __init__(self, catalogue: Catalogue, settings: CodeModeSettings, channel: Channel, *, is_resumed: bool) -> None:
-        """`is_resumed`: the model has run code before, in a call that was stopped."""
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        settings: CodeModeSettings,
+        channel: Channel,
+        variables: Variables,
+        *,
+        has_run_code: bool,
+    ) -> None:
+        """`has_run_code`: the model did so earlier in this call, which was then stopped."""
         self._catalogue, self._settings, self._channel = catalogue, settings, channel
-        self._variables, self._turn, self._is_resumed = Variables(), asyncio.Lock(), is_resumed
+        self._variables, self._turn = variables, asyncio.Lock()
+        self._has_lost_variables = has_run_code and variables.dump is None
         self._limits = Limits(
             seconds=settings.max_feed_seconds,
             watchdog_seconds=settings.request_timeout,
@@ -43,8 +52,8 @@ class Interpreter:
         async with self._turn:
             if restart:
                 self._variables.dump = None
-            note = {"note": _LOST} if self._is_resumed and not restart else {}
-            self._is_resumed = False
+            note = {"note": _LOST} if self._has_lost_variables and not restart else {}
+            self._has_lost_variables = False
             calls = _Calls(self._catalogue, self._settings, self._channel)
             try:
                 return await self._outcome(code, calls) | note

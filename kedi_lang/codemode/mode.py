@@ -6,7 +6,7 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from kedi_lang.model.call_errors import InvalidReplyError, SharedCallError, Tool
 from kedi_lang.model.codemode_settings import CodeModeSettings
 from kedi_lang.model.question import Answer, Question, ToolSpec
 from kedi_lang.model.watching import watched
-from kedi_lang.sandbox import require_sandbox
+from kedi_lang.sandbox import Variables, require_sandbox
 
 _INSTRUCTIONS = (
     "Your tools are used from Python code. Find their names with search_tools, read the ones you need with "
@@ -50,6 +50,8 @@ class CodeMode:
     name: ClassVar[str] = "codemode"
     settings: CodeModeSettings
     functions: Mapping[str, Callable[..., Any]]
+    variables: Variables = field(default_factory=Variables)
+    """Held here, because a subagent's call passes this handler anew after each message that it gets."""
 
     def identity(self) -> dict[str, Any]:
         """The settings that are not the default, so that a new key changes no identity."""
@@ -62,15 +64,21 @@ class CodeMode:
         catalogue = Catalogue(hidden, self.settings, self.functions)
         instructions = [question.instructions, _INSTRUCTIONS, _preloaded(catalogue)]
         catalogue.remember((*(question.history or ()), *question.follow_up))
-        is_resumed = any(turn.answers and turn.answers.name == "execute_code" for turn in question.follow_up)
-        session = _Session(catalogue, Interpreter(catalogue, self.settings, context.channel, is_resumed=is_resumed))
+        has_run_code = any(turn.answers and turn.answers.name == "execute_code" for turn in question.follow_up)
+        interpreter = Interpreter(catalogue, self.settings, context.channel, self.variables, has_run_code=has_run_code)
+        session = _Session(catalogue, interpreter)
         question = replace(
             question, tools=session.tools(), mcp_servers=(), instructions="\n\n".join(filter(None, instructions))
         )
+        may_go_on = context.attempt is not None
         try:
-            return await ask(question, context)
+            answer = await ask(question, context)
+            may_go_on = False
+            return answer
         finally:
             session.close()
+            if not may_go_on:
+                self.variables.dump = None
 
 
 class _Session:
@@ -128,6 +136,6 @@ def _preloaded(catalogue: Catalogue) -> str | None:
         return None
     try:
         return f"These tools are fetched already: {json.dumps(catalogue.fetch(sorted(catalogue.fetched))['tools'])}"
-    except ToolFailure:
-        message = "the schemas of preload_tools are larger than max_discovery_result_bytes"
-        raise SharedCallError(message, hint="Preload fewer, or raise the limit.") from None
+    except ToolFailure as failure:
+        hint = "Preload fewer tools, and none of a deferred capability."
+        raise SharedCallError(f"preload_tools cannot be fetched: {failure.message}", hint=hint) from None

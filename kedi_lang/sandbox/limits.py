@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# Python makes no text of a number with more than 4,300 digits.
+_WRITABLE_BITS = 14_000
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
@@ -53,6 +56,8 @@ def check_size(value: object, limits: Limits, what: str) -> None:
                 raise LimitError(f"{what} holds more than {limits.value_nodes:,} values")
             members = (*item, *item.values()) if isinstance(item, dict) else item
             waiting += ((member, depth + 1) for member in members)
+        elif isinstance(item, int) and item.bit_length() > _WRITABLE_BITS:
+            raise LimitError(f"{what} holds a number with too many digits to be written out")
         elif (size := size + _bytes_in(item)) > limits.value_bytes:
             raise LimitError(f"{what} is larger than {limits.value_bytes:,} bytes")
 

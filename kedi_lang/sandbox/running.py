@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from kedi_lang.model.call_errors import MissingExtraError
+from kedi_lang.model.call_errors import MissingExtraError, SharedCallError
 from kedi_lang.sandbox.awaiting import check_awaits
 from kedi_lang.sandbox.limits import CatchableError, CodeError, LimitError, Limits, check_size
 from kedi_lang.system.loop import BackgroundLoop
@@ -19,6 +20,7 @@ _USUAL_LIMITS = Limits()
 # Monty also counts looking up a name, settling a future, a sleep and a refused `open` as trips to the host.
 _TRIPS_A_CALL, _OTHER_TRIPS = 4, 1000
 _TRACEBACK_CHARS = 4000
+_started_in: list[int] = []
 
 
 class Outcome(NamedTuple):
@@ -40,6 +42,14 @@ def require_sandbox(feature: str = "the sandbox") -> None:
         raise MissingExtraError(feature, "sandbox")
 
 
+def _refuse_after_fork() -> None:
+    """Monty's threads stay behind in a fork. Using it there would hang the child, and the parent too."""
+    _started_in[:] = _started_in or [os.getpid()]
+    if _started_in != [os.getpid()]:
+        message = "the sandbox cannot be used in a process that was forked after its parent had used it"
+        raise SharedCallError(message, hint='Start the workers with multiprocessing.get_context("spawn").')
+
+
 async def run_code(
     code: str,
     *,
@@ -56,6 +66,7 @@ async def run_code(
     However it ends, the calls still under way are cancelled and waited for.
     """
     require_sandbox()
+    _refuse_after_fork()
     if len(code) > limits.code_chars:
         raise LimitError(f"the code has {len(code):,} characters, and may have {limits.code_chars:,}")
     functions = functions or {}

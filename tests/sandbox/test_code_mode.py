@@ -246,3 +246,32 @@ def test_a_cancelled_call_ends_its_code(provider, orders):
     with kedi.context(env={"stop": fail_once_it_runs}), pytest.raises(KeyboardInterrupt):
         run("> codemode: enabled\n> use: depth\n[r] << hello\n[x] = `stop()`")
     eventually(lambda: not workers())
+
+
+def test_a_message_to_a_subagent_costs_it_no_variables(provider, orders):
+    sent, steps = threading.Event(), calling(code("x = await depth(port='Oban')"), code("x"))
+    provider.script = lambda request: sent.wait(30) and steps(request)
+    program = """
+        > profile: pilot:
+          > use: depth
+          > codemode:
+            preload_tools: depth
+        > profile: master:
+          > subagent: pilot
+        > use: master
+        > task [job]: pilot:
+          >> sound
+        [_] = `until_asked()`
+        > send: job:
+          >> again
+        [_] = `sent.set()`
+        > await [done]: job
+        = `done.task_summary`
+    """
+    with kedi.context(env={"until_asked": lambda: eventually(lambda: provider.requests), "sent": sent}):
+        assert run(program).endswith('"result":7}') and "again" in provider.requests[1].prompts
+
+
+def test_history_made_in_code_mode_is_not_shown_without_it(provider, orders):
+    run("> history: enabled\n" + USE + "[a] << one\n> codemode: enabled\n[b] << two\n[c] << three")
+    assert sorted(request.prompts for request in provider.requests) == [["one"], ["two"], ["two", "three"]]

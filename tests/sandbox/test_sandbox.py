@@ -1,11 +1,14 @@
 """Code in the sandbox gets its value or its error, and leaves nothing behind."""
 
 import asyncio
+import multiprocessing
+import os
 import socket
 
 import psutil
 import pytest
 
+from kedi.errors import ModelCallError
 from kedi_lang.sandbox import CatchableError, CodeError, LimitError, Limits, Variables, run_code, run_code_and_wait
 from tests.support.kernels import Kernel
 from tests.support.programs import calling, failure, run
@@ -42,6 +45,7 @@ def test_inputs_functions_and_printing():
         ("x = [1]\nfor _ in range(50): x = [x, x]\nawait double(n=x)", "passed to double holds more"),
         ("x = []\nfor _ in range(99): x = [x]\nx", "nested more than 64"),
         ("['a' * 10**6] * 10**4", "larger than|memory limit"),
+        ("[10**5000]", "too many digits"),
         ("1" * 201, "201 characters"),
     ],
 )
@@ -105,6 +109,19 @@ def test_cancelling_ends_the_worker_and_the_calls():
             await asyncio.sleep(0.01)
 
     asyncio.run(cancelled())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_is_refused_and_its_parent_goes_on():
+    def refused():
+        with pytest.raises(ModelCallError, match="forked"):
+            run_code_and_wait("1")
+
+    assert run_code_and_wait("1").value == 1
+    (child := multiprocessing.get_context("fork").Process(target=refused, daemon=True)).start()
+    child.join(30)
+    assert (child.exitcode, run_code_and_wait("2").value) == (0, 2)
 
 
 def test_the_module_gives_a_function_and_a_profile(provider):
