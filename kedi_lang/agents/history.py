@@ -30,6 +30,7 @@ class ConversationState:
     def lane(self, question: Question) -> list[Message]:
         """The turns so far of calls set up like `question`. A call that succeeds appends its own."""
         tools = [(tool.name, tool.json_schema) for tool in question.tools]
+        tools += [(mode.name, {}) for mode in question.tool_modes if question.tools or question.mcp_servers]
         setup = (question.backend, question.model, question.effort, question.settings, question.mcp_servers, tools)
         with self._lock:
             for known, turns in self._lanes:
