@@ -2,12 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST_PYTHON ?= 3.13
+WORKERS ?= 4
 KERNEL_TEST_TOOLS := hatchling hypothesis jupyter-kernel-test nbval pandas papermill psutil pytest pytest-timeout pytest-xdist
 COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 # The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
 # JupyterLab asks for it and does without. Its grammar adds over a second to every process that imports jsonschema.
 LEFT_OUT := rfc3987-syntax
+IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 QUICK := analysis calls model reports runtime store syntax adapters/test_http_adapters.py agents/test_tools.py \
 	tables/test_tables.py test_dependencies.py test_layers.py
 # These start a kernel for each way in which a provider fails, and read the same on any version.
@@ -36,11 +38,12 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 pytest: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest $(IN_PARALLEL)
 
 ## Run the tests of the language, the calls and the store, in about a minute.
+quick: WORKERS = 2
 quick: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix tests/,$(QUICK))
+	$(BIN)/pytest $(IN_PARALLEL) $(addprefix tests/,$(QUICK))
 
 ## Run the long checks of docs/faults.md. CHECK=NAME runs one, and SIZE=0.01 a hundredth of each.
 faults: $(VENV)/installed-dev
@@ -66,8 +69,9 @@ test-newest: $(VENV)/newest/made-$(INPUTS)
 	$(call install-in,newest) --constraint requirements.lock --editable . $(KERNEL_TEST_TOOLS)
 	$(call test-kernel-in,newest) -k "$(ANY_VERSION) and not test_nbval"
 
+test-oldest test-newest: WORKERS = 2
 install-in = $(BIN)/uv pip install --quiet --python $(VENV)/$(1)
-test-kernel-in = $(VENV)/$(1)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder tests/kernel
+test-kernel-in = $(VENV)/$(1)/bin/pytest $(IN_PARALLEL) tests/kernel
 check-colab-pins-in = @for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --python $(VENV)/$(1) | grep -x $$pin \
 	|| { echo "Installing Kedi replaced $$pin"; exit 1; }; done
 

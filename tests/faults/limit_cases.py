@@ -17,7 +17,7 @@ from tests.support import limits
 from tests.support.programs import run
 
 MIB = 2**20
-SAY = "@say(text):\n  [said] << <text>\n  = <said>\n"
+SAY = "@say(text: Any):\n  [said] << <text>\n  = <said>\n"
 CLERK = "> profile: clerk:\n    > adapter: direct\n    > model: openai-chat:fake\n> export:\n    clerk"
 
 
@@ -127,7 +127,7 @@ def sandboxed(code):
         return error
 
 
-TOOL_LOOP = "@look() -> str:\n  > tool:\n    risk: read_only\n  = seen\n> use: look\n[said] << look again\n= <said>"
+TOOL_LOOP = "> adapter: pydantic\n@look():\n  > tool:\n    risk: read_only\n  = seen\n> use: look\n[said] << look again"
 _TAUGHT = "say.with_examples([{'text': 'a', 'said': 'b'}], expected='said', k=101)"
 CASES = {
     **{f"{name}, at the limit": (partial(run, source), "ok") for name, source in limits.WITHIN.items()},
@@ -151,7 +151,7 @@ CASES = {
     "101 examples": (partial(with_say, _TAUGHT), "100"),
     "rows ahead of a slow one": (rows_ahead, "held back"),
     "a model that never stops calling tools": (partial(run, TOOL_LOOP), "50 turns"),
-    "a wait of over five minutes": (partial(run, "[said] << wait\n= <said>"), "301"),
+    "a wait of over five minutes": (partial(run, "[said] << wait\n= <said>"), "Try again in 5 minutes"),
     "an A2A request of 1 MiB": (partial(a2a, padding=MIB), "COMPLETED"),
     "an A2A request of 1 MiB and a byte": (partial(a2a, padding=MIB + 1), "HTTP 413"),
     "an A2A task of 100,000 characters": (partial(a2a, "x" * 100_000), "COMPLETED"),
@@ -174,6 +174,6 @@ if __name__ == "__main__":
     try:
         said = CASES[sys.argv[1]][0]()
     except KediError as error:
-        said = f"{type(error).__name__}: {error.message}"
+        said = error.render()
     (peak,) = (line.split()[1] for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
-    Path("outcome.json").write_text(json.dumps({"said": str(said)[:2000], "peak": int(peak) * 1024}))
+    Path("outcome.json").write_text(json.dumps({"said": str(said)[-2000:], "peak": int(peak) * 1024}))

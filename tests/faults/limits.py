@@ -38,7 +38,7 @@ def try_limit(name, folder, provider):
     outcome = json.loads((folder / "outcome.json").read_text())
     peak, holds = max(peak, outcome["peak"]), CASES[name][1] in outcome["said"]
     figures = f"{name:<45} {peak / MIB:5.0f} MiB {sum(os.times()[2:4]) - cpu:5.1f} s of CPU"
-    return figures if holds else f"{figures}: {outcome['said'][:300]}", holds and peak <= MOST_BYTES
+    return figures if holds else f"{figures}: {outcome['said'][-300:]}", holds and peak <= MOST_BYTES
 
 
 def _watch(process):

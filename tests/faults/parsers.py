@@ -1,11 +1,14 @@
 """For each reader that Kedi has of its own: where its inputs come from, and what it promises for any of them."""
 
+import collections
+import datetime as datetimes
 import enum
 import io
 import json
 import logging
 import re
-from contextlib import contextmanager
+import warnings
+from contextlib import closing, contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -13,15 +16,18 @@ from unittest import mock
 
 from pydantic import BaseModel
 
-from kedi.errors import CassetteError, InvalidReplyError
+import kedi
+from kedi.errors import CassetteError, InvalidReplyError, SessionLoadError
+from kedi_lang.api.sessions import open_session
 from kedi_lang.model.schema import OutputSchema
 from kedi_lang.model.source import Source
+from kedi_lang.saving import envelope, files, kinds
 from kedi_lang.store.cassette import _kept
 from kedi_lang.store.cassette_file import CassetteFile
 from kedi_lang.store.lines import UnreadableLine, decode, is_torn
 from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.parser import Mode, parse
-from tests.faults.fuzzing import Target, edited, with_wrong_member
+from tests.faults.fuzzing import WRONG_VALUES, Target, edited, with_wrong_member
 from tests.support.examples import kedi_examples
 from tests.support.syntax import AWKWARD, assert_located
 
@@ -198,4 +204,80 @@ def _entries_in(path, data):
     return entries
 
 
-TARGETS = {"source": source, "replies": replies, "cassettes": cassettes}
+_SAVED_VALUES = [
+    "[True, None, 2**80, float('inf'), 1 + 2j]",
+    "(Decimal('1.10'), range(1, 9, 2), b'a', ...)",
+    "{(1, 2): {3}, 'a': frozenset({4})}",
+    "[datetime.date(2030, 1, 2), datetime.time(3, 4, tzinfo=datetime.UTC), datetime.timedelta(1)]",
+    "[collections.deque([1], 3), collections.Counter('aab'), collections.defaultdict(list)]",
+    "[[1]] * 2",
+    "kedi.Cited(3, 'three', 0, 5, 'three oars')",
+    "__import__('numpy').arange(2).reshape(1, 2)",
+]
+_SAVED_DECLARATIONS = [
+    "> model: openai:a\n> settings:\n  seed: 1",
+    "> budget:\n  request_limit: 9",
+    "[n: list[int] | None] = `None`",
+    "@f(a: int = `1`):\n  = <a>",
+    "> profile: p:\n  > system: Hi.",
+    "```\ndef g(a: int = 1):\n  return a\n```",
+]
+# Rebuilding these takes milliseconds, so they are drawn less often.
+_SAVED_SLOWLY = ["~Oar(size: int = `1`)\n[oar] = `Oar()`", "[table] = `__import__('pandas').DataFrame({'a': ['b']})`"]
+
+
+@contextmanager
+def sessions(folder):
+    """Most inputs get a right hash after the damage, or the check of the hash would be all that is tried."""
+
+    def body_of(program):
+        with kedi.interactive(env={"Decimal": Decimal, "collections": collections, "datetime": datetimes}) as session:
+            session.execute(program)
+            return json.loads(session.dump(folder / "seed.json").read_bytes())["session"]
+
+    quick = [f"`x = {value}`" for value in _SAVED_VALUES] * 3 + _SAVED_DECLARATIONS
+    bodies = {program: body_of(program) for program in {*quick, *_SAVED_SLOWLY}}
+    seeds = [bodies[program] for program in quick * 5 + _SAVED_SLOWLY]
+    whole = [envelope.sealed(body) for body in seeds]
+    parts = [
+        *WRONG_VALUES * 5,
+        *kinds.BY_TAG,
+        *(part for _, body in sorted(bodies.items()) for part in _parts_of(body)),
+    ]
+    pieces = [piece.encode() for piece in _JSON_PIECES]
+
+    def damaged(chance):
+        if chance.random() < 0.3:
+            return edited(chance, whole, pieces)
+        body = dict(chance.choice(seeds))
+        for _ in range(chance.choice((1, 2, 2))):
+            name = chance.choice(("objects", "objects", "items"))
+            body[name] = with_wrong_member(chance, body[name], parts)
+        return envelope.sealed(body)
+
+    def read(data):
+        try:
+            contents = files.read(data, session).contents
+        except SessionLoadError as error:
+            assert error.message and error.hint
+            return "refused"
+        try:
+            contents.install(session)
+            contents.under(session.configuration())
+        finally:
+            session.reset()
+            for item in contents.items:
+                session.top.namespace.pop(item.name, None)
+        return "read"
+
+    with closing(open_session()) as session, warnings.catch_warnings(action="ignore"):
+        yield Target(damaged, read)
+
+
+def _parts_of(value):
+    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield part
+        yield from _parts_of(part)
+
+
+TARGETS = {"source": source, "replies": replies, "cassettes": cassettes, "sessions": sessions}
