@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = "kernel interpreter parsing completion mapping cluster whole_tables files documents load"
+NAMES = "kernel interpreter parsing completion mapping cluster whole_tables files documents"
 
 subprocess.run([sys.executable, "-m", "compileall", "-q", "kedi", "kedi_kernel", "kedi_lang"], check=True)
 for name in NAMES.split():
