@@ -1,6 +1,8 @@
 """The manual's examples run, its links resolve and its tables match the code."""
 
+import inspect
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from tests.support.manual import Reader
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PUBLIC_MODULES = ["kedi", "kedi.agent_adapter", *sorted(f"kedi.{path.stem}" for path in ROOT.glob("kedi/[a-z]*.py"))]
 
 FENCE = re.compile(r"^(`{3,})\w*\n.*?^\1\n", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]+))?\)")
@@ -66,7 +69,7 @@ def test_a_block_that_is_wrong_or_untested_does_not_pass(block, complaint, read,
         read(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_relative_links_resolve(page):
     broken = []
     for path, anchor in LINK.findall(prose_of(page)):
@@ -86,3 +89,12 @@ def test_the_capability_table_is_that_of_the_backends():
     rows = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", section, re.MULTILINE)
     documented = {(capability, backend) for capability, backends in rows for backend in backends.split(", ")}
     assert documented == {(capability, name) for name, facts in BACKENDS.items() for capability in facts.capabilities}
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_every_public_name_is_in_the_api_reference_with_a_docstring(module):
+    assert f"::: {module}\n" in "".join(map(text_of, DOCS.glob("api/*.md")))
+    public = {name: getattr(import_module(module), name) for name in import_module(module).__all__}
+    defined = {name: one for name, one in public.items() if inspect.isclass(one) or inspect.isfunction(one)}
+    # A dataclass without a docstring is given its signature as one.
+    assert [name for name, one in defined.items() if (one.__doc__ or f"{name}(").startswith(f"{name}(")] == []

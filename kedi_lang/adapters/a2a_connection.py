@@ -42,7 +42,7 @@ class A2ATaskTimeoutError(A2ATaskError):
 
 @dataclass(frozen=True, slots=True)
 class A2AAuthConfig:
-    """Says where a secret is, and never holds it."""
+    """How to log in to a remote agent. It says where the secret is, and never holds it."""
 
     scheme: str
     secret_env: str | None = None
@@ -81,6 +81,8 @@ class A2AAuthConfig:
 
 @dataclass(frozen=True, slots=True)
 class A2AConnection:
+    """Where a remote agent is, and how long to wait for it. The fields are the keys of `> agent: a2a:`."""
+
     endpoint: str
     """The base URL below which the agent's card is found."""
     auth: A2AAuthConfig | None = None

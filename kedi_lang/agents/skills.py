@@ -19,6 +19,8 @@ _MOST_BYTES, _MOST_SKILLS = 256 * 1024, 100
 
 @dataclass(frozen=True, slots=True)
 class SkillsSettings:
+    """Where skills are looked for, as a value of the option `skills`. The fields are the keys of `> skills:`."""
+
     enabled: bool = True
     cwd: str | os.PathLike[str] | None = None
     max_skills: int = 20

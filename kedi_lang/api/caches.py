@@ -25,11 +25,14 @@ after_fork(_in_flight.clear)
 
 @dataclass(frozen=True, slots=True)
 class CacheInfo:
+    """How many parsed programs, and how many results of functions with `cache=True`, the process holds."""
+
     parse_entries: int
     response_entries: int
 
 
 def cache_info() -> CacheInfo:
+    """Count the entries of the caches in memory. The answer store is not among them."""
     return CacheInfo(len(_programs), len(_results))
 
 

@@ -18,7 +18,7 @@ _lock = process_lock()
 
 @dataclass(frozen=True, slots=True)
 class RunBudget:
-    """`None` is no limit. Each is checked before the work starts."""
+    """Limits on a run, for the option `budget`. Each is checked before a request, and `None` is no limit."""
 
     request_limit: int | None = None
     """Generations, with retries, repairs and tool turns."""
@@ -37,6 +37,8 @@ class RunBudget:
 
 
 class RunBudgetExceeded(SharedCallError):
+    """A budget is spent. `dimension` names the limit, `limit` is its value, and `consumed` is what was used."""
+
     cancels_sent_calls = False
 
     def __init__(self, dimension: str, limit: float, consumed: float, scope_depth: int, need: float = 0) -> None:

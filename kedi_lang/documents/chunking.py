@@ -17,7 +17,7 @@ _CHUNKS_IN_SIGHT = 2
 
 
 class Chunk(str):
-    """`text[chunk.start:chunk.end]`."""
+    """A piece of a text, as `kedi.chunks` gives it. It is a `str` that equals `text[chunk.start:chunk.end]`."""
 
     start: int
     end: int

@@ -29,7 +29,10 @@ _TO_READ_A_SCAN = "Send the picture as <<page>>, or transcribe it in an earlier 
 
 
 class Page:
-    """`<page>` is its text, and `<<page>>` its picture."""
+    """One page of a PDF, as `kedi.pages` gives it. In a prompt, `<page>` is its text and `<<page>>` its picture.
+
+    It has `text`, its `number` from 1, and `is_scan`, which says that its words are only in the picture.
+    """
 
     __slots__ = ("_file", "is_scan", "number", "text")
 
@@ -43,6 +46,7 @@ class Page:
 
     @property
     def source(self) -> str:
+        """The path of its file, as you gave it."""
         return self._file.source
 
     @property

@@ -21,7 +21,10 @@ _MARKED = "background:rgba(255,200,0,0.35);color:inherit"
 
 # No dataclass: for a generic one, pydantic would skip the hooks below.
 class Cited(Generic[T]):
-    """`quote` is `text[start:end]`, in the substituted text that holds it. As text, a citation is its value."""
+    """A `value` with the `quote` that it rests on. Write `Cited[T]` as the type of a capture or a field.
+
+    `quote` is `text[start:end]`, in the substituted text that holds it. As text, a citation is its value.
+    """
 
     __match_args__ = ("value", "quote", "start", "end")
 

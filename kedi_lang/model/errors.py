@@ -27,6 +27,7 @@ class KediError(Exception):
         super().__init__(self.message)
 
     def render(self, use_color: bool = False) -> str:
+        """The error as a terminal shows it, with its place, its cause and any hint."""
         traceback = Traceback(self.lines())
         return traceback.coloured() if use_color else traceback.plain()
 

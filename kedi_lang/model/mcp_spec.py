@@ -10,6 +10,8 @@ from kedi_lang.model.errors import ConfigurationError
 
 @dataclass(frozen=True, slots=True)
 class McpServerSpec:
+    """How to reach an MCP server, for the option `mcp_servers`. The fields are the keys of `> mcp:`."""
+
     transport: str
     command: str | None = None
     args: Sequence[str] = ()

@@ -25,7 +25,10 @@ _MOST_CONFUSED = 1000
 
 
 class Comparison(Reportable):
-    """Its tables are Polars frames for Polars rows, and else pandas frames; without pandas, lists of dicts."""
+    """What `kedi.compare` found. `scores` has each variant's `Score` by its name.
+
+    Its tables are Polars frames for Polars rows. Otherwise they are pandas frames, or without pandas, lists of dicts.
+    """
 
     def __init__(self, marked: Mapping[str, Marked], rows: Any, expected: str | None, *, is_equality: bool) -> None:
         self.scores: dict[str, Score] = {name: one.score for name, one in marked.items()}

@@ -74,7 +74,10 @@ def review(
 
 
 class Review(Reportable):
-    """Where no widget can be drawn it lists the least confident rows, which no decision changes, for nbval's sake."""
+    """What `kedi.review` gives. A notebook shows it as a widget.
+
+    Where no widget can be drawn it lists the least confident rows, which no decision changes, for nbval's sake.
+    """
 
     def __init__(self, rows: Rows, kind: Kind, answers: Answers, path: Path, title: str) -> None:
         self.path, self._title, self._rows, self._errors = path, title, rows, answers.errors

@@ -48,6 +48,8 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Score(Accuracy):
+    """How one variant did, and what it used. `score` is from 0 to 1, and `low` and `high` are its 95% interval."""
+
     failed: int
     calls: int
     tokens: int

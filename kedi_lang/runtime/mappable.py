@@ -47,6 +47,8 @@ class Workings(NamedTuple):
 
 
 class Mappable:
+    """A procedure, a query, or what one of the `with_` methods gave. Call it as you would any function."""
+
     __name__: str
     __signature__: inspect.Signature
     """With its annotations resolved, where they can be."""
@@ -124,10 +126,20 @@ class Mappable:
         resume: bool = True,
         **constants: Any,
     ) -> Any:
-        """Call this once for each row of an iterable, a Series or a DataFrame, and give the results in their order.
+        """Call this once for each row, and give the results in the rows' order.
 
         `confidence=True`, `unique=True`, `agreement=0.95`, `batch=True` and `explode=True` are keywords too, unless
-        this function has a parameter of that name. Every other keyword is an argument that all rows get.
+        this function has a parameter of that name.
+
+        Args:
+            rows: An iterable or a Series, whose items are the first argument, or a DataFrame, whose columns go to
+                the parameters of their names.
+            concurrency: How many rows are under way at once.
+            errors: `"raise"` raises `BatchError` at the end if a row failed. `"keep"` puts the error in its row.
+            rpm: The most requests to send in a minute.
+            tpm: The most tokens to use in a minute.
+            resume: Whether to reuse the answers in the store.
+            **constants: Arguments that all rows get.
         """
         later = take_later_options(constants, self.__signature__.parameters)
         return self.jobs.map(self, rows, constants, MapOptions(concurrency, errors, rpm, tpm, resume, **later))

@@ -24,6 +24,7 @@ class KediPromise:
         return self._wait()
 
     def map(self, function: Callable[[Any], Any]) -> KediPromise:
+        """A promise of `function(value)`."""
         return KediPromise(lambda: function(self.resolve()))
 
     def __repr__(self) -> str:

@@ -27,7 +27,7 @@ from kedi_lang.tables.stock import kept_answers
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """For all the rows, as if no answer were kept yet, but for `new_calls` and `new_cost`."""
+    """What a `.map` would take for all the rows. Only `new_calls` and `new_cost` allow for answers that are kept."""
 
     rows: int
     sampled: int

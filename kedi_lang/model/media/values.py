@@ -59,19 +59,20 @@ class Media:
 
     @classmethod
     def from_path(cls, path: files.Location, name: str | None = None, *, encoding: str | None = None) -> Self:
+        """Read and check a file. `name` is its ID in a prompt, and `encoding` that of a text which is not UTF-8."""
         data, filename = files.read(path), Path(path).name
         return cls._read(data, formats.format_of_name(filename), str(path), name, filename, encoding)
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str | None = None, name: str | None = None) -> Self:
-        """The bytes decide the media type of anything but text."""
+        """Check and hold bytes. They decide the media type of anything but text."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"from_bytes takes bytes, not {type(data).__name__}")
         return cls._read(bytes(data), formats.format_of_type(media_type or ""), name or "the data", name)
 
     @classmethod
     def from_url(cls, url: str, name: str | None = None, *, media_type: str | None = None) -> Self:
-        """Nothing is fetched until a model that takes no URLs is asked."""
+        """Refer to a URL. Nothing is fetched until a model that takes no URLs is asked."""
         if url[:5].lower() == "data:":
             return cls._from_data_uri(url, name)
         try:
@@ -147,6 +148,7 @@ class Media:
 
     @property
     def data(self) -> bytes:
+        """Its bytes. A value that is only a URL has none."""
         if self._content is None:
             raise MediaError(f"{self} is not on this machine, so it has no bytes", hint="Download it first.")
         return self._content if isinstance(self._content, bytes) else self._content()
@@ -202,7 +204,7 @@ class Media:
         return replace(self, media_type=media_type, _content=data, url=None)
 
     def save(self, path: files.Location) -> str:
-        """Creates folders and overwrites."""
+        """Write its bytes to a file, and give the path. This creates folders and overwrites."""
         files.write(path, self.data)
         return os.fspath(path)
 
@@ -251,10 +253,12 @@ class Media:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Image(Media):
+    """A picture: PNG, JPEG, GIF or WebP."""
+
     kind = "image"
 
     def thumbnail(self, longest_side: int) -> bytes:
-        """A JPEG."""
+        """A small copy, as the bytes of a JPEG."""
         from kedi_lang.model.media import pictures
 
         return pictures.thumbnail(self.data, self.media_type, longest_side)
@@ -266,6 +270,8 @@ class Image(Media):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audio(Media):
+    """A recording: WAV, MP3, OGG, FLAC, AIFF or AAC."""
+
     kind = "audio"
 
     def _repr_html_(self) -> str | None:
@@ -274,6 +280,8 @@ class Audio(Media):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Video(Media):
+    """A video file, or a YouTube URL."""
+
     kind = "video"
 
     start: float | None = None
@@ -313,6 +321,8 @@ class Video(Media):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Document(Media):
+    """A PDF or a text file."""
+
     kind = "document"
 
 
