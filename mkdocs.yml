@@ -1,6 +1,6 @@
 site_name: Kedi
 site_description: Typed language-model calls in Jupyter
-# So that the built site also opens from a folder, with no server.
+# So that the pages also open from a folder. Only the search needs a server.
 use_directory_urls: false
 strict: true
 validation:
@@ -69,6 +69,7 @@ nav:
       - api/index.md
       - api/procedures.md
       - api/media.md
+      - api/agents.md
       - api/hooks.md
       - api/decisions.md
       - api/adapters.md
@@ -116,6 +117,7 @@ plugins:
             filters:
               - "!^(_|generate$|start_afresh$|for_session$|normalized$|cause_name$|from_entries$|headers$)"
               - "!^(queue|lane|go_on_in_child|loaded|fetched)$"
+            heading_level: 3
             merge_init_into_class: true
             members_order: source
             separate_signature: true

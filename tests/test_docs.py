@@ -15,7 +15,7 @@ from tests.support.manual import Reader
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-PUBLIC_MODULES = ["kedi", "kedi.agent_adapter", *sorted(f"kedi.{path.stem}" for path in ROOT.glob("kedi/[a-z]*.py"))]
+SUBMODULES = ["kedi.agent_adapter", *sorted(f"kedi.{path.stem}" for path in ROOT.glob("kedi/[a-z]*.py"))]
 
 FENCE = re.compile(r"^(`{3,})\w*\n.*?^\1\n", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]+))?\)")
@@ -91,10 +91,16 @@ def test_the_capability_table_is_that_of_the_backends():
     assert documented == {(capability, name) for name, facts in BACKENDS.items() for capability in facts.capabilities}
 
 
-@pytest.mark.parametrize("module", PUBLIC_MODULES)
-def test_every_public_name_is_in_the_api_reference_with_a_docstring(module):
-    assert f"::: {module}\n" in "".join(map(text_of, DOCS.glob("api/*.md")))
-    public = {name: getattr(import_module(module), name) for name in import_module(module).__all__}
-    defined = {name: one for name, one in public.items() if inspect.isclass(one) or inspect.isfunction(one)}
+def public_names(module):
+    names = {name: getattr(import_module(module), name) for name in import_module(module).__all__}
+    return {name: one for name, one in names.items() if inspect.isclass(one) or inspect.isfunction(one)}
+
+
+def test_every_public_name_is_in_the_api_reference_with_a_docstring():
+    listed = set(re.findall(r"^::: (\S+)", "".join(map(text_of, DOCS.glob("api/*.md"))), re.MULTILINE))
+    assert set(SUBMODULES) - listed == set()
+    in_submodules = {name: one for module in SUBMODULES for name, one in public_names(module).items()}
+    assert [name for name in public_names("kedi") if name not in in_submodules and f"kedi.{name}" not in listed] == []
+    public = in_submodules | public_names("kedi")
     # A dataclass without a docstring is given its signature as one.
-    assert [name for name, one in defined.items() if (one.__doc__ or f"{name}(").startswith(f"{name}(")] == []
+    assert [name for name, one in public.items() if (one.__doc__ or f"{name}(").startswith(f"{name}(")] == []

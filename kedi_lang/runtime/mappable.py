@@ -134,7 +134,7 @@ class Mappable:
         Args:
             rows: An iterable or a Series, whose items are the first argument, or a DataFrame, whose columns go to
                 the parameters of their names.
-            concurrency: How many rows are under way at once.
+            concurrency: How many rows are under way at once. The default is 8.
             errors: `"raise"` raises `BatchError` at the end if a row failed. `"keep"` puts the error in its row.
             rpm: The most requests to send in a minute.
             tpm: The most tokens to use in a minute.
