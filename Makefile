@@ -20,7 +20,7 @@ INPUTS := $(firstword $(shell echo $(COLAB) $(KERNEL_TEST_TOOLS) $(NEWEST_PYTHON
 # The tests start hundreds of processes, and each would compile Kedi again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tour test lint pytest quick faults test-colab test-oldest test-newest lab bench record check-extension lock
+.PHONY: tour test lint pytest quick faults test-colab test-oldest test-newest docs lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -78,6 +78,10 @@ check-colab-pins-in = @for pin in $(COLAB); do $(BIN)/uv pip freeze --quiet --py
 $(VENV)/colab/made-$(INPUTS) $(VENV)/oldest/made-$(INPUTS) $(VENV)/newest/made-$(INPUTS): | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(if $(filter newest,$(notdir $(@D))),$(NEWEST_PYTHON),$(BIN)/python) $(@D)
 	@touch $@
+
+## Build the manual as a site in site/. A broken link or anchor fails the build.
+docs: $(VENV)/installed-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 ## Open the example notebooks in JupyterLab.
 lab: $(VENV)/installed-lab

@@ -49,6 +49,8 @@ _as_json = json.JSONEncoder(check_circular=False).encode
 
 
 class DirectAdapter(BuiltInAdapter, shortname="direct"):
+    """Calls a Chat Completions API over plain HTTP, with no SDK and no tools."""
+
     def __init__(
         self,
         model: str | None = None,

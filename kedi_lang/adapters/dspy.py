@@ -48,6 +48,8 @@ class _Built(NamedTuple):
 
 
 class DSPyAdapter(BuiltInAdapter, shortname="dspy"):
+    """Calls models through DSPy. `model` is an id, or a `dspy.LM` that you built."""
+
     def __init__(
         self,
         model: str | dspy.LM | None = None,

@@ -41,6 +41,8 @@ class _WiredClient(httpx2.AsyncClient):
 
 
 class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
+    """Calls models through LangChain. `model` is an id, or a chat model that you built."""
+
     def __init__(
         self,
         model: str | BaseChatModel | None = None,

@@ -58,16 +58,20 @@ class ApprovalRequest:
 
 @dataclass(frozen=True, slots=True)
 class ApprovalDecision:
+    """What an approval handler answers. Make one with `allow`, `deny` or `edit`."""
+
     action: Literal["allow", "deny", "edit"]
     reason: str | None = None
     arguments: Mapping[str, Any] | None = None
 
     @classmethod
     def allow(cls, reason: str | None = None) -> ApprovalDecision:
+        """Run the tool as the model asked."""
         return cls("allow", reason)
 
     @classmethod
     def deny(cls, reason: str | None = None) -> ApprovalDecision:
+        """Do not run the tool. The model is told the reason."""
         return cls("deny", reason)
 
     @classmethod
@@ -81,19 +85,24 @@ ApprovalHandler: TypeAlias = Callable[[ApprovalRequest], ApprovalDecision | Awai
 
 @dataclass(frozen=True, slots=True)
 class ApprovalPolicy:
+    """Decides on the calls of tools that are not `read_only`. It is a value of the option `approval`."""
+
     mode: Literal["allow", "deny", "dynamic"]
     handler: ApprovalHandler | None = None
 
     @classmethod
     def allow(cls) -> ApprovalPolicy:
+        """Run every call."""
         return cls("allow")
 
     @classmethod
     def deny(cls) -> ApprovalPolicy:
+        """Refuse every call."""
         return cls("deny")
 
     @classmethod
     def dynamic(cls, handler: ApprovalHandler) -> ApprovalPolicy:
+        """Give each `ApprovalRequest` to `handler`, which returns an `ApprovalDecision`."""
         return cls("dynamic", handler)
 
     @classmethod

@@ -25,12 +25,15 @@ if TYPE_CHECKING:
 
 
 def parse_program(source: str, source_path: str | os.PathLike[str] | None = None) -> Program:
+    """Parse a whole program, or raise `KediParseError`. `source_path` names the file in errors."""
     if source_path is None:
         return parse_or_raise(Source(source))
     return parse_or_raise(Source(source, os.fspath(source_path), Path(source_path).absolute()))
 
 
 class KediRuntime:
+    """A program that is ready to run, as `compile_program` gives it."""
+
     def __init__(self, program: Program, configuration: Configuration, budget: RunBudget | None) -> None:
         self._program, self._budget = program, budget
         self._session = open_session(configuration=lambda: configuration)
@@ -38,6 +41,7 @@ class KediRuntime:
         self._top: Module | None = None
 
     def set_initial_globals(self, values: Mapping[str, Any]) -> None:
+        """Add top-level names that each later run starts with."""
         self._globals.update(values)
 
     def run_main(self) -> Any:
@@ -88,6 +92,7 @@ def compile_program(
     run_budget: RunBudget | None = None,
     **limits: Unpack[SubagentOptions],
 ) -> KediRuntime:
+    """Make a parsed program ready to run, without the defaults of `kedi.configure` and without loading `.env`."""
     options: dict[str, Any] = {"agent" if getattr(adapter, "kind", None) == HARNESS else "adapter": adapter, **limits}
     if default_agent_profile is not None:
         options |= {name: getattr(default_agent_profile, name) for name in default_agent_profile.__dataclass_fields__}

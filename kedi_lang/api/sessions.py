@@ -185,6 +185,7 @@ class InteractiveSession:
         return cast(Self, load_session(path, **options))
 
     def close(self) -> None:
+        """Release the session's clients and servers, as leaving its `with` block does."""
         with self._idle("closed") as session:
             session.close()
 

@@ -67,6 +67,8 @@ class SharedCallError(ModelCallError):
 
 
 class MissingExtraError(SharedCallError, ImportError):
+    """A feature needs an extra that is not installed. The hint has the command that installs it."""
+
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
             f"{feature} needs a package that is not installed",
@@ -76,6 +78,8 @@ class MissingExtraError(SharedCallError, ImportError):
 
 
 class MissingAdapterCapabilityError(SharedCallError, NotImplementedError):
+    """A call needs something that its backend cannot do. Nothing was sent."""
+
     cancels_sent_calls = False
 
     def __init__(self, requirement: str, backend: str, *, hint: str | None = None) -> None:

@@ -114,6 +114,8 @@ class ChatEndpoint(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A tool as an adapter gets it. Calling `fn` applies approval and retries."""
+
     name: str
     description: str
     json_schema: Mapping[str, Any]

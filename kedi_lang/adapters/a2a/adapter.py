@@ -37,6 +37,8 @@ class _Turn(NamedTuple):
 
 
 class A2AAdapter(BuiltInAdapter, shortname="a2a"):
+    """Hands each call to a remote agent. Pass it as `agent=`. Each method for a task has a `_sync` twin."""
+
     def __init__(
         self, connection: A2AConnection | None = None, *, hook_handler: HookHandler | None = None, **entries: Any
     ) -> None:
@@ -85,9 +87,11 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
             await self._peer.aclose()
 
     async def get_task(self, task_id: str) -> Task:
+        """A remote task as it stands now."""
         return await self._apart(lambda peer: peer.get(task_id))
 
     async def cancel_task(self, task_id: str) -> Task:
+        """Ask the agent to cancel a task, and give the task."""
         return await self._apart(lambda peer: peer.cancel(task_id))
 
     async def continue_task(self, task_id: str, prompt: str) -> Task:

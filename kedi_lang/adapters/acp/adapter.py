@@ -35,7 +35,10 @@ class _Seat:
 
 
 class ACPAdapter(BuiltInAdapter, shortname="acp"):
-    """`request_timeout` bounds each request; a prompt with no `timeout` setting may be silent for that long."""
+    """Hands each call to the Agent Client Protocol agent that `command` starts. Pass it as `agent=`.
+
+    `request_timeout` bounds each request; a prompt with no `timeout` setting may be silent for that long.
+    """
 
     def __init__(
         self,

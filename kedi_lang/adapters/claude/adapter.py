@@ -35,6 +35,8 @@ class _TetheredTransport(SubprocessCLITransport):
 
 
 class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
+    """Hands each call to Claude Code. Pass it as `agent=`."""
+
     def __init__(
         self,
         model: str | None = None,

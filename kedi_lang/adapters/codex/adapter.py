@@ -36,6 +36,8 @@ _SECONDS_TO_INTERRUPT = 2.0
 
 
 class CodexAdapter(BuiltInAdapter, shortname="codex"):
+    """Hands each call to Codex. Pass it as `agent=`."""
+
     def __init__(
         self,
         model: str | None = None,

@@ -34,6 +34,8 @@ from kedi_lang.model.usage import Usage
 
 
 class PydanticAdapter(BuiltInAdapter, shortname="pydantic"):
+    """Calls models through Pydantic AI. `model` is an id, or a Pydantic AI model that you built."""
+
     def __init__(
         self,
         model: str | Model | None = None,
