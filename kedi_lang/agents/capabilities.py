@@ -9,7 +9,7 @@ from typing import Any
 
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.options import agent_layer
-from kedi_lang.agents.state import UNSET, AgentState, Child, DeclaredCapability, Profile, ProfileEffect, Used
+from kedi_lang.agents.state import UNSET, Addition, AgentState, Child, DeclaredCapability, Profile, ProfileEffect, Used
 from kedi_lang.agents.tools import Tool
 from kedi_lang.model.backends import PROMPT_EVENT
 from kedi_lang.model.errors import ConfigurationError
@@ -18,7 +18,7 @@ from kedi_lang.model.mcp_spec import McpServerSpec
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Capability:
+class Capability(Addition):
     """Adds instructions and tools to the calls after `> use: NAME`, where a profile would replace the configuration.
 
     Pass it in `env`, or bind it to a name in a notebook. Its approval and hooks cover only its own tools and subagents.

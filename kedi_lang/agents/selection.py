@@ -6,7 +6,6 @@ import os
 from dataclasses import replace
 
 from kedi_lang.agents.state import UNSET, AgentState
-from kedi_lang.agents.unfolding import unfolded
 from kedi_lang.model.backends import BACKENDS, FRAMEWORK, HARNESS, BackendKind, backend_names
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.question import Backend
@@ -44,7 +43,10 @@ def settle(defaults: AgentState, directives: AgentState, lender: AgentState | No
 
     `lender` is the nearest caller that named a model; a procedure that has none at all borrows that one.
     """
-    state = unfolded(state) if (state := defaults.overlaid(directives)).capabilities else state
+    if (state := defaults.overlaid(directives)).capabilities:
+        from kedi_lang.agents.unfolding import unfolded
+
+        state = unfolded(state)
     if state.backend and directives.model and not state.fallback:
         return state
     default_backend = defaults.backend or environment_backend()

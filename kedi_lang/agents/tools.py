@@ -21,7 +21,6 @@ from kedi_lang.agents.approvals import (
     finished,
     names_secret_file,
 )
-from kedi_lang.agents.owners import Owner
 from kedi_lang.model.call_errors import (
     HookExecutionError,
     InvalidReplyError,
@@ -35,6 +34,7 @@ from kedi_lang.model.tool_use import TOOL_USE
 from kedi_lang.model.watching import watched
 
 if TYPE_CHECKING:
+    from kedi_lang.agents.owners import Owner
     from kedi_lang.model.call_hooks import CallHooks
 
 Function = TypeVar("Function", bound=Callable[..., Any])

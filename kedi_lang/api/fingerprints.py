@@ -50,7 +50,9 @@ def fingerprint(value: Any, holders: tuple[int, ...] = (), levels: int = _UNPICK
     if kind is MethodType:
         # Each attribute access makes a new one.
         return kind, _Itself(value.__func__), _Itself(value.__self__)
-    if callable(value) or isinstance(value, ModuleType | ConversationState) or _is_adapter(value):
+    if _is_adapter(value):
+        return _Itself(value), of_each(getattr(value, "registered_hooks", ()))
+    if callable(value) or isinstance(value, ModuleType | ConversationState):
         return _Itself(value)
     if dataclasses.is_dataclass(value):
         return kind, of_each(getattr(value, field.name, None) for field in dataclasses.fields(value))

@@ -95,33 +95,31 @@ class CallHooks:
         asked = {"event": event, **{name: value for name, value in facts.items() if value is not None}}
         if event != PROMPT_EVENT:
             self.rulings.append(redact_within(asked | verdicts[-1]))
-        ancestor = self._caller
-        while ancestor is not None:
-            if (depth := len(ancestor._lineage)) < len(self._lineage):
-                child = self._lineage[depth]
-                place = [at for at, one in enumerate(self._listed) if isinstance(one, Subagent)][depth]
-                inherited = len(self._chain(event, self._listed[:place]))
-                verdict = verdicts[min(inherited, len(verdicts) - 1)]
-                ancestor.rulings.append(redact_within(asked | {"through": child.capability or ""} | verdict))
-            ancestor = ancestor._caller
+        self._note_above(asked, verdicts)
         return verdicts[-1]
 
     def uphold(self, rulings: Sequence[Json] | None, *, has_subagents: bool) -> bool:
         """Whether the hooks decide now as they did for a kept answer. `None` if it was made without any."""
         if rulings is None:
-            return "pre_tool_use" not in self._events and not (has_subagents and PROMPT_EVENT in self._events)
+            has_a_say = "pre_tool_use" in self._events or (has_subagents and PROMPT_EVENT in self._events)
+            # The call above would be kept with a gap in its rulings.
+            return not (has_a_say or (self._caller and self._lineage))
+        checked = []
         for ruling in rulings:
             event, facts = ruling["event"], {k: v for k, v in ruling.items() if k not in _NOT_FACTS}
+            shares_adapter = facts["adapter_shortname"] == self._who["adapter_shortname"]
             if "through" in ruling:
-                shares_adapter = facts["adapter_shortname"] == self._who["adapter_shortname"]
                 chain = self._chain(event, binding(self._listed), ruling["through"], with_adapter=shares_adapter)
             else:
                 chain = self._chain(event, self._listed, _capability(facts))
             unkept: Json = {"media": (), "attachments": {}} if event == PROMPT_EVENT else {"tool_call_id": ""}
-            verdict = self._verdicts(chain, event, facts | unkept | {"is_replay": True})[-1]
-            if redact_within(verdict) != {name: ruling[name] for name in ("edit", "deny") if name in ruling}:
+            verdicts = self._verdicts(chain, event, facts | unkept | {"is_replay": True})
+            if redact_within(verdicts[-1]) != {name: ruling[name] for name in ("edit", "deny") if name in ruling}:
                 return False
+            checked.append(({"event": event, **facts}, verdicts, shares_adapter))
         self.rulings += rulings
+        for step in checked:
+            self._note_above(*step)
         return True
 
     def returned(self, facts: Json, result: Any, attempt: int = 1) -> None:
@@ -140,6 +138,16 @@ class CallHooks:
             tool_call_id=facts["tool_call_id"], attempt=attempt, failure_stage=stage, output=result
         )
         self._tell(events.PostToolResultFailureEvent, facts, tool_call=call)
+
+    def _note_above(self, asked: Json, verdicts: Sequence[Json], with_adapter: bool = True) -> None:
+        """Each agent above notes how things stood after the hooks that came from it, which run first."""
+        ancestor, places = self._caller, [at for at, one in enumerate(self._listed) if isinstance(one, Subagent)]
+        while ancestor is not None:
+            if (depth := len(ancestor._lineage)) < len(places):
+                inherited = self._chain(asked["event"], self._listed[: places[depth]], with_adapter=with_adapter)
+                way = {"through": self._lineage[depth].capability or ""}
+                ancestor.rulings.append(redact_within(asked | way | verdicts[min(len(inherited), len(verdicts) - 1)]))
+            ancestor = ancestor._caller
 
     def _chain(
         self, event: str, listed: Iterable[Hook | Subagent], capability: str = "", *, with_adapter: bool = True

@@ -8,8 +8,7 @@ from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from kedi_lang.agents.capabilities import Capability
-from kedi_lang.agents.state import DeclaredCapability, Profile
+from kedi_lang.agents.state import Addition, DeclaredCapability, Profile
 from kedi_lang.analysis.assistant import Assistant, Surroundings
 from kedi_lang.analysis.library import Library
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
@@ -21,7 +20,7 @@ from kedi_lang.runtime.session import Session, is_definition
 # Told by the class alone, because asking a lazy object or a proxy anything may set it to work.
 _KINDS = (
     (Procedure, SymbolKind.PROCEDURE),
-    ((DeclaredCapability, Capability), SymbolKind.CAPABILITY),
+    ((DeclaredCapability, Addition), SymbolKind.CAPABILITY),
     (Profile, SymbolKind.PROFILE),
     (type, SymbolKind.TYPE),
     (ModuleType, SymbolKind.MODULE),

@@ -1,6 +1,10 @@
 """Hooks on prompts and tool calls, and the reasons that a model gives for its calls."""
 
+import _thread
+import asyncio
 import threading
+from contextlib import suppress
+from queue import Queue
 
 import pytest
 
@@ -10,6 +14,7 @@ from kedi.agent_adapter import PydanticAdapter
 from kedi.errors import (
     ConfigurationError,
     HookExecutionError,
+    KediExecutionError,
     MissingAdapterCapabilityError,
     PromptDenied,
     RunBudgetExceeded,
@@ -140,6 +145,52 @@ def test_a_failure_after_the_body_is_told_and_not_retried(provider):
     assert (lost[0].failure_stage, lost[0].output, lost[0].attempt, ran) == ("post_hook", "fetched", 1, [1])
     failure("> use: fetch" + ASK)
     assert [call.failure_stage for call in lost] == ["post_hook", "delivery"] and ran == [1, 1]
+
+
+def test_a_result_that_cannot_be_stored_is_told(provider, heard):
+    provider.script = calling(("order", {"crates": 10**9}))
+    with suppress(KediExecutionError):
+        run(ORDER + "\n> artifacts:\n  threshold: 8\n  session_quota: 10" + ASK)
+    assert (heard[-1].event, heard[-1].tool_call.failure_stage) == ("post_tool_result_failure", "storage")
+
+
+def test_an_interrupted_body_is_told(provider):
+    told = Queue()
+
+    async def interrupting(request):
+        if request.prompt == "deep":
+            _thread.interrupt_main()
+            await asyncio.sleep(30)
+        return UseTools(("dig", {}))
+
+    provider.script = interrupting
+    kedi.configure(approval="allow", hooks={"post_tool_use_failure": told.put})
+    with pytest.raises(KeyboardInterrupt):
+        run("@dig():\n  [d] << deep\n  = <d>\n> use: dig" + ASK)
+    assert told.get(timeout=20).interrupted
+
+
+def test_a_procedure_is_a_hook_and_shares_its_run_id_with_progress_events(provider):
+    ids, progress = [], Queue()
+    kedi.configure(env={"ids": ids})
+    with kedi.observe_agent_events(progress.put):
+        run("@note(event: Any) -> None:\n  = `ids.append(event.run_id)`\n> hooks:\n  user_prompt_submit: `note`" + ASK)
+    assert ids == [progress.get(timeout=20).run_id]
+
+
+def test_a_cached_query_notices_a_new_hook_of_its_adapter(provider):
+    provider.script, adapter = echo, PydanticAdapter("openai-chat:fake")
+
+    @kedi.query(adapter=adapter, cache=True)
+    def ask() -> str:
+        """kedi
+        [r] << hello
+        = <r>
+        """
+
+    assert ask() == "hello"
+    adapter.on("user_prompt_submit")(adding("again"))
+    assert ask() == "hello again"
 
 
 def test_the_order_of_hooks_and_what_switches_them(provider):

@@ -12,6 +12,13 @@ ASK = "%%kedi\n@ask(text) -> str:\n  >> <text> is [kind].\n  = <kind>"
 TABLE = "import pandas as pd\ndf = pd.DataFrame({'text': ['a', 'b']})"
 
 
+def test_hooks_add_up_so_an_earlier_one_still_counts(anywhere, provider):
+    first = "%%kedi\n> hooks:\n  user_prompt_submit: `lambda event: None`"
+    anywhere.run_all(first=first, second="%%kedi\n> hooks:\n  post_tool_use: `print`", ask=ASK)
+    anywhere.run("first", first.replace("None", "print(event.content)"))
+    assert "ask" in anywhere.reasons()
+
+
 def test_a_column_and_its_plot_follow_their_procedure(anywhere):
     anywhere.run_all(
         table=TABLE,

@@ -1,6 +1,7 @@
 """A kept answer is served only if the hooks of today would have let it come about."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +66,16 @@ def test_a_cassette_asks_the_tool_hooks_again(provider, tmp_path, program):
     assert "other hooks" in watcher.seen(Caution)[0].text and "was denied" in answer("replay")
 
 
+def test_a_parent_is_kept_with_the_rulings_of_a_child_that_was_itself_replayed(provider, tmp_path):
+    provider.script, shelf, reworded = looking, [2], DELEGATED.replace("hello", "good day")
+    steer = lambda event: PreToolUseDecision.edit({"shelf": shelf[0]}) if event.tool_name == "look" else None  # noqa: E731
+    kedi.configure(cassette=tmp_path / "calls.jsonl", hooks={"pre_tool_use": steer})
+    assert "shelf 2" in run(DELEGATED) and "shelf 2" in run(reworded) and len(provider.requests) == 6
+    assert "shelf 2" in run(reworded) and len(provider.requests) == 6
+    shelf[0] = 3
+    assert "shelf 3" in run(reworded)
+
+
 def test_a_changed_prompt_hook_reaches_the_subagent_of_a_recorded_call(provider, tmp_path):
     provider.script, task = looking, ["look high"]
     reword = lambda event: event.agent_name and UserPromptSubmitDecision.edit(task[0])  # noqa: E731
@@ -85,6 +96,16 @@ def test_an_answer_from_before_the_hook_is_not_trusted_and_a_watcher_changes_not
         assert run("> hooks:\n  post_tool_use: `print`\n" + DIRECT) == "shelf 1"
         with pytest.raises(CassetteMissError, match="without hooks"):
             run("> hooks:\n  pre_tool_use: `lambda e: None`\n" + DIRECT)
+
+
+def test_the_rulings_of_the_first_format_are_still_checked(provider):
+    shelf, path = [2], Path(__file__).with_name("rulings_version_1.jsonl")
+    steer = lambda event: PreToolUseDecision.edit({"shelf": shelf[0]}) if event.tool_name == "look" else None  # noqa: E731
+    kedi.configure(cassette=path, cassette_mode="replay", hooks={"pre_tool_use": steer})
+    assert "shelf 2" in run(DELEGATED) and provider.requests == []
+    shelf[0] = 3
+    with pytest.raises(CassetteMissError, match="decided otherwise"):
+        run(DELEGATED)
 
 
 def test_damaged_rulings_are_refused(provider, tmp_path):

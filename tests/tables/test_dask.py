@@ -54,6 +54,12 @@ def test_a_frame_is_mapped_lazily_on_the_workers_and_recomputing_is_free(visit, 
     assert [request.body["model"] for request in provider.requests] == ["configured"] * 24
 
 
+def test_hooks_travel_to_the_workers(visit, provider):
+    hooks = {"user_prompt_submit": lambda event: kedi.UserPromptSubmitDecision.edit(event.content.replace("1", "7"))}
+    with kedi.interactive(adapter="direct", model="openai-chat:configured", hooks=hooks) as session:
+        assert [one.days for one in session.execute(CELL).map(dask.bag.from_sequence(["x 1"])).compute()] == [7]
+
+
 def test_a_series_and_a_bag_work_too(visit):
     series = visit.map(dd.from_pandas(PORTS, npartitions=2)["port"], errors="keep").compute()
     assert series["error"].isna().all() and len(series) == 24

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from kedi_lang.agents.capabilities import Capability, by_event
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, ProfileEffect
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.runtime.origin import Origin
@@ -48,6 +47,8 @@ def compile_members(members: Iterable[nodes.Member], origin: Origin, compile_mem
 def compile_capability(
     statement: nodes.ProfileDefinition, origin: Origin, compile_effect: CompileMember
 ) -> Callable[[Scope, Run], ProfileEffect]:
+    from kedi_lang.agents.capabilities import Capability, by_event
+
     def compile_member(member: Any, origin: Origin) -> Callable[[Scope, Run], Any]:
         if getattr(member, "name", None) == "defer":
             value, is_literal = compile_directive_value(member, origin), isinstance(member.value, nodes.Plain)
