@@ -120,6 +120,13 @@ class Profile:
         return f"<{self.kind} {self.name}>"
 
 
+class Addition:
+    """The base of `kedi.Capability`, which a program that has none need not import."""
+
+    def effect(self) -> ProfileEffect:
+        raise NotImplementedError
+
+
 class DeclaredCapability(Profile):
     """What `> capability:` binds. It evaluates to a state that holds only one `Capability`."""
 

@@ -115,6 +115,8 @@ def _settings(statement: nodes.Directive | nodes.Instructions) -> Iterator[tuple
         found = [("system:", statement)]
     elif statement.name in ("settings", "use") and statement.entries:
         found = [(f"{statement.name}: {entry.key}", entry) for entry in statement.entries]
+    elif statement.name == "hooks" and statement.entries:
+        found = [(f"hooks: {entry.key}\n{wording(entry)}", entry) for entry in statement.entries]
     elif statement.name in ("use", "mcp"):
         values = [statement.value, *(entry.value for entry in statement.entries if entry.key in ("url", "command"))]
         words = [value.text if isinstance(value, nodes.Plain) else value.code for value in values if value]

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kedi_lang.agents.capabilities import Capability
-from kedi_lang.agents.state import Profile
+from kedi_lang.agents.state import Addition, Profile
 from kedi_lang.analysis.slips import rendered_results
 from kedi_lang.api.caches import parsed
 from kedi_lang.model.source import Source
@@ -91,5 +90,5 @@ def definitions_named(names: frozenset[str], namespace: Mapping[str, Any]) -> di
     return {
         name: value
         for name, value in found.items()
-        if isinstance(value, Procedure | Profile | Capability) or is_type(value)
+        if isinstance(value, Procedure | Profile | Addition) or is_type(value)
     }

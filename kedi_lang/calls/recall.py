@@ -233,7 +233,8 @@ class _SeatedCall:
         kept = Kept.of(self._seat, tool_turns, reply, usage + self._begun.usage if self._begun else usage, backup)
         if tool_turns and (counts := self._samples.for_tools().counts()):
             kept.content["tool_samples"] = counts
-        if (hooks := self._seat.question.hooks) and (tool_turns or self._seat.question.backend.is_harness):
+        hooks, has_gap = self._seat.question.hooks, self._begun is not None and "rulings" not in self._begun.content
+        if hooks and not has_gap and (tool_turns or self._seat.question.backend.is_harness):
             kept.content["rulings"] = list(hooks.rulings)
         if (harmless := kept.without_keys()) is not kept:
             self._context.channel.emit(Caution(_LOST_A_KEY))

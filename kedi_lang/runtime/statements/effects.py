@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.options import agent_layer, backup_models
 from kedi_lang.agents.selection import check_backend_name
 from kedi_lang.agents.skills import SkillsSettings
 from kedi_lang.agents.state import (
     NO_DIRECTIVES,
     UNSET,
+    Addition,
     AgentState,
     Child,
     DeclaredCapability,
@@ -104,8 +104,8 @@ def _use(given: Given) -> ProfileEffect:
         return _applied(profile)
     tools, capabilities = [], dict[str, Used]()
     for name in given.body or [given.value]:
-        if isinstance(found := _usable(name, given.scope), DeclaredCapability | Capability):
-            capabilities |= (found.effect() if isinstance(found, Capability) else _applied(found)).state.capabilities
+        if isinstance(found := _usable(name, given.scope), DeclaredCapability | Addition):
+            capabilities |= (found.effect() if isinstance(found, Addition) else _applied(found)).state.capabilities
             continue
         if not callable(found):
             message = f"{name} is {describe(found)}, which cannot be a tool"
