@@ -25,6 +25,7 @@ from tests.support.fake_provider import KEY
 
 ROWS, PARTITIONS, IN_FLIGHT = 100_000, 2, 200
 
+_ANY_PORT = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 _LENGTH = re.compile(rb"content-length: (\d+).*?\r\n\r\n", re.IGNORECASE | re.DOTALL)
 _CHOICE = {"index": 0, "message": {"role": "assistant", "content": '{"mood": "good"}'}, "finish_reason": "stop"}
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
@@ -62,7 +63,7 @@ def seconds_with(workers: int, rows: int, url: str) -> float:
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(KEDI_HOME=home, KEDI_STORE=f"{home}/answers.db", OPENAI_BASE_URL=url, OPENAI_API_KEY=KEY)
         with (
-            LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+            LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **_ANY_PORT) as cluster,
             Client(cluster),
             kedi.interactive(model="openai-chat:gpt-4o-mini") as session,
         ):

@@ -103,12 +103,20 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
         connection.execute("DELETE FROM answers WHERE id IN (SELECT value FROM json_each(?))", (as_json(ids),))
 
 
-def claim(connection: Connection, answer: StoredAnswer) -> bool:
-    """Take an answer for one part of a job, unless another part has."""
-    statement = """INSERT INTO claims VALUES (?1, ?2, ?3, ?4)
-        ON CONFLICT (attempt, answer) DO UPDATE SET saved_at = ?4 WHERE part = ?3"""
-    given = answer.attempt, answer.question + answer.mark, answer.part, int(time.time())
-    return connection.execute(statement, given).rowcount > 0
+def claim(connection: Connection, answers: Sequence[StoredAnswer], attempt: str, part: int) -> set[int]:
+    """Take answers for one part of a job. Gives the positions of those that another part has."""
+    given = attempt, as_json([one.question + one.mark for one in answers]), part
+    connection.execute(
+        """INSERT INTO claims SELECT ?1, value, ?3, ?4 FROM json_each(?2) WHERE true
+        ON CONFLICT (attempt, answer) DO UPDATE SET saved_at = ?4 WHERE part = ?3""",
+        (*given, int(time.time())),
+    )
+    ((lost,),) = connection.execute(
+        """SELECT json_group_array(key) FROM json_each(?2) CROSS JOIN claims
+        ON attempt = ?1 AND answer = value WHERE part != ?3""",
+        given,
+    )
+    return set(json.loads(lost))
 
 
 def has_answers_by_call_id(connection: Connection) -> bool:
