@@ -223,7 +223,10 @@ class JobAnswers:
         with transaction(connection):
             won = [change.written for change in changes]
             if self.facts.part is not None:
-                won = [written if not written or records.claim(connection, written[-1]) else [] for written in won]
+                claiming = [at for at, written in enumerate(won) if written]
+                own = [won[at][-1] for at in claiming]
+                for lost in records.claim(connection, own, self.facts.attempt, self.facts.part):
+                    won[claiming[lost]] = []
             records.remove(connection, [removed for change in changes for removed in change.removed])
             # After a failure, the log still holds answers that the store lacks.
             if self._log and not self.failure and (logged := max(one.logged_up_to or 0 for one in changes)):
