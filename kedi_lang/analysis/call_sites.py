@@ -57,8 +57,8 @@ class Declared(NamedTuple):
     source: Source
 
 
-Meaning = Callable[[str, Source], Declared | bool]
-"""What a name in `> use:` stands for: a profile, or else whether it is known to be a tool."""
+Meaning = Callable[[str, Source], Declared | InForce | bool]
+"""What a name in `> use:` stands for: a profile, what a capability object adds, or else whether it is surely a tool."""
 
 
 class Finder:
@@ -108,7 +108,9 @@ class Finder:
             case "use" if not directive.entries:
                 return self._used(literal, state, source)
             case "use":
-                return _with_tools(state, listed)
+                for one in listed:
+                    state = self._used(one, state, source, is_listed=True)
+                return state
             case "requires":
                 return replace(state, needs={**state.needs, **{f"> {one}": Need(one, "> requires:") for one in listed}})
             case "budget":
@@ -130,15 +132,21 @@ class Finder:
             state = replace(state, tools=tuple(tool for tool in state.tools if tool != "skills"))
             state = state if is_off else state.offering("skills")
         need = Need(capability_of, f"> {name}:", not isinstance(switch, nodes.Python))
-        return state.needing(name, None if is_off else need)
+        # One capability's `> defer: false` says nothing about another's.
+        return state if is_off and name == "defer" else state.needing(name, None if is_off else need)
 
-    def _used(self, name: str, state: InForce, source: Source) -> InForce:
+    def _used(self, name: str, state: InForce, source: Source, *, is_listed: bool = False) -> InForce:
+        """A list of names cannot hold a profile."""
         found = (source is self._source and self._declared.get(name)) or self._meaning(name, source)
-        if found is True:
+        if found is True or (found is False and is_listed):
             return _with_tools(state, [name])
-        if found is False or any(found.node is outer for outer in self._applying):
+        if found is False or (isinstance(found, Declared) and any(found.node is outer for outer in self._applying)):
             backend = state.backend if state.is_selected_here else UNRESOLVED
             return replace(state, backend=backend, model=UNRESOLVED).offering(f"{name} ({UNRESOLVED})")
+        if isinstance(found, InForce):
+            return replace(state, needs={**state.needs, **found.needs}).offering(*found.tools)
+        if isinstance(found.node, nodes.CapabilityDefinition):
+            state = state.needing("capability", Need("capabilities", "a capability"))
         self._applying.append(found.node)
         after = self._members(found.node.members, replace(state, is_selected_here=False), found.source)
         self._applying.pop()
@@ -150,7 +158,7 @@ class Finder:
             if isinstance(member, nodes.Directive):
                 # Within a profile the later member wins, whether it is a selection or another profile.
                 state = replace(self._applied(member, state, source), is_selected_here=False)
-            elif isinstance(member, nodes.If):
+            elif isinstance(member, nodes.Guarded):
                 state = _either(*(self._members(body, state, source) for body in (member.body, member.otherwise)))
         return state
 

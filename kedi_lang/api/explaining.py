@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.selection import settle
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Profile
+from kedi_lang.agents.unfolding import unfolded
 from kedi_lang.analysis.call_sites import UNRESOLVED, Declared, Finder, InForce, Meaning, Need, Site
 from kedi_lang.analysis.definitions import Definitions
 from kedi_lang.analysis.findings import findings
@@ -204,6 +206,7 @@ def _as_in_force(state: AgentState, configuration: Configuration) -> InForce:
         "skills": (state.skills, "tool_registration"),
         "mcp": (state.mcp_servers, "mcp"),
         "subagent": (state.children, "subagents"),
+        "capability": (state.capabilities or state.owners, "capabilities"),
         "effort": (state.effort, "effort"),
         "fallback": (state.fallback, "fallback"),
         "history": (state.history, "stateful_history"),
@@ -270,13 +273,15 @@ def _live(look_up: Callable[[str], object]) -> Meaning:
     """By the values that a session holds. A profile's members are read in the top level that declared it."""
     homes: dict[int, Mapping[str, object]] = {}
 
-    def meaning(name: str, source: Source) -> Declared | bool:
+    def meaning(name: str, source: Source) -> Declared | InForce | bool:
         value = homes[id(source)].get(name) if id(source) in homes else None
         value = look_up(name) if value is None else value
         if isinstance(value, Profile) and (declaration := getattr(value.evaluate, "declaration", None)):
             statement, origin = declaration
             homes[id(origin.source)] = origin.top.namespace
             return Declared(statement, origin.source)
+        if isinstance(value, Capability):
+            return _as_in_force(unfolded(value.effect().state), Configuration())
         return callable(value)
 
     return meaning

@@ -37,9 +37,10 @@ _TITLES = {
     "prefixes": "the optimized prefixes of {}",
     "generated": "the generated code of {}",
     "history": "the history",
+    "artifacts": "the artifacts",
 }
 _SHAPES: dict[str, Any] = {
-    **dict.fromkeys(("python", "kedi", "option", "env", "tool"), object),
+    **dict.fromkeys(("python", "kedi", "option", "env", "tool", "artifacts"), object),
     **dict.fromkeys(("directive", "default"), AgentState),
     "suite": Suite,
     "budget": RunBudget,
@@ -83,6 +84,8 @@ def items_of(session: Session, is_foreign: Callable[[str], bool], defaults: Conf
     yield from (Item("generated", name, source) for name, source in top.generated.items())
     if lanes := session.conversation.finished_lanes():
         yield Item("history", "", lanes)
+    if (holdings := session.conversation.artifacts) is not None and holdings.live():
+        yield Item("artifacts", "", holdings)
     if defaults is not None:
         yield from _configured(defaults)
     yield from (Item("statement", "", written) for written in _statements(session))
@@ -173,6 +176,8 @@ class Contents:
         session.fragments += self._programs
         for lanes in self._values("history"):
             session.conversation.go_on_from(lanes)
+        for holdings in self._values("artifacts"):
+            session.conversation.artifacts = holdings
 
     def under(self, current: Configuration) -> Configuration:
         """What is configured already wins, so that loading cannot undo a cassette or a budget set for this run."""

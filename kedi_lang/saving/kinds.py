@@ -26,6 +26,7 @@ from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, Child, Used
 from kedi_lang.agents.subagents import SubagentLimits, SubagentUsageLimits
 from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.documents.chunking import Chunk
 from kedi_lang.model.cited import Cited
 from kedi_lang.model.codemode_settings import CodeModeSettings
 from kedi_lang.model.decisions import BooleanCriteria, ChoiceCriteria, Rubric, UnitInterval
@@ -35,6 +36,7 @@ from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.media.values import CLASSES, Media
 from kedi_lang.model.question import Backend
 from kedi_lang.model.source import Source
+from kedi_lang.model.workflows import Workflow
 from kedi_lang.quality.escalation import Escalating
 from kedi_lang.quality.votes import Voted
 from kedi_lang.runtime.origin import Suite
@@ -230,6 +232,7 @@ KINDS: dict[type, Kind] = {
         True,
     ),
     deque: Kind("deque", lambda items: (items.maxlen, *items), lambda most, *items: deque(items, most), True),
+    Chunk: Kind("chunk", lambda chunk: (chunk[:], chunk.start), Chunk),
     Cited: Kind("cited", lambda one: (one.value, one.quote, one.start, one.end, one.text), Cited, True),
     **dict.fromkeys(CLASSES.values(), Kind("media", _media_parts, _media, True)),
     TypeCheck: Kind("check", lambda check: (check.annotation,), lambda kind: TypeCheck(as_type(kind)), True),
@@ -261,6 +264,7 @@ KINDS: dict[type, Kind] = {
             "skills": SkillsSettings,
             "mcp_server": McpServerSpec,
             "hook": Hook,
+            "workflow": Workflow,
             "capability": Capability,
             "codemode": CodeModeSettings,
             "tool_options": ToolOptions,

@@ -26,6 +26,8 @@ from kedi_lang.saving.errors import CannotKeep, SessionLoadError
 from kedi_lang.saving.keys import KeyWatch
 from kedi_lang.version import __version__
 
+_OF_THIS_PROCESS = ("_lock", "_swept_on")
+
 
 class Writer:
     def __init__(self, session: Session, keys: KeyWatch) -> None:
@@ -78,6 +80,8 @@ class _Pickler(ProcedurePickler):
             raise CannotKeep("it uses an adapter object")
         if isinstance(value, declarations.Written):
             return declarations.Written, (value.text, value.line, value.name, value.path, value.is_cell)
+        if value is self._session.conversation.artifacts:
+            return type(value), (), {name: kept for name, kept in vars(value).items() if name not in _OF_THIS_PROCESS}
         if isinstance(value, Suite):
             return declarations.suite_of, declarations.suite_parts(value)
         if isinstance(value, Child):

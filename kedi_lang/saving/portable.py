@@ -33,6 +33,7 @@ from kedi_lang.saving.imported import Imports, module_parts, name_of
 from kedi_lang.saving.keys import KeyWatch
 
 _LARGEST_EXACT = 2**53
+_ONLY_PICKLED = {"history": "it has earlier turns", "artifacts": "some are still live"}
 _FRAME_LIBRARIES = ("numpy", "pandas", "polars")
 
 
@@ -60,8 +61,8 @@ class Writer:
         sizes = len(self._objects), len(self._module_names)
         self._texts, self._open, self._wanted = [], set(), []
         try:
-            if item.section == "history":
-                raise CannotKeep("it has earlier turns")
+            if item.section in _ONLY_PICKLED:
+                raise CannotKeep(_ONLY_PICKLED[item.section])
             written = self._each(item)
             while self._wanted:
                 self._add_module_name(*self._wanted.pop())
@@ -225,4 +226,7 @@ def read_items(body: Mapping[str, Any], session: Session, imports: Imports) -> l
         if not number:
             raise ValueError("a module is numbered as the session")
         top(number).declare(name, built(written))
-    return [Item(*map(built, written)) for written in body["items"]]
+    items = [Item(*map(built, written)) for written in body["items"]]
+    if any(item.section in _ONLY_PICKLED for item in items):
+        raise ValueError("it has a part that only the python format holds")
+    return items

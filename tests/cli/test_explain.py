@@ -142,3 +142,12 @@ def test_a_bound_function_and_a_procedure_are_explained_too(session, tmp_path):
     assert choices(kedi.explain(session.execute(text))) == [("direct", "openai:live")]
     with pytest.raises(kedi.errors.ConfigurationError, match="cannot be explained"):
         kedi.explain(tide)
+
+
+def test_capabilities_and_conditions_in_profiles(session):
+    text = "@tide():\n  = high\n> capability: sea:\n    > use: tide\n> profile: p:\n    > if: `args.big`:\n"
+    (call,) = explained(text + "        > model: openai:big\n> adapter: direct\n> use: sea\n> use: p\n[a] << Hi").calls
+    assert (call.model.value, call.tools, statuses(call)["capabilities"]) == ("unresolved", ("tide",), "unsatisfied")
+    session.execute("`sea = kedi.Capability(name='sea', tools=[kedi.tool(name='tide')(lambda: 'high')])`")
+    (call,) = kedi.explain(session.execute("@ask():\n  > use: sea\n  [a] << Hi\n= `ask`")).calls
+    assert (call.tools, statuses(call)["capabilities"]) == (("tide",), "satisfied")

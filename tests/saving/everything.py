@@ -70,6 +70,30 @@ def tidy(text: str, *, width: int = 40) -> str:
 > use:
     tidy
 > approval: deny
+> import: decisions
+~Verdict(mood: Annotated[int, `Rubric(["calm", "cross"])`], sea: Annotated[Probability, `BooleanCriteria(true="Up")`])
+[Berth] = `Annotated[Literal["a", "b"], ChoiceCriteria({"a": "North"})]`
+[piece] = `kedi.chunks("One two three", 7)[1]`
+```
+def shout(event):
+    return kedi.UserPromptSubmitDecision.edit(event.content.upper())
+```
+> hooks:
+    user_prompt_submit: `shout`
+    pre_tool_use: `[]`
+> hooks: enabled
+> capability: charts:
+    > system: You know the charts.
+> use: charts
+> profile: desk:
+    > subagent: clerk
+    > workflow:
+        > mode: delegate
+> use: desk
+> artifacts:
+    threshold: 1mb
+> codemode:
+    enabled: false
 [careful] = `triage.using(model="openai:third").with_votes(3)`
 [escalating] = `triage.with_escalation("openai:third", below=0.5)`
 [parts] = `pd.DataFrame({"n": [1]}).assign(part=[boat])`

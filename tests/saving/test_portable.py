@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import stat
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 import kedi
 from tests.saving.everything import DECLARATIONS, VALUES
-from tests.support.fake_provider import KEY
+from tests.support.fake_provider import KEY, UseTools
 
 FIXTURE = Path(__file__).with_name("version_1.json")
 NEVER_USED = "sk-proj-" + "Zq81" * 8
@@ -51,7 +52,19 @@ def test_all_that_was_saved_comes_back_without_a_call(source, provider, session,
     session.execute(DECLARATIONS)
     with kedi.load_session(session.dump(file) if source == "now" else FIXTURE) as loaded:
         assert not provider.requests
-        for name in ("numbers", "texts", "paths", "times", "containers", "arrays", "cells", "boat", "quoted", "note"):
+        for name in (
+            "numbers",
+            "texts",
+            "paths",
+            "times",
+            "containers",
+            "arrays",
+            "cells",
+            "boat",
+            "quoted",
+            "note",
+            "Berth",
+        ):
             assert repr(value(loaded, name)) == repr(value(session, name))
         pd.testing.assert_frame_equal(value(loaded, "frame"), value(session, "frame"))
         pd.testing.assert_frame_equal(value(loaded, "nothing"), pd.DataFrame())
@@ -59,6 +72,9 @@ def test_all_that_was_saved_comes_back_without_a_call(source, provider, session,
         assert value(loaded, "polar.schema, polar.rows()") == value(session, "polar.schema, polar.rows()")
         assert value(loaded, "same[0] is same[1] is numbers and parts.part[0] is boat and type(boat) is Part")
         assert value(loaded, "note.data, callable(read_text_file)") == (b"Tide table", True)
+        assert value(loaded, "piece.end, Verdict.model_json_schema()") == value(
+            session, "13, Verdict.model_json_schema()"
+        )
         with pytest.raises(kedi.errors.KediExecutionError, match="boat must be Part"):
             loaded.execute("[boat] := `1`")
         with pytest.raises(kedi.errors.KediExecutionError, match="greater than or equal to 1"):
@@ -261,3 +277,15 @@ def test_the_python_format_refuses_open_resources(session, file):
         session.dump(file, "python")
     value(session, "f.close()")
     assert [one.subject for one in caught.value.obstacles] == ["f", "lock", "more"]
+
+
+def test_live_artifacts_go_only_into_the_python_format(provider, session, file):
+    provider.script = lambda request: "Done" if request.tool_results else UseTools(("tides", {}))
+    session.execute("@tides() -> str:\n  = `'high ' * 100`\n> artifacts:\n    threshold: 100\n> approval: allow")
+    session.execute("> use: tides\n[reply] << Look")
+    with pytest.raises(kedi.SessionDumpError, match="the artifacts: some are still live"):
+        session.dump(file)
+    ref_id = re.search(r'"ref_id": ?"(.*?)"', provider.requests[-1].tool_results[0])[1]
+    provider.script = lambda request: (request.tool_results or [UseTools(("read_artifact", {"ref_id": ref_id}))])[0]
+    with kedi.load_session(session.dump(file, "python"), trusted=True) as loaded:
+        assert "high high" in loaded.execute("[reply] << Read\n= <reply>")
