@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from kedi_lang.adapters.tool_turns import result_text
@@ -42,6 +43,16 @@ class TaskResult:
     def final_result(self) -> Any:
         """`output`, under the name by which a model gets it."""
         return self.output
+
+    def parts(self) -> tuple[Any, ...]:
+        """As a saved session holds it."""
+        has_captures = type(self.output) is SimpleNamespace
+        output = dict(vars(self.output)) if has_captures else self.output
+        return has_captures, output, self.task_summary, self.run_id, self.subagent
+
+    @classmethod
+    def of_parts(cls, has_captures: bool, output: Any, *texts: str) -> TaskResult:
+        return cls(SimpleNamespace(**output) if has_captures else output, *texts)
 
 
 class Assignment(Protocol):

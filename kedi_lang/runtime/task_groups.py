@@ -39,6 +39,8 @@ class RunningGroup:
     def __init__(self, arms: Sequence[Arm], run: Run) -> None:
         self._arms, self._run, self._cell = arms, run, run.cell
         self._failures: list[BaseException] = []
+        self._parked: list[Parked] = []
+        """These stop no other arm, whose calls then share the batch."""
         self._news: Future[None] = Future()
         self._lock = threading.Lock()
 
@@ -59,8 +61,8 @@ class RunningGroup:
             for arm in self._arms:
                 arm.child.watchers.remove(self._ring)
             self._cell.emit(GroupChanged(self, ()))
-        if self._failures:
-            raise self._failures[0]
+        for failure in (*self._failures, *self._parked):
+            raise failure
 
     def _ring(self) -> None:
         with self._lock:
@@ -91,7 +93,7 @@ class RunningGroup:
         try:
             arm.child.answer()
         except (Exception, RunCancelled, Parked) as failure:
-            self._failures.append(failure)
+            self._note(failure)
             return
         if arm.body is not None:
             arm.run, arm.is_processing = Run(self._run.session, self._run), True
@@ -107,10 +109,16 @@ class RunningGroup:
         try:
             run.perform(body, run)
         except BaseException as failure:
-            arm.has_failed = True
-            self._failures.append(failure)
+            arm.has_failed = not isinstance(failure, Parked)
+            self._note(failure)
         arm.is_processing = False
         self._ring()
+
+    def _note(self, failure: BaseException) -> None:
+        if isinstance(failure, Parked):
+            self._parked.append(failure)
+        else:
+            self._failures.append(failure)
 
     def _cancel_children(self) -> None:
         for arm in self._arms:
@@ -132,6 +140,6 @@ class RunningGroup:
 
 
 def _is_stalled(arm: Arm) -> bool:
-    """Its failure waits for the other arms: one may yet send the message that a cassette knows, or join its batch."""
+    """Its failure waits for the other arms, since one may yet send the message that the cassette knows it by."""
     outcome = arm.child.outcome
-    return outcome.done() and isinstance(outcome.exception(), CassetteMissError | Parked)
+    return outcome.done() and isinstance(outcome.exception(), CassetteMissError)

@@ -320,3 +320,13 @@ def test_a_remote_agent_takes_no_message(provider):
     assert (
         "(unsupported)" in failure(remote + "> task [t]: scout:\n  >> look\n> send: t:\n  >> more\n> await: t").message
     )
+
+
+def test_a_saved_session_keeps_its_workflow_and_the_results_of_tasks(provider, session, tmp_path):
+    provider.script = picky
+    session.execute(
+        team(lead="  > workflow: blocking\n") + "> task [t]: scout:\n  >> [n: int]\n> await [r]: t\n`del t`"
+    )
+    with kedi.load_session(session.dump(tmp_path / "session.json")) as loaded:
+        assert loaded.execute(">> Go.\n= `r.output.n, r.run_id`") == (3, "scout-1")
+    assert list(provider.requests[-1].tools) == ["delegate_task"]
