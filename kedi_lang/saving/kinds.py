@@ -39,6 +39,7 @@ from kedi_lang.model.source import Source
 from kedi_lang.model.workflows import Workflow
 from kedi_lang.quality.escalation import Escalating
 from kedi_lang.quality.votes import Voted
+from kedi_lang.runtime.children import TaskResult
 from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.types.checks import TypeCheck
@@ -249,6 +250,7 @@ KINDS: dict[type, Kind] = {
         lambda one: map(dict(one.pairs).get, (True, False)),
         lambda true, false: BooleanCriteria(true=true, false=false),
     ),
+    TaskResult: Kind("task_result", TaskResult.parts, TaskResult.of_parts, True),
     Used: Kind("capability_used", _same, Used),
     Cleared: Kind("hooks_cleared", _same, Cleared),
     Switched: Kind("hooks_switched", _same, Switched),
@@ -270,6 +272,7 @@ KINDS: dict[type, Kind] = {
             "tool_options": ToolOptions,
             "subagent_limits": SubagentLimits,
             "subagent_usage_limits": SubagentUsageLimits,
+            "workflow": Workflow,
             "constraints": Constraints,
             "description": Description,
             "checked_string": CheckedString,
