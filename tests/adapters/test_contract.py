@@ -42,6 +42,17 @@ def echo(key):
 
 
 HOOK = "```\nimport kedi\n```\n> hooks:\n  %s: `lambda _: kedi.%sDecision.edit(%s)`\n"
+OBSERVED = """@inner():
+  [said] << hi
+  = <said>
+[seen] = ```
+import kedi, queue
+events = queue.Queue()
+with kedi.observe_agent_events(events.put):
+    inner()
+return events.get(timeout=20).state
+```
+"""
 # For each capability: a program that needs it, the provider's script, and what the result must hold.
 USES = {
     "structured_output": (">> Count [n: int].\n= <`n + 1`>", lambda request: {"n": 4}, "5"),
@@ -82,6 +93,19 @@ USES = {
         calling(("load_capability", {"name": "c"}), ("add", {"a": 2})),
         "3",
     ),
+    "codemode": (ADD + "> codemode: enabled\n" + ASK, lambda asked: " ".join(asked.tools), "execute_code"),
+    "artifacts": (ADD + "> artifacts: enabled\n" + ASK, lambda asked: " ".join(asked.tools), "read_artifact"),
+    "history_processing": (
+        "> history:\n  enabled: true\n  processor: `lambda given: given.keep_recent_groups(0)`\n[a] << first\n" + ASK,
+        lambda asked: f"{len(asked.prompts)} prompt",
+        "1 prompt",
+    ),
+    "native_compaction": (
+        "> model: openai:fake\n> history:\n  enabled: true\n  compaction_mode: native\n" + ASK,
+        echo("context_management"),
+        "compaction",
+    ),
+    "stream_events": (OBSERVED + "> system: <seen>\n" + ASK, lambda asked: asked.system or "none", "started"),
     "subagents": (TEAM + ASK, delegating(background=False), "from the child"),
     "background_subagents": (TEAM + ASK, delegating(background=True), "from the child"),
     "stateful_history": ("> history: enabled\n[a] << first\n" + ASK, lambda request: request.prompts[0], "first"),
