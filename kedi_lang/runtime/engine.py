@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from kedi_lang.adapters.pool import AdapterPool
-from kedi_lang.agents.mcp import McpConnections
 from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.ledger import Ledger
 from kedi_lang.runtime.configuration import CassetteChoice
-from kedi_lang.store.cassette import Cassette
 from kedi_lang.system.forks import after_fork
 from kedi_lang.system.loop import BackgroundLoop
 
 if TYPE_CHECKING:
     from kedi_lang.calls.schema_checker import SchemaChecker
     from kedi_lang.model.schema import OutputSchema
+    from kedi_lang.store.cassette import Cassette
     from kedi_lang.store.worker import StoreWorker
 
 _SECONDS_TO_WRITE = 10
@@ -31,7 +29,12 @@ after_fork(lambda: Ledger.__init__(LEDGER))
 
 class Engine:
     def __init__(self) -> None:
-        self.loop = BackgroundLoop()
+        # Here, so that a kernel's first cell does not wait for what only a call needs.
+        from kedi_lang.adapters.pool import AdapterPool
+        from kedi_lang.agents.mcp import McpConnections
+        from kedi_lang.calls.chain import ask_model
+
+        self.ask, self.loop = ask_model, BackgroundLoop()
         self.adapters = AdapterPool()
         self.mcp = McpConnections()
         self._cassettes: dict[CassetteChoice, Cassette] = {}
@@ -40,6 +43,8 @@ class Engine:
         self._lock = threading.Lock()
 
     def cassette(self, choice: CassetteChoice) -> Cassette:
+        from kedi_lang.store.cassette import Cassette
+
         with self._lock:
             if choice not in self._cassettes:
                 self._cassettes[choice] = Cassette(choice.path, choice.mode)

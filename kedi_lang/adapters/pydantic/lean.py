@@ -84,6 +84,7 @@ class LeanRoute:
         self._forms: dict[object, _Form] = {}
         self._learning = asyncio.Lock()
         self._client: Any = None
+        self._trust: Any = None
 
     @staticmethod
     def covers(model: Any) -> bool:
@@ -146,9 +147,10 @@ class LeanRoute:
                 return
             if (stencil := await stencils.learn(question, ask)) is not None:
                 sending = await asyncio.to_thread(import_module, "kedi_lang.adapters.wire.sending")
-                trust = await asyncio.to_thread(_trust_for, stencil.url)
+                # One for all forms, since aiohttp shares connections only under the same certificates.
+                self._trust = self._trust or await asyncio.to_thread(_trust_for, stencil.url)
                 self._client = self._client or sending.new_client(keeps_cookies=True)
-                form.sender = sending.Sender(self._client, self._name, *stencil[:3], trust)
+                form.sender = sending.Sender(self._client, self._name, *stencil[:3], self._trust)
             form.stencil, form.is_learnt = stencil, True
 
     def _plainly(self, exchange: Exchange, question: Question) -> tuple[object, Answer | None]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from pydantic_core import from_json
+
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.reasoning import CLOSING, OPENING
 from kedi_lang.model.identity import Json
@@ -16,8 +18,12 @@ _ENVELOPE = {"id": str, "model": str, "created": int}
 
 def parsed(data: bytes) -> Any:
     """JSON, or else the text."""
-    text = data.decode(errors="replace")
     try:
+        return from_json(data)
+    except ValueError:
+        text = data.decode(errors="replace")
+    try:
+        # This one takes half a character too.
         return json.loads(text)
     except ValueError:
         return text

@@ -175,6 +175,17 @@ def test_certificates_count_from_the_next_call(monkeypatch, tmp_path, route, var
         assert session.execute(TEXT) == "secure"
 
 
+def test_the_lean_route_keeps_the_certificates_and_the_login(monkeypatch, tmp_path):
+    with SecureProvider(tmp_path) as secure, kedi.interactive(model="openai:m") as session:
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        monkeypatch.setenv("OPENAI_BASE_URL", secure.url.replace("//", "//ada:sesame@"))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(secure.certificate))
+        monkeypatch.setattr("kedi_lang.adapters.pydantic.lean.CALLS_BEFORE_LEARNING", 1)
+        echo = session.execute("@echo(row):\n  [r] << <row>\n  = <r>\n= `echo`")
+        assert echo.map(["a", "b", "c"], concurrency=1) == ["secure"] * 3
+    assert [request.headers["Authorization"] for request in secure.requests] == ["Basic YWRhOnNlc2FtZQ=="] * 3
+
+
 def test_a_key_in_the_path_does_not_hide_kept_answers_or_mix_servers(provider, monkeypatch):
     asked = []
     for part in ("1a2b3c4d5e6f7a8b9c", "1a2b3c4d5e6f7a8b9c", "9f8e7d6c5b4a3f2e1d", "9f8e7d6c5b4a3f2e1d"):
