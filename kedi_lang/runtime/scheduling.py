@@ -104,7 +104,7 @@ def start_call(
         attempt=run.attempt,
         reports=host.reports if host else None,
     )
-    call.begin(engine.loop, for_handlers, conversation if keeps_history else None)
+    call.begin(engine, for_handlers, conversation if keeps_history else None)
     if isinstance(run.tasks.stopped, RunCancelled):
         # Another thread cancelled the run before this call was on its list.
         call.cancel(run.tasks.stopped)

@@ -12,25 +12,23 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from kedi_lang.calls.admission import check_size
-from kedi_lang.calls.chain import ask_model
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.events import CallFinished, CallRecord, CallStarted
 from kedi_lang.model.question import Answer, Hole, Question
 from kedi_lang.model.watching import watchers
-from kedi_lang.runtime.engine import LEDGER
+from kedi_lang.runtime.engine import LEDGER, Engine
 from kedi_lang.runtime.promise import KediPromise
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.tasks import RunCancelled, StartedWork
 
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
-    from kedi_lang.calls.context import CallContext
+    from kedi_lang.calls.context import Ask, CallContext
     from kedi_lang.calls.samples import Ticket
     from kedi_lang.runtime.cell import Cell
     from kedi_lang.runtime.context import Context
     from kedi_lang.runtime.failures import Place
     from kedi_lang.runtime.types.checks import TypeCheck
-    from kedi_lang.system.loop import BackgroundLoop
 
 
 class Starter(Protocol):
@@ -83,8 +81,8 @@ class StartedCall:
         """Whoever pops this finishes the call: the loop, or a thread that cancels it."""
         self._is_over = False
 
-    def begin(self, loop: BackgroundLoop, context: CallContext, conversation: ConversationState | None) -> None:
-        self._errand = loop.errand(self._carry_out(context, conversation), self._note_end)
+    def begin(self, engine: Engine, context: CallContext, conversation: ConversationState | None) -> None:
+        self._errand = engine.loop.errand(self._carry_out(engine.ask, context, conversation), self._note_end)
         self._previous = conversation.queue(self.outcome) if conversation else None
         if self._batch is None:
             self._cell.emit(CallStarted(self.record))
@@ -92,7 +90,7 @@ class StartedCall:
         # Any other backend may run the user's own code, in a model object or a callback.
         backend = self._question.backend
         is_foreign = backend.instance is not None or backend.name not in ("direct", "pydantic")
-        loop.start(self._errand, needs_own_context=is_foreign or bool(watchers))
+        engine.loop.start(self._errand, needs_own_context=is_foreign or bool(watchers))
         self._tasks.add(self)
 
     @cached_property
@@ -134,7 +132,7 @@ class StartedCall:
         self._errand.cancel()
         self._finish(reason)
 
-    async def _carry_out(self, context: CallContext, conversation: ConversationState | None) -> None:
+    async def _carry_out(self, ask: Ask, context: CallContext, conversation: ConversationState | None) -> None:
         try:
             question = self._question
             if not question.parts:
@@ -147,7 +145,7 @@ class StartedCall:
                     await asyncio.wrap_future(previous)
             turns = conversation.lane(question) if conversation else []
             question = replace(question, history=tuple(turns)) if conversation else question
-            answer = await ask_model(question, context)
+            answer = await ask(question, context)
             if question.hooks is not None:
                 # History keeps the prompt as it was sent.
                 question = self.record.question or question
