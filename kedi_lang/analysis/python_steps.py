@@ -123,7 +123,7 @@ class _Reader(ast.NodeVisitor):
             return
         texts = [one.value for one in node.args if isinstance(one, ast.Constant) and isinstance(one.value, str)]
         if name in _MAGIC_CALLS and texts[:1] == ["kedi"]:
-            self.step.binds_unnamed |= texts[1].startswith("reset") if texts[1:] else False
+            self.step.binds_unnamed |= texts[1].startswith(("reset", "load")) if texts[1:] else False
             return
         self.step.binds_unnamed |= name in _MAGIC_CALLS
         # These run their text as a cell, which is then read for itself.

@@ -114,6 +114,11 @@ class KediFunction(Mappable, Generic[P, R]):
         layer = Layer(self._directives(self.session), above, below)
         return _unpickled, (self.jobs.pickled((self._function, self._body, layer, self._cache, self.overrides)),)
 
+    def reduced_within(self, namespace: dict[str, Any]) -> tuple[Any, ...] | None:
+        """For the pickle of a whole session, if it was defined there: its surroundings come along by themselves."""
+        parts = self._function, self._body, self._layer, self._cache
+        return (KediFunction, parts, {"overrides": self.overrides}) if self._globals is namespace else None
+
     def workings(self) -> Workings:
         session, program, parameters = self.session, self._body.program(), self.__signature__.parameters
         flow = flow_of((statement for _, statement in program.statements()), parameters)

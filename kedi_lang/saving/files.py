@@ -49,8 +49,6 @@ def save(
     for item in items_of(session, is_foreign, defaults):
         try:
             keys.check_pairs([(item.name, item.value)])
-            if item.section == "statement" and "api_key" in item.value.text and item.value.text.startswith(">"):
-                continue
             writer.add(item)
             kept.append(item)
         except Exception as error:

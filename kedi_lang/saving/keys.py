@@ -18,6 +18,8 @@ _SHAPES = [
     r"""api_key["']?\s{,9}[:=]\s{,9}`?["']?(?=[\w-]{,99}\d)[\w-]{16}""",
 ]
 _URL_WITH_PASSWORD = re.compile(r"[a-z][\w+.-]{,30}://[^/\s:@]*:[^/\s@]+@\S+")
+_ASSIGNED = re.compile(r"""([\w-]{1,60})["']?\]? {,9}[:=] {,9}`?["']([^"'\n]{8,999})["']""")
+_PLAIN_SETTING = re.compile(r"^ +(api_key): +([^\s`]+) *(?:#.*)?$", re.MULTILINE)
 _HOLDS_A_KEY = "it holds a key"
 
 
@@ -32,6 +34,10 @@ class KeyWatch:
         if is_known or any(re.search(shape, text) for shape in _SHAPES):
             raise CannotKeep(_HOLDS_A_KEY)
 
+    def check_source(self, text: str) -> None:
+        """For a key that is written out in code or a directive which has not run yet."""
+        self.check_pairs([*_ASSIGNED.findall(text), *_PLAIN_SETTING.findall(text)])
+
     def check_pairs(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         """For variables, and the items of a dict such as a request's headers."""
         if any(_is_named_key(name, value) for name, value in pairs):
@@ -40,5 +46,8 @@ class KeyWatch:
 
 def _is_named_key(name: object, value: object) -> bool:
     if type(value) is not str or type(name) is not str or len(value) < 8:
+        return False
+    if name.lower() in ("key", "token") and not re.fullmatch(r"(?=.*\d)\S{16,}", value):
+        # These are usual names in a loop over words, and a wrong guess would leave out every table with that word.
         return False
     return is_key(name, value) or ("@" in value and bool(_URL_WITH_PASSWORD.fullmatch(value)))

@@ -19,6 +19,8 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from pydantic import BaseModel
+
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.skills import SkillsSettings
@@ -47,7 +49,7 @@ from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Descrip
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.runtime.types.records import Record, RecordField, define_record
 from kedi_lang.runtime.types.recursion import Itself
-from kedi_lang.saving import declarations
+from kedi_lang.saving import classes, declarations
 from kedi_lang.saving.errors import CannotKeep
 
 
@@ -134,6 +136,25 @@ def _record(kind: type, *items: Any) -> Record:
     return kind.model_construct(**_paired(*items))
 
 
+def _model_type(name: str, doc: str | None, *fields: tuple[str, Any, dict[str, Any]]) -> type:
+    return classes.model_of(name, doc, *((field, as_type(kind), options) for field, kind, options in fields))
+
+
+def _model_parts(model: BaseModel) -> Iterable[Any]:
+    if model.__pydantic_extra__ or model.__pydantic_private__:
+        raise CannotKeep(f"it is or holds an object of class {type(model).__name__}")
+    return type(model), tuple(sorted(model.model_fields_set)), *_flat(vars(model))
+
+
+def _model(kind: type[BaseModel], given: tuple[str, ...], *items: Any) -> BaseModel:
+    """Not `model_construct`, which would call the class's default factories and `model_post_init`."""
+    if not issubclass(kind, BaseModel):
+        raise ValueError("an object has no Pydantic class")
+    model, unset = object.__new__(kind), dict.fromkeys(("__pydantic_extra__", "__pydantic_private__"))
+    BaseModel.__setstate__(model, {"__dict__": _paired(*items), "__pydantic_fields_set__": set(given), **unset})
+    return model
+
+
 def _function(top: Any, *parts: Any) -> Any:
     function = declarations.function_of(top, *parts)
     for annotation in function.__annotations__.values():
@@ -192,6 +213,9 @@ def _as_text(tag: str, kind: type) -> Kind:
 GENERIC = Kind("generic", _generic_parts, _generic)
 RECORD_TYPE = Kind("type", lambda kind: (kind.__name__, *map(tuple, kind.__kedi_definition__)), _record_type, True)
 RECORD = Kind("record", lambda record: (type(record), *_flat(vars(record))), _record, True)
+ENUM = Kind("enum", classes.enum_parts, classes.enum_of, True)
+MODEL_TYPE = Kind("model_type", classes.model_parts, _model_type, True)
+MODEL = Kind("model", _model_parts, _model, True)
 MEMBER = Kind("member", lambda member: (type(member), member.name), lambda kind, name: kind.__members__[name])
 # The writer takes these apart, since it must follow what they read.
 FUNCTION = Kind("function", tuple, _function, True)
@@ -266,7 +290,6 @@ KINDS: dict[type, Kind] = {
             "skills": SkillsSettings,
             "mcp_server": McpServerSpec,
             "hook": Hook,
-            "workflow": Workflow,
             "capability": Capability,
             "codemode": CodeModeSettings,
             "tool_options": ToolOptions,
@@ -282,4 +305,7 @@ KINDS: dict[type, Kind] = {
         }.items()
     },
 }
-BY_TAG = {kind.tag: kind for kind in (*KINDS.values(), GENERIC, RECORD_TYPE, RECORD, MEMBER, FUNCTION, PROFILE)}
+BY_TAG = {
+    kind.tag: kind
+    for kind in (*KINDS.values(), GENERIC, RECORD_TYPE, RECORD, ENUM, MODEL_TYPE, MODEL, MEMBER, FUNCTION, PROFILE)
+}

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import base64
+import inspect
 import io
 import os
 import pickle
 import platform
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from tokenize import TokenError
 from types import FunctionType, ModuleType
 from typing import Any
+
+from pydantic import SecretBytes, SecretStr
 
 from kedi_lang.agents.state import Child, Profile
 from kedi_lang.model.question import Backend
@@ -36,7 +41,8 @@ class Writer:
 
     def add(self, item: Item) -> None:
         """Tries the item by itself, so that each obstacle is named. The file has one pickle, so values stay shared."""
-        self._keys.check_text(self._pickled(item)[0].decode("latin-1"))
+        # NumPy pads each character with zeros.
+        self._keys.check_text(self._pickled(item)[0].replace(b"\0", b"").decode("latin-1"))
         self._items.append(item)
 
     def body(self) -> dict[str, Any]:
@@ -58,7 +64,6 @@ class _Pickler(ProcedurePickler):
         super().__init__(file)
         self._session, self._keys = session, keys
         self._places = {id(place): name for name, place in _places(session).items()}
-        self._written: dict[declarations.Written, declarations.Written] = {}
         self.modules: set[str] = set()
         # cloudpickle gives each function the dict that this table has for its globals.
         self.globals_ref[id(session.top.namespace)] = session.top.namespace
@@ -74,14 +79,20 @@ class _Pickler(ProcedurePickler):
         self.modules.add(str(home).partition(".")[0])
         if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
             raise CannotKeep("it is or holds a file")
-        if value is os.environ:
-            raise CannotKeep("it is or holds os.environ")
+        if value is os.environ or isinstance(value, SecretStr | SecretBytes):
+            raise CannotKeep("it is or holds os.environ or a secret")
+        if isinstance(value, FunctionType) and value.__globals__ is top.namespace:
+            with suppress(OSError, SyntaxError, TokenError):
+                self._keys.check_source(inspect.getsource(value.__code__))
         if isinstance(value, Backend) and value.instance is not None:
             raise CannotKeep("it uses an adapter object")
         if isinstance(value, declarations.Written):
+            self._keys.check_source(value.text)
             return declarations.Written, (value.text, value.line, value.name, value.path, value.is_cell)
         if value is self._session.conversation.artifacts:
             return type(value), (), {name: kept for name, kept in vars(value).items() if name not in _OF_THIS_PROCESS}
+        if hasattr(type(value), "reduced_within") and (within := value.reduced_within(top.namespace)):
+            return within
         if isinstance(value, Suite):
             return declarations.suite_of, declarations.suite_parts(value)
         if isinstance(value, Child):
@@ -94,6 +105,7 @@ class _Pickler(ProcedurePickler):
                 return declarations.profile_of, (declarations.Written.of(statement, origin.source, origin.offset), top)
         reduced = super().reducer_override(value)
         if isinstance(value, Procedure):
+            self._keys.check_source(value.definition.text)
             reduced[2]["open_session"] = partial(_same, self._session)
         elif isinstance(value, FunctionType) and value.__globals__ is top.namespace and reduced is not NotImplemented:
             # Its globals are items of their own, and it must see later changes to them.

@@ -15,6 +15,8 @@ from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any, get_origin
 
+from pydantic import BaseModel
+
 from kedi_lang.agents.state import AgentState, Profile
 from kedi_lang.analysis.dataflow import flow_of
 from kedi_lang.analysis.module_paths import BUILTIN_MODULES
@@ -34,6 +36,7 @@ from kedi_lang.saving.keys import KeyWatch
 
 _LARGEST_EXACT = 2**53
 _ONLY_PICKLED = {"history": "it has earlier turns", "artifacts": "some are still live"}
+_MADE_BY = {"KediFunction": "@kedi.query or @kedi.bind", "Taught": "with_examples"}
 _FRAME_LIBRARIES = ("numpy", "pandas", "polars")
 
 
@@ -125,6 +128,10 @@ class Writer:
     def _parts(self, value: Any, kind: kinds.Kind) -> list[Any]:
         if isinstance(value, dict):
             self._keys.check_pairs(value.items())
+        elif isinstance(value, BaseModel):
+            self._keys.check_pairs(vars(value).items())
+        elif isinstance(value, declarations.Written):
+            self._keys.check_source(value.text)
         elif isinstance(value, AgentState):
             value = without_keys(value)
         elif isinstance(value, Backend) and value.instance is not None:
@@ -137,6 +144,7 @@ class Writer:
             return self._each([declarations.Written.of(statement, origin.source, origin.offset), origin.top])
         elif isinstance(value, FunctionType):
             parts = declarations.function_parts(value)
+            self._keys.check_source(parts[0])
             for annotation in parts[-2].values():
                 kinds.as_type(annotation)
             top = self._want(value.__globals__, declarations.global_names(value.__code__))
@@ -166,6 +174,12 @@ def _kind_of(value: Any) -> kinds.Kind:
         return kinds.RECORD_TYPE
     if isinstance(value, Enum) and kind.__members__.get(value.name) is value:
         return kinds.MEMBER
+    if isinstance(value, type) and issubclass(value, Enum | BaseModel):
+        return kinds.ENUM if issubclass(value, Enum) else kinds.MODEL_TYPE
+    if isinstance(value, BaseModel):
+        return kinds.MODEL
+    if kind.__name__ in _MADE_BY:
+        raise CannotKeep(f"it is or holds what {_MADE_BY[kind.__name__]} gives")
     if isinstance(value, Profile | FunctionType):
         return kinds.PROFILE if isinstance(value, Profile) else kinds.FUNCTION
     if get_origin(value) is not None:

@@ -14,6 +14,7 @@ from kedi_lang.runtime.types.names import is_type
 from kedi_lang.saving.contents import Item
 from kedi_lang.saving.declarations import global_names
 from kedi_lang.saving.errors import Obstacle
+from kedi_lang.saving.imported import name_of
 
 _NOUNS = ("procedure", "type", "profile", "function", "value", "import", "suite", "setting")
 
@@ -43,8 +44,8 @@ def _noun(item: Item) -> str | None:
         return {"statement": None, "generated": None, "suite": "suite"}.get(item.section, "setting")
     if isinstance(value := item.value, Mappable | Profile):
         return value.kind if isinstance(value, Profile) else "procedure"
-    if isinstance(value, ModuleType):
+    if isinstance(value, ModuleType) or (callable(value) and name_of(value)):
         return "import"
-    if isinstance(value, type | FunctionType) and not hasattr(value, "__kedi_fields__"):
-        return "import" if value.__module__ != "__main__" else "type" if isinstance(value, type) else "function"
+    if isinstance(value, type | FunctionType):
+        return "type" if isinstance(value, type) else "function"
     return "type" if is_type(value) else "value"

@@ -2,7 +2,7 @@
 
 VALUES = """\
 ```
-import collections, math, re, uuid
+import collections, enum, math, pydantic, re, uuid
 import urllib.parse
 import datetime as dt
 import numpy as np
@@ -25,6 +25,15 @@ containers = {
     (1, 2): {3}, frozenset({4}): collections.OrderedDict(a=1), None: collections.Counter("aab"),
     "queue": collections.deque([1], 3), "groups": collections.defaultdict(list, a=[1]),
 }
+class Tide(str, enum.Enum):
+    HIGH = "high"
+    LOW = "low"
+class Sailing(pydantic.BaseModel):
+    "One crossing."
+    tide: Tide = Tide.LOW
+    seats: int = pydantic.Field(ge=1, le=9, description="Those left")
+    stops: list[str] = pydantic.Field(default_factory=list)
+sailings = [Sailing(seats=2), Sailing(tide="high", seats=1, stops=["Hoy"])]
 same = [numbers, numbers]
 arrays = [np.arange(6, dtype="f4").reshape(2, 3), np.array(["a", "bc"]), np.int64(3), np.array([{}, None])]
 cells = [pd.NA, pd.NaT, pd.Timestamp("2030-01-02", tz="UTC"), pd.Timedelta("1h"), pd.Period("2030-01")]

@@ -75,8 +75,11 @@ def test_a_session_goes_from_the_kedi_kernel_to_a_python_notebook(provider, tmp_
     with Kernel("python3", tmp_path, **provider.env) as kernel:
         kernel.run("%load_ext kedi")
         assert "nothing is defined" in kernel.run("%kedi save").error
+        kernel.python("teams = []")
+        kernel.python("count = len(teams)")
         assert "needed by guarded" in kernel.run("%kedi load").displays[0]["text/plain"]
         assert (kernel.python("teams").result, len(provider.requests)) == (teams, 2)
+        assert "1 cell is stale" in kernel.run("%kedi stale").displays[0]["text/plain"]
         kernel.python("triage(' c ')")
         assert "request_limit is 3" in kernel.python("triage('d')").error
         kernel.run("%kedi export triage.kedi")

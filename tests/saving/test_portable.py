@@ -75,6 +75,8 @@ def test_all_that_was_saved_comes_back_without_a_call(source, provider, session,
         assert value(loaded, "piece.end, Verdict.model_json_schema()") == value(
             session, "13, Verdict.model_json_schema()"
         )
+        models = "repr(sailings), sailings[0].model_fields_set, Sailing.model_json_schema(), Tide('low') == 'low'"
+        assert value(loaded, models) == value(session, models)
         with pytest.raises(kedi.errors.KediExecutionError, match="boat must be Part"):
             loaded.execute("[boat] := `1`")
         with pytest.raises(kedi.errors.KediExecutionError, match="greater than or equal to 1"):
@@ -147,6 +149,9 @@ def test_every_obstacle_is_listed_and_the_earlier_file_stays(provider, session, 
         f"`x = __import__('pandas').Series(['a', 'see {NEVER_USED}'])`",
         f"`x = __import__('polars').Series(['{KEY}'])`",
         f"@x():\n  = {NEVER_USED}",
+        f"`x = __import__('numpy').array(['{KEY}'])`",
+        "> profile: x:\n    > settings:\n        api_key: tides-and-ferries",
+        "```\ndef x():\n    return {'X-Api-Key': 'c0ffee-93aa-f00d'}\n```",
         "`service_token = 'f00d-93aa-c0de-17'`",
         "`x = {'Authorization': 'Bearer 93aac0de17'}`",
         "`x = 'postgresql://ann:tides@db/ferries'`",
@@ -160,9 +165,15 @@ def test_a_value_with_a_key_is_an_obstacle(fragment, format, provider, session, 
 
 
 def test_ordinary_words_are_no_keys_and_settings_lose_theirs(session, file, caplog):
-    session.execute("`key, token, text = 'ticket_id', 'harbour', 'task-management-software-for-harbours sk-learn'`")
+    session.execute(
+        "`key, token, text = 'ticket_id', 'New York 2030', 'task-management-software-for-harbours sk-learn'`"
+    )
     session.execute("> settings:\n    api_key: tides-and-ferries\n    temperature: 0.25\n@p():\n  = a")
-    assert "tides-and" not in session.dump(file).read_text() and "0.25" in file.read_text()
+    session.execute(
+        "> mcp:\n    transport: http\n    url: http://127.0.0.1:9\n    headers: `{'X-Token': 'c0ffee-93aa'}`"
+    )
+    text = session.dump(file).read_text()
+    assert "tides-and" not in text and "c0ffee" not in text and "0.25" in text and "127.0.0.1:9" in text
     assert "without their keys" in caplog.text
 
 
@@ -227,6 +238,8 @@ def test_loading_runs_no_code_from_the_file(tmp_path, monkeypatch):
         ["type", "T", ["tuple", "a", ["check", ["generic", "list", code]], ["tuple"]]],
         ["type", code, ["tuple", "a", ["check", ["constant", "itself"]], ["tuple"]]],
         ["tool", [*function, ["dict", "a", code], None], "f"],
+        ["model_type", "M", None, ["tuple", "a", code, ["dict"]]],
+        ["model_type", "M", None, ["tuple", "a", None, ["dict", "default_factory", ["named", "os", "getcwd"]]]],
         ["record", ["named", "builtins", "eval"], code],
     ):
         refusal(holding(written))
@@ -242,6 +255,13 @@ import dataclasses
 @dataclasses.dataclass
 class Boat:
     oars: int
+    def fare(self):
+        return rate
+@kedi.query(env={"Boat": Boat})
+def asked() -> Boat:
+    '''kedi
+    = `Boat(1)`
+    '''
 rate, boat, loop = 2, Boat(2), []
 loop.append(loop)
 cost = lambda: boat.oars * rate
@@ -262,6 +282,7 @@ def test_the_python_format_holds_classes_closures_and_history(provider, session,
     assert "runs code from the file" in refusal(session.dump(file, "python"))
     with kedi.InteractiveSession.load(file, trusted=True) as loaded:
         loaded.execute("`rate = 5`\n> use: clerk\n[next] << And now?")
+        assert value(loaded, "boat.fare(), asked.__wrapped__.__globals__['rate']") == (5, 5)
         assert value(loaded, "price(boat), loop[0] is loop, type(port) is Port") == (20, True, True)
     assert [request.prompts for request in provider.requests][1:] == [["Remember the tide.", "And now?"]]
     body = json.loads(file.read_bytes())["session"]
@@ -289,3 +310,22 @@ def test_live_artifacts_go_only_into_the_python_format(provider, session, file):
     provider.script = lambda request: (request.tool_results or [UseTools(("read_artifact", {"ref_id": ref_id}))])[0]
     with kedi.load_session(session.dump(file, "python"), trusted=True) as loaded:
         assert "high high" in loaded.execute("[reply] << Read\n= <reply>")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def loud(self): ...",
+        "@property\n    def loud(self): ...",
+        "@pydantic.field_validator('a')\n    def check(cls, a): ...",
+        "model_config = {'frozen': True}",
+        "b: int = pydantic.Field(alias='c')",
+        "b: int = pydantic.Field(default_factory=int)",
+        "b: Annotated[int, pydantic.AfterValidator(abs)]",
+    ],
+)
+def test_a_class_that_is_more_than_its_fields_is_not_kept_in_part(body, session, file):
+    session.execute(f"```\nimport pydantic\nclass M(pydantic.BaseModel):\n    a: int\n    {body}\n```")
+    with pytest.raises(kedi.SessionDumpError) as caught:
+        session.dump(file)
+    assert [one.subject for one in caught.value.obstacles] == ["M"]
