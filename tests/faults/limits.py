@@ -12,7 +12,7 @@ import psutil
 from aiohttp import web
 
 from tests.faults.limit_cases import CASES, MIB
-from tests.support.fake_provider import FakeProvider, HttpError, UseTools
+from tests.support.fake_provider import FakeProvider, HttpError, Said, UseTools
 from tests.support.kernels import isolated_environment
 
 MOST_BYTES, MOST_CPU_SECONDS, MOST_SECONDS = 1024 * MIB, 90, 600
@@ -75,7 +75,7 @@ def _script(request):
         case "look again":
             return UseTools(("look", {}))
         case "ramble":
-            return "a" * 2 * MIB
+            return Said(pieces=["a" * (MIB // 16)] * 32)
         case "spell":
             return {"output": "a" * 60 + "!"}
     return "answered"
