@@ -9,7 +9,17 @@ _GROUPS = {
     "browser": ("tests/lab/",),
     "kernels": tuple(
         f"tests/kernel/test_{name}.py"
-        for name in ("cells", "completion", "dialogue", "model_cells", "processes", "rows", "stale")
+        for name in (
+            "cells",
+            "completion",
+            "dialogue",
+            "long_running",
+            "model_cells",
+            "processes",
+            "rows",
+            "stale",
+            "task_groups",
+        )
     ),
 }
 # The longest go first, so that no worker is left alone with one at the end.
