@@ -76,6 +76,7 @@ nav:
       - api/errors.md
   - Project:
       - performance.md
+      - faults.md
       - upstream.md
       - architecture.md
       - contributing.md
