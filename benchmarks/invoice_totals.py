@@ -33,7 +33,7 @@ def transcribed(page: Page) -> str:
 @kedi.query
 def total_of(text: str) -> Cited[float]:
     """kedi
-    > model: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+    > model: local:HuggingFaceTB/SmolLM3-3B
     >> <text>
     The total due, including tax, is [total: Cited[float]].
     = `total`

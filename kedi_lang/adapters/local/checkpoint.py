@@ -83,13 +83,16 @@ class Checkpoint:
 
     def _check_architecture(self) -> None:
         config = self.config
-        if config.get("model_type") != "llama":
-            raise Unconvertible(f"its architecture is {config.get('model_type')}, not llama")
+        if config.get("model_type") not in ("llama", "smollm3"):
+            raise Unconvertible(f"its architecture is {config.get('model_type')}, not llama or smollm3")
+        # SmolLM3 is Llama without RoPE in some layers. llama.cpp does not read which: it leaves out every fourth.
+        if any(bool(rotates) != bool(at % 4) for at, rotates in enumerate(config.get("no_rope_layers") or (), 1)):
+            raise Unconvertible("its layers without RoPE are not every fourth")
         if config.get("quantization_config"):
             raise Unconvertible("its weights are already quantized")
         if config.get("hidden_act", "silu") != "silu":
             raise Unconvertible(f"its activation is {config['hidden_act']}, not silu")
-        for option in ("attention_bias", "mlp_bias", "rope_interleaved"):
+        for option in ("attention_bias", "mlp_bias", "rope_interleaved", "use_sliding_window"):
             if config.get(option):
                 raise Unconvertible(f"it sets {option}")
         if self.rope_type not in ("default", "llama3"):

@@ -30,7 +30,7 @@ _LAYER_TENSORS = {
 def convert(checkpoint: Checkpoint, target: Path, report: Callable[[int, int], None]) -> None:
     """`report` is told how many tensors are done and how many there are."""
     tensors = _rename(checkpoint)
-    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+    with closing(gguf.GGUFWriter(target, checkpoint.config["model_type"])) as writer:
         _add_dimensions(writer, checkpoint)
         _add_vocabulary(writer, checkpoint, size=tensors["token_embd.weight"].shape[0])
         for name, tensor in tensors.items():
