@@ -26,6 +26,7 @@ from kedi_lang.model.call_errors import ModelCallError, SharedCallError, Unreada
 from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.media import Media
 from kedi_lang.model.question import Answer, Message, Question, ToolCall
+from kedi_lang.model.secrets import for_another_provider
 from kedi_lang.model.shortening import of_adapter
 from kedi_lang.model.size_limits import media_limit_of
 from kedi_lang.model.usage import Usage
@@ -74,7 +75,8 @@ class LangChainAdapter(BuiltInAdapter, shortname="langchain"):
         return isinstance(self.model, BaseChatModel) and getattr(self.model, "max_retries", 0) != 0
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
-        name, settings = channel.call.model, {**self.model_settings, **question.settings}
+        own = for_another_provider(self.model_settings) if question.recovery.has_left_provider else self.model_settings
+        name, settings = channel.call.model, {**own, **question.settings}
         chat = await self._chat_for(question, name, settings)
         _check_profile(question, chat)
         turns: list[BaseMessage] = [SystemMessage(question.instructions)] if question.instructions else []

@@ -86,9 +86,8 @@ class Outline:
 
     def _is_public(self, symbol: Symbol) -> bool:
         prelude, at = self._prelude, symbol.declaration
-        if at and at.source is self.source and prelude and prelude.line.kind is Kind.FENCE:
-            return not prelude.line.first <= at.first <= prelude.last and not symbol.name.startswith("_")
-        return not symbol.name.startswith("_")
+        fenced = range(prelude.line.first, prelude.last + 1) if prelude and prelude.line.kind is Kind.FENCE else ()
+        return not (symbol.name.startswith("_") or (at and at.source is self.source and at.first in fenced))
 
     def _read(self, sections: list[Section], scope: StaticScope) -> None:
         template_end = 0

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, TransientCallError
 from kedi_lang.model.question import Answer, Message, Question
-from kedi_lang.model.secrets import without_credentials
+from kedi_lang.model.secrets import for_another_provider
 
 # What names a response or a cache that only the first model has.
 _NOT_CARRIED = frozenset(
@@ -59,10 +59,9 @@ def _put_to(model: str, question: Question, *, is_last: bool) -> Question:
     def carried(turns: tuple[Message, ...]) -> tuple[Message, ...]:
         return tuple(replace(turn, native=_native_for(backup, turn.native)) for turn in turns)
 
+    question = redirected(question, backup) if backup else question
     return replace(
         question,
-        model=backup or question.model,
-        settings=settings_for(backup, question) if backup else question.settings,
         history=question.history and carried(question.history),
         follow_up=carried(question.follow_up),
         # There is no point in a pause while another model could answer.
@@ -76,15 +75,15 @@ def _native_for(backup: str | None, native: object) -> object:
     return None if backup else native
 
 
-def settings_for(backup: str, question: Question) -> Mapping[str, Any]:
+def redirected(question: Question, model: str) -> Question:
+    """The same question for another model, without what only the first may be sent."""
     settings = dict(question.settings)
     if isinstance(body := settings.get("extra_body"), Mapping):
         settings["extra_body"] = {name: value for name, value in body.items() if name not in _NOT_CARRIED}
-    if _provider_of(backup) != _provider_of(question.model_name):
-        # One provider is never sent another's key.
-        settings = without_credentials(settings)
-        settings.pop("base_url", None)
-    return settings
+    if _provider_of(model) == _provider_of(question.model_name):
+        return replace(question, model=model, settings=settings)
+    recovery = question.recovery._replace(has_left_provider=True)
+    return replace(question, model=model, settings=for_another_provider(settings), recovery=recovery)
 
 
 def _provider_of(model: str) -> str:

@@ -81,6 +81,8 @@ class Recovery(NamedTuple):
     """Extra attempts at one request. `None` lets the kind of failure decide."""
     backups: tuple[str, ...] = ()
     waits_out_outages: bool = False
+    has_left_provider: bool = False
+    """It now goes to another provider than its settings were written for."""
 
 
 USUAL_RECOVERY = Recovery()

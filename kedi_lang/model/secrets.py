@@ -133,6 +133,11 @@ def without_credentials(settings: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
+def for_another_provider(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """One provider is never sent another's key, or asked at another's address."""
+    return {name: value for name, value in without_credentials(settings).items() if name != "base_url"}
+
+
 def harmless(named: Mapping[str, str] | None) -> dict[str, str] | None:
     """Of headers or environment variables, those that are not named like a credential."""
     return None if named is None else {name: value for name, value in named.items() if not is_credential_name(name)}

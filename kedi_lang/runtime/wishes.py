@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from kedi_lang.calls.fallback import settings_for
+from kedi_lang.calls.fallback import redirected
 from kedi_lang.calls.rating import USE_VOTES, unrated
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.events import CallRecord
@@ -49,7 +49,7 @@ class Wishes(NamedTuple):
 
     def applied_to(self, question: Question) -> Question:
         if self.model is not None:
-            question = replace(question, model=self.model, settings=settings_for(self.model, question))
+            question = redirected(question, self.model)
         return replace(
             _sampling(question) if self.is_vote else question,
             examples=self.examples,

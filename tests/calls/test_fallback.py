@@ -147,6 +147,17 @@ def test_another_provider_gets_neither_the_key_nor_the_cache_of_the_first(provid
     assert sent == [("k-0123456789", "a", "c"), (None, "a", None)]
 
 
+def test_nor_does_it_get_the_key_that_an_adapter_holds(provider):
+    from kedi.agent_adapter import LangChainAdapter
+
+    provider.script = answering(fake=HttpError(503))
+    own = {"api_key": "k-0123456789", "base_url": provider.url}
+    adapter = LangChainAdapter("fake", model_settings={**own, "model_provider": "openai"})
+    with kedi.context(adapter=adapter, model=None, fallback="openai-chat:spare", request_retries=0):
+        assert run(ASK).endswith("spare")
+    assert ["k-0123456789" in one.headers["Authorization"] for one in provider.requests] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("lines", "asked"),
     [
