@@ -30,7 +30,7 @@ def test_the_walkthroughs_work_in_a_copy_of_the_source(tmp_path):
     for block in blocks_of(GUIDE):
         if block.language != "sh":
             apply(block, tmp_path)
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-m", "pytest", "--quiet", "--import-mode=importlib", "tests"]
     ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "4 passed" in ended.stdout, ended.stdout + ended.stderr

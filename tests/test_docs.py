@@ -2,11 +2,14 @@
 
 import inspect
 import re
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from kedi_kernel.commands import COMMANDS
+from kedi_lang.api.options import AgentOptions
 from kedi_lang.model.backends import BACKENDS
 from kedi_lang.syntax.directives import DIRECTIVES
 from tests.support.fake_batches import FakeBatches
@@ -104,3 +107,13 @@ def test_every_public_name_is_in_the_api_reference_with_a_docstring():
     public = in_submodules | public_names("kedi")
     # A dataclass without a docstring is given its signature as one.
     assert [name for name, one in public.items() if (one.__doc__ or f"{name}(").startswith(f"{name}(")] == []
+
+
+def test_the_size_of_every_extra_is_given():
+    extras = tomllib.loads(text_of(ROOT / "pyproject.toml"))["project"]["optional-dependencies"]
+    assert re.findall(r"^\| `([\w-]+)` \|.* MB \|$", text_of(DOCS / "platforms.md"), re.MULTILINE) == list(extras)
+
+
+def test_every_command_of_the_magic_and_every_option_of_the_python_api_is_named():
+    assert [name for name in COMMANDS if f"`%kedi {name}" not in text_of(DOCS / "notebooks.md")] == []
+    assert [name for name in AgentOptions.__annotations__ if f"`{name}`" not in text_of(DOCS / "python-api.md")] == []

@@ -221,7 +221,9 @@ class Reader(ExitStack):
         left_out = self.provider.env if variables.get("KEDI_CASSETTE_MODE") == "replay" else ()
         environment = {name: value for name, value in os.environ.items() if name not in left_out}
         homes = dict.fromkeys(("JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "IPYTHONDIR"), str(Path(".jupyter").resolve()))
-        ended = subprocess.run(words, env=environment | homes | variables, capture_output=True, text=True)
+        # Loading the plugins of every installed package would double the time.
+        plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p kedi -p nbval"}
+        ended = subprocess.run(words, env=environment | homes | plugins | variables, capture_output=True, text=True)
         print(ended.stdout, end="")
         print(ended.stderr, end="", file=sys.stderr)
         return ended.returncode
