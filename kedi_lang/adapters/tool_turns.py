@@ -101,9 +101,28 @@ def result_text(result: Any) -> str:
     from pydantic_core import PydanticSerializationError, to_json
 
     try:
-        return to_json(result, fallback=str).decode()
+        return to_json(result, fallback=partial(_plain, otherwise=str)).decode()
     except PydanticSerializationError:
         return repr(result)
+
+
+def strict_json(result: object) -> str | None:
+    """For code and not for a model: `None` if a part of it has no form in JSON, and `null` for NaN."""
+    from pydantic_core import PydanticSerializationError, to_json
+
+    try:
+        return to_json(result, inf_nan_mode="null", fallback=partial(_plain, otherwise=to_json)).decode()
+    except PydanticSerializationError:
+        return None
+
+
+def _plain(value: Any, otherwise: Callable[[Any], object]) -> object:
+    """A NumPy number, such as the sum of a column, is a number."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind not in ("b", "i", "u", "f") or getattr(value, "shape", None) != ():
+        return otherwise(value)
+    # `item` would add digits to a 32-bit float.
+    return float(str(value)) if kind == "f" else value.item()
 
 
 def _keywords(arguments: str) -> dict[str, Any]:

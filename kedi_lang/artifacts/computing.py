@@ -32,18 +32,17 @@ def computed(code: str, artifacts: Mapping[str, Artifact], *, with_times: bool) 
     view = _View(artifacts, with_times)
     helpers = view.artifact_metadata, view.read_artifact, view.find_artifact, view.iter_artifact, view.get_artifact
     try:
-        value, printed = run_code_and_wait(
+        return run_code_and_wait(
             code,
             inputs=dict.fromkeys(("eval", "exec")),
             functions={helper.__name__: _catchable(helper) for helper in helpers},
             limits=_LIMITS,
-        )
+        ).value_or_printed
     except CodeError as error:
         text = str(error)
         if (raised := _EXCEPTION.search(text)) and text.startswith("Traceback"):
             text = text if _ABOUT_THE_CODE.fullmatch(raised[1]) else text[: raised.end(1)]
         raise (ArtifactCodeBudgetError if isinstance(error, LimitError) else ArtifactCodeError)(text) from None
-    return printed if value is None and printed else value
 
 
 def _catchable(helper: Callable[..., Any]) -> Callable[..., Any]:

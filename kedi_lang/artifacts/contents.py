@@ -8,7 +8,7 @@ from contextlib import closing
 from itertools import chain
 from typing import Any, NamedTuple
 
-from kedi_lang.adapters.tool_turns import result_text
+from kedi_lang.adapters.tool_turns import result_text, strict_json
 from kedi_lang.artifacts.streams import ArtifactStream, Kind, canonical, value_of
 from kedi_lang.model.secrets import redact, split_before_secret
 
@@ -45,7 +45,7 @@ def sorted_out(result: Any, threshold: int) -> Inline | Content:
         plain = json.loads(text, parse_constant=lambda _: None)
     except (ValueError, RecursionError):
         return _whole("object", text)
-    if _is_opaque(result):
+    if strict_json(result) is None:
         return _whole("object", plain if isinstance(plain, str) else text)
     return _whole("json", canonical(plain), _shape(plain))
 
@@ -80,16 +80,6 @@ def _without_keys(pieces: Iterator[str]) -> Iterator[str]:
 
 def _size(text: str, kind: Kind) -> int:
     return len(text) if kind == "bytes" else len(text.encode(errors="replace"))
-
-
-def _is_opaque(result: object) -> bool:
-    from pydantic_core import PydanticSerializationError, to_json
-
-    try:
-        to_json(result)
-    except PydanticSerializationError:
-        return True
-    return False
 
 
 def _shape(plain: Any) -> str:

@@ -41,6 +41,8 @@ class Artifact:
     created_at: float
     read_at: float
     ref_id: str = ""
+    index: tuple[int, bytes] | None = None
+    """The length of the passages that were last queried, and the SQLite database of their words."""
 
     @property
     def media_type(self) -> str:

@@ -75,8 +75,13 @@ def best_passages(artifact: Artifact, query: str, chars: int, top_k: int) -> lis
         raise ArtifactInputError(f"{artifact.ref_id} holds bytes, which have no words")
     length = max(min(chars // top_k, _LONG_PASSAGE), min(chars, _SHORT_PASSAGE))
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute("CREATE VIRTUAL TABLE passages USING fts5(text, content='', tokenize='porter unicode61')")
-        index.executemany("INSERT INTO passages(rowid, text) VALUES (?, ?)", _passages(artifact.body, length))
+        if (kept := artifact.index) is not None and kept[0] == length:
+            index.deserialize(kept[1])
+        else:
+            index.execute("CREATE VIRTUAL TABLE passages USING fts5(text, content='', tokenize='porter unicode61')")
+            index.executemany("INSERT INTO passages(rowid, text) VALUES (?, ?)", _passages(artifact.body, length))
+            index.commit()
+            artifact.index = length, index.serialize()
         ranked = index.execute(
             "SELECT rowid, -rank FROM passages WHERE passages MATCH ? ORDER BY rank, rowid LIMIT ?",
             (" OR ".join(f'"{term}"' for term in terms), min(top_k, chars // length)),

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, I
 from contextlib import closing
 from typing import Any, Literal, TypeAlias
 
+from kedi_lang.adapters.tool_turns import strict_json
 from kedi_lang.model.artifact_errors import ArtifactStreamError
 
 Kind: TypeAlias = Literal["text", "bytes", "json", "object"]
@@ -66,10 +67,8 @@ class ArtifactStream:
         return value_of(self.kind, "".join(self.pieces()))
 
     def _piece(self, chunk: object, *, is_first: bool) -> str:
-        if self.kind == "json":
-            from pydantic_core import to_jsonable_python
-
-            return ("[" if is_first else ",") + canonical(to_jsonable_python(chunk, inf_nan_mode="null"))
+        if self.kind == "json" and (text := strict_json(chunk)) is not None:
+            return ("[" if is_first else ",") + canonical(json.loads(text))
         if self.kind == "text" and isinstance(chunk, str):
             return chunk
         if self.kind == "bytes" and isinstance(chunk, _Bytes | bytearray | memoryview):

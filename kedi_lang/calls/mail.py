@@ -12,14 +12,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kedi_lang.adapters.tool_turns import result_text
 from kedi_lang.calls.context import Ask, CallContext
 from kedi_lang.calls.conversation import unanswered
 from kedi_lang.calls.mailbox import Mailbox
 from kedi_lang.model.backends import PROMPT_EVENT
 from kedi_lang.model.call_errors import ModelCallError, PromptDenied, SharedCallError
 from kedi_lang.model.question import Answer, CallKind, Message, Question, ToolSpec
-from kedi_lang.model.secrets import redact
 from kedi_lang.system.loop import in_thread
 
 _SECONDS_TO_STOP, _SECONDS_BETWEEN_LOOKS = 5, 0.01
@@ -92,11 +90,12 @@ async def _read(question: Question, box: Mailbox, attempt: int) -> None:
 async def _resume(box: Mailbox) -> None:
     """Wait for the attempt before to stop, and settle the tool calls that it left open."""
     await _outlast("its request", lambda: box.is_in_use)
-    await _outlast(f"its tool {', '.join(box.running_tools)}", lambda: bool(box.running_tools))
-    for call in unanswered(box.turns):
-        position, name, result = box.last_result
-        text = redact(result_text(result)) if (position, name) == (len(box.turns), call.name) else _CUT_SHORT
-        box.turns += (Message("tool", text, answers=call),)
+    use, calls = box.tool_use, unanswered(box.turns)
+    names = ", ".join(box.running_tools or [call.name for call in calls[:1]])
+    await _outlast(f"its tool {names}", lambda: bool(box.running_tools or (use and not use.done())))
+    heard = use.result() if use and not (use.cancelled() or use.exception()) else None
+    for call in calls:
+        box.turns += (heard if heard and heard.answers is call else Message("tool", _CUT_SHORT, answers=call),)
 
 
 async def _outlast(what: str, goes_on: Callable[[], bool]) -> None:
@@ -112,15 +111,13 @@ async def _outlast(what: str, goes_on: Callable[[], bool]) -> None:
 
 
 def _watching_tools(question: Question, context: CallContext, box: Mailbox) -> tuple[Question, CallContext]:
-    """No cancellation stops a tool's thread, and what it has done must not be done again."""
-    record, connect = context.channel.call, context.mcp_tools
+    """No cancellation stops a tool's thread. `tool_use` does not cover those that a harness or code has called."""
+    connect = context.mcp_tools
 
     def run(tool: ToolSpec, /, **arguments: Any) -> Any:
-        position = len(record.exchange)
         box.running_tools.append(tool.name)
         try:
-            box.last_result = position, tool.name, (result := tool.fn(**arguments))
-            return result
+            return tool.fn(**arguments)
         finally:
             box.running_tools.remove(tool.name)
 

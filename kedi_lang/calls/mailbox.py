@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from kedi_lang.model.question import Message
 
@@ -34,8 +34,8 @@ class Mailbox:
         """The one that may go on."""
         self.is_closed = self.is_resuming = self.is_in_use = self.was_answered = False
         self.running_tools: list[str] = []
-        self.last_result: tuple[int, str, Any] = -1, "", None
-        """That of the tool which succeeded last, after its position among the turns and its name."""
+        self.tool_use: asyncio.Task[Message] | None = None
+        """The latest. It outlasts an interrupt, and gives what the model would have been told."""
 
     def has_more(self, attempt: int) -> bool:
         """Whether a message is unread. If none is, the child has finished, and gets no more."""

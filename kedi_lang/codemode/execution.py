@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.tool_turns import ToolRunner, result_text
+from kedi_lang.adapters.tool_turns import ToolRunner, result_text, strict_json
 from kedi_lang.codemode.catalogue import Catalogue
 from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.codemode_settings import CodeModeSettings
@@ -38,6 +38,7 @@ class Interpreter:
         self._catalogue, self._settings, self._channel = catalogue, settings, channel
         self._variables, self._turn = variables, asyncio.Lock()
         self._has_lost_variables = has_run_code and variables.dump is None
+        self._begun: list[str] = []
         self._limits = Limits(
             seconds=settings.max_feed_seconds,
             watchdog_seconds=settings.request_timeout,
@@ -55,10 +56,16 @@ class Interpreter:
             note = {"note": _LOST} if self._has_lost_variables and not restart else {}
             self._has_lost_variables = False
             calls = _Calls(self._catalogue, self._settings, self._channel)
+            self._begun = calls.begun
             try:
                 return await self._outcome(code, calls) | note
             finally:
                 calls.abandon()
+
+    def stopped(self) -> ToolFailure:
+        """What a model that goes on after an interrupt is told of the code that was running."""
+        begun = f"Calls that had begun, and are not undone: {', '.join(self._begun)}." * bool(self._begun)
+        return ToolFailure(f"the code was interrupted. {begun}".strip())
 
     async def _outcome(self, code: str, calls: _Calls) -> dict[str, Any]:
         functions = {name: calls.function(tool) for name, tool in self._catalogue.by_callable_name.items()}
@@ -88,6 +95,7 @@ class _Calls:
         self._started: list[asyncio.Task[tuple[str, bool]]] = []
         self._calls = self._bytes = 0
         self._failures: list[str] = []
+        self.begun: list[str] = []
         self.succeeded: list[str] = []
         self.refusal: ToolFailure | None = None
         """A denial or a limit. No call starts after it, whatever the code catches."""
@@ -126,6 +134,7 @@ class _Calls:
             task.cancel()
 
     async def _outcome(self, tool: ToolSpec, keywords: dict[str, Any]) -> tuple[str, bool]:
+        self.begun.append(tool.name)
         text, has_failed = await self._runner.outcome(tool.name, result_text(keywords))
         if not has_failed:
             self.succeeded.append(tool.name)
@@ -142,8 +151,6 @@ class _Calls:
 
     def _as_json(self, tool: ToolSpec, /, **keywords: Any) -> str:
         """On the tool's thread."""
-        from pydantic_core import PydanticSerializationError, to_json
-
         from kedi_lang.agents.approvals import ToolApprovalDenied
         from kedi_lang.model.media.references import holds_media
 
@@ -156,7 +163,6 @@ class _Calls:
             result = result.__kedi_result__()
         if holds_media(result):
             raise ToolFailure("it gave media, and code can be given only JSON")
-        try:
-            return to_json(result, inf_nan_mode="null").decode()
-        except PydanticSerializationError:
-            raise ToolFailure(f"it gave a {type(result).__name__}, and code can be given only JSON") from None
+        if (text := strict_json(result)) is None:
+            raise ToolFailure(f"it gave a {type(result).__name__} that is not JSON, and code can be given only JSON")
+        return text

@@ -109,7 +109,7 @@ class _Session:
         try:
             return running.result()
         except CancelledError:
-            raise ToolFailure("the call was stopped") from None
+            raise self._interpreter.stopped() from None
 
 
 def _spec(declared: Callable[..., None], body: Callable[..., Any], metadata: Mapping[str, Any]) -> ToolSpec:

@@ -25,7 +25,7 @@ class KediInstrumentor:
         checked = TelemetryOptions.of(options)
         try:
             from kedi_lang.observing.tracing import Tracing
-        except ModuleNotFoundError:
+        except ImportError:  # Our own folder makes `opentelemetry` importable, but empty.
             raise MissingExtraError("telemetry", "otel") from None
         _install(Tracing(checked))
 

@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ _USUAL_LIMITS = Limits()
 # Monty also counts looking up a name, settling a future, a sleep and a refused `open` as trips to the host.
 _TRIPS_A_CALL, _OTHER_TRIPS = 4, 1000
 _TRACEBACK_CHARS = 4000
+_SECONDS_BETWEEN_LOOKS = 0.1
 _started_in: list[int] = []
 
 
@@ -27,6 +29,10 @@ class Outcome(NamedTuple):
     value: Any
     """That of the last expression."""
     printed: str
+
+    @property
+    def value_or_printed(self) -> Any:
+        return self.printed if self.value is None and self.printed else self.value
 
 
 @dataclass(slots=True)
@@ -82,11 +88,17 @@ async def run_code(
     return Outcome(value, host.printed)
 
 
-def run_code_and_wait(code: str, **options: Any) -> Outcome:
-    """`run_code` for a thread that may block, whether or not it has an event loop. An interrupt kills the worker."""
+def run_code_and_wait(code: str, *, meanwhile: Callable[[], None] = lambda: None, **options: Any) -> Outcome:
+    """`run_code` for a thread that may block, whether or not it has an event loop.
+
+    `meanwhile` is called now and then. What it raises kills the worker, as an interrupt does.
+    """
     loop = BackgroundLoop()
     try:
-        return loop.submit(run_code(code, **options)).result()
+        running = loop.submit(run_code(code, **options))
+        while not wait([running], _SECONDS_BETWEEN_LOOKS).done:
+            meanwhile()
+        return running.result()
     finally:
         loop.close()
 
@@ -205,6 +217,9 @@ async def _feed(
             if variables is not None:
                 variables.dump = await session.dump()
     except monty.MontyError as error:
+        # Ctrl-C and Jupyter signal the whole process group. As the code's own failure, that would be kept and paid for.
+        if isinstance(error, monty.MontyCrashedError) and "SIGINT" in str(error):
+            raise SharedCallError("the sandbox was interrupted", hint="Run it again.") from None
         raise LimitError(_shortened(str(error))) from None
     if fault is not None:
         raise CodeError(fault)

@@ -6,6 +6,7 @@ import re
 from dataclasses import fields
 from datetime import timedelta
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,16 +122,29 @@ def test_blocks_do_not_show(pieces, pattern, length):
         assert all(reading._first_passage(text[at : at + length + 1], length) == passage for at, passage in passages)
 
 
-def test_a_query_finds_passages_by_their_stems(heard):
+def test_a_query_finds_passages_by_their_stems_and_indexes_once(heard, monkeypatch):
+    indexed, passages = [], reading._passages
+    monkeypatch.setattr(reading, "_passages", lambda body, length: indexed.append(length) or passages(body, length))
     asking = {"ref_id": REF, "query": 'leaks AND "pump*', "max_chars": 900}
-    _, found, empty = heard(
+    _, found, again, longer, empty = heard(
         fetch("log"),
-        ("query_artifact", asking),
+        *[("query_artifact", asking)] * 2,
+        ("query_artifact", asking | {"top_k": 1}),
         ("query_artifact", asking | {"query": "?"}),
         head=policy(query_artifacts="enabled"),
     )
     (match,) = found["matches"]
     assert "leaking" in match["content"] == LOG[match["offset"] : match["end_offset"]] and "1 to 64 words" in empty
+    assert again == found and "leaking" in longer["matches"][0]["content"] and indexed == [300, 900]
+
+
+def test_numpy_numbers_are_numbers(heard, results):
+    row, text = {"a": np.int64(3), "b": np.float32(0.1), "c": np.True_}, '{"a":3,"b":0.1,"c":true}'
+    results.update(row=row, stream=lambda: ArtifactStream.json_items([row]))
+    whole, streamed = heard(fetch("row"), fetch("stream"), head=policy(threshold=0, store="file"))
+    assert (whole["preview"], streamed["preview"]) == (text, f"[{text}]")
+    coded = heard(("execute_code", {"code": "await fetch(what='row')"}), head="> codemode:\n  preload_tools: fetch\n")
+    assert [coded[0]["result"]] == heard(fetch("row"), head="") == [json.loads(text)]
 
 
 def test_code_sees_only_its_references_and_a_large_value_is_stored_in_turn(heard):
