@@ -43,7 +43,9 @@ async def converse(question: Question, context: CallContext, ask: Ask) -> Answer
                 failures = batched.tool_failures if batched else None
                 tools = tools or ToolRunner(question.tools, context.channel, adapter.tool_corrections, failures)
                 using = _use(tools, call, tool_turns, question, context)
-                heard = await (_to_its_end(using, question) if context.keep_turns else using)
+                heard = await (
+                    _to_its_end(using, question, context) if context.keep_turns or context.attempt else using
+                )
             tool_turns += (heard,)
             record.exchange += (heard,)
         reply = await ask(replace(question, follow_up=record.exchange) if record.exchange else question, context)
@@ -98,14 +100,19 @@ async def _use(
     return heard
 
 
-async def _to_its_end(using: Coroutine[Any, Any, Message], question: Question) -> Message:
+async def _to_its_end(using: Coroutine[Any, Any, Message], question: Question, context: CallContext) -> Message:
     """No cancellation stops a tool's thread, so what it has done is still written down."""
     task = asyncio.create_task(using)
+    if context.attempt is not None:
+        context.attempt.mailbox.tool_use = task
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
-        _abandoned[task] = question.text
-        task.add_done_callback(_abandoned.pop)
+        # Or asyncio would log its failure, which nobody waits for.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        if context.keep_turns:
+            _abandoned[task] = question.text
+            task.add_done_callback(_abandoned.pop)
         raise
 
 
