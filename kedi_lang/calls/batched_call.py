@@ -11,6 +11,7 @@ from kedi_lang.adapters.wire.detour import Reply, Request, taking
 from kedi_lang.calls.budget import debit_request, debit_usage
 from kedi_lang.calls.context import CallContext
 from kedi_lang.calls.dispatcher import Dispatcher, body_digest
+from kedi_lang.calls.gate import MOST_MENDS, past_mending, with_attempts
 from kedi_lang.calls.pricing import at_batch_price, price_of, require_price
 from kedi_lang.calls.turns import Turn
 from kedi_lang.model.call_errors import InvalidReplyError, MendedRequestError, ModelCallError, TransientCallError
@@ -20,7 +21,7 @@ from kedi_lang.model.question import Answer, Message, Question
 from kedi_lang.model.usage import Usage
 from kedi_lang.store.shelf import Seat
 
-_RETRIES, _MOST_MENDS = 2, 10
+_RETRIES = 2
 _BYTES_A_TOKEN, _USUAL_REPLY_TOKENS = 4, 256
 
 _USUAL_MEDIA_TOKENS = 1500
@@ -81,7 +82,7 @@ class BatchedCall:
             raise Parked
 
         retries = _RETRIES if question.recovery.retries is None else question.recovery.retries
-        for _ in range(_MOST_MENDS):
+        for _ in range(MOST_MENDS):
             try:
                 if isinstance(outcome, ModelCallError):
                     raise copy_of(outcome)
@@ -91,10 +92,10 @@ class BatchedCall:
                 refusal = error
             except TransientCallError as error:
                 if outcome is None or turn.sendings > retries:
-                    tries = f" (tried {turn.sendings} times)" * (turn.sendings > 1)
-                    raise TransientCallError(error.message + tries, hint="Run the job again later.") from None
+                    message = with_attempts(error, turn.sendings)
+                    raise TransientCallError(message, hint="Run the job again later.") from None
                 outcome = None
-        raise ModelCallError(refusal.message, hint="Check the settings and types that this model takes.")
+        raise past_mending(refusal)
 
     def _account(self, turn: Turn, usage: Usage | None, context: CallContext) -> None:
         """The round that ends the call goes through all its turns, and only that round's record is counted."""
@@ -125,7 +126,7 @@ def copy_of(error: ModelCallError) -> ModelCallError:
 
 def _is_mended(turn: Turn, request: Request) -> bool:
     """Whether the adapter has learnt from a refusal, and would now send something else."""
-    return turn.item is not None and turn.item.body != body_digest(request.body) and turn.sendings < _MOST_MENDS
+    return turn.item is not None and turn.item.body != body_digest(request.body) and turn.sendings < MOST_MENDS
 
 
 def _forecast(question: Question, body: bytes) -> Usage:

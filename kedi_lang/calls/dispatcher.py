@@ -16,7 +16,7 @@ from kedi_lang.adapters.batches import batch_api
 from kedi_lang.adapters.batches.base import BatchApi, Route
 from kedi_lang.adapters.wire.detour import Reply, Request
 from kedi_lang.calls.budget import Budget, debit_batch, refund_requests
-from kedi_lang.calls.remote_batch import RemoteBatch, custom_id, in_store
+from kedi_lang.calls.remote_batch import RemoteBatch, custom_id
 from kedi_lang.calls.turns import Destination, Turn
 from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.identity import digest
@@ -28,7 +28,7 @@ from kedi_lang.store.batches import Item, Place, StoredBatch
 from kedi_lang.store.database import reporting
 from kedi_lang.store.job_answers import JobAnswers
 from kedi_lang.store.scratch import Scratch
-from kedi_lang.store.worker import Batches, StoreWorker
+from kedi_lang.store.worker import Gatherer, StoreWorker
 
 # The pause between two looks is a tenth of the wait so far, within these.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
@@ -56,7 +56,7 @@ class Dispatcher:
         self.running: list[RemoteBatch] = []
         self.submitting: RemoteBatch | None = None
         self._worker, self._has_row, self._show, self._is_afresh = worker, has_row, show, is_afresh
-        self._replies: Batches[Place, str | None] = Batches(
+        self._replies: Gatherer[Place, str | None] = Gatherer(
             worker, lambda places: worker.do(partial(batches.replies_at, places=places))
         )
         self._destinations: dict[Destination, Destination] = {}
@@ -76,7 +76,7 @@ class Dispatcher:
 
     async def has_item_for(self, request: str) -> bool:
         return bool(
-            await in_store(self._worker, partial(batches.untaken_items, requests=[request], is_afresh=self._is_afresh))
+            await self._worker.ask(partial(batches.untaken_items, requests=[request], is_afresh=self._is_afresh))
         )
 
     def queue(self, turn: Turn, request: Request, question: Question, server: str) -> None:
@@ -124,11 +124,11 @@ class Dispatcher:
         """A reply goes once its answer is committed. A job that asks afresh resumes from the replies alone."""
         try:
             if self._accepted:
-                await in_store(self._worker, lambda _: None)
+                await self._worker.ask(lambda _: None)
             are_needed = answers.failure is not None or (may_resume and self._is_afresh)
             spent = self._rejected + ([] if are_needed else self._accepted)
             if spent:
-                await in_store(self._worker, partial(batches.discard, places=spent))
+                await self._worker.ask(partial(batches.discard, places=spent))
         finally:
             await asyncio.gather(*(api.aclose() for api in self._apis.values()))
 
@@ -136,14 +136,14 @@ class Dispatcher:
         """Gives turns the items of earlier jobs. Says whether a reply is there already, so that a row can go on."""
         if rejected := self._rejected:
             self._rejected = []
-            await in_store(self._worker, partial(batches.discard, places=rejected))
+            await self._worker.ask(partial(batches.discard, places=rejected))
         search = partial(batches.untaken_items, requests={turn.request for turn in turns}, is_afresh=self._is_afresh)
-        pairs = list(self._paired(turns, await in_store(self._worker, search)))
+        pairs = list(self._paired(turns, await self._worker.ask(search)))
         if not pairs:
             return False
         moved = [item._replace(row=turn.row, sample=turn.sample) for turn, item in pairs if item.row != turn.row]
-        await in_store(self._worker, partial(batches.hand_over, items=moved))
-        stored, has_reply = await in_store(self._worker, batches.all_batches), False
+        await self._worker.ask(partial(batches.hand_over, items=moved))
+        stored, has_reply = await self._worker.ask(batches.all_batches), False
         running = {batch.stored.id: batch for batch in self.running}
         for turn, item in pairs:
             assert turn.unsent is not None

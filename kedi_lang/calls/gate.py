@@ -22,7 +22,7 @@ from kedi_lang.model.usage import Usage
 
 _FIRST_DELAY, _LONGEST_DELAY, _LONGEST_RETRY_AFTER = 0.25, 20.0, 300.0
 _ATTEMPTS_UNREACHABLE, _ATTEMPTS, _ATTEMPTS_WHILE_ALIVE = 3, 5, 10
-_MOST_DOUBLINGS, _MOST_MENDS = 20, 10
+_MOST_DOUBLINGS, MOST_MENDS = 20, 10
 _CHARACTERS_A_TOKEN = 4
 # So that a retry disturbs no notebook's seeded random numbers, and forked workers do not back off in step.
 _jitter = random.SystemRandom()
@@ -77,12 +77,20 @@ async def retry(question: Question, context: CallContext, ask: Ask) -> Answer:
 
 
 async def _until_mended(question: Question, context: CallContext, ask: Ask) -> Answer:
-    for _ in range(_MOST_MENDS):
+    for _ in range(MOST_MENDS):
         try:
             return await ask(question, context)
         except MendedRequestError as error:
             refusal = error
-    raise ModelCallError(refusal.message, hint="Check the settings and types that this model takes.")
+    raise past_mending(refusal)
+
+
+def past_mending(refusal: MendedRequestError) -> ModelCallError:
+    return ModelCallError(refusal.message, hint="Check the settings and types that this model takes.")
+
+
+def with_attempts(error: ModelCallError, attempts: int) -> str:
+    return f"{error.message} (tried {attempts} times)" if attempts > 1 else error.message
 
 
 def delay_after(attempt: int, retry_after: float | None) -> float:
@@ -127,9 +135,8 @@ def _attempts_for(error: TransientCallError, *, others_succeed: bool, ever: bool
 
 
 def _given_up(error: TransientCallError, attempts: int) -> TransientCallError:
-    message = f"{error.message} (tried {attempts} times)" if attempts > 1 else error.message
     kind = UnreachableError if isinstance(error, UnreachableError) else TransientCallError
-    return kind(message, hint=error.hint, retry_after=error.retry_after)
+    return kind(with_attempts(error, attempts), hint=error.hint, retry_after=error.retry_after)
 
 
 def _prompt_tokens(question: Question) -> int:

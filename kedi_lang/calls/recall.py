@@ -51,12 +51,8 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
 
 class _SeatedCall:
     def __init__(self, seat: Seat, context: CallContext, ticket: Ticket) -> None:
-        self._seat, self._context, self._samples, self._allotment = (
-            seat,
-            context,
-            ticket.samples,
-            ticket.samples.allotment,
-        )
+        self._seat, self._context = seat, context
+        self._samples, self._allotment = ticket.samples, ticket.samples.allotment
         self._cassette, self._store = context.cassette, context.store
         self._replaced: Kept | None = None
         """What the seat had, if that will not do."""

@@ -8,13 +8,12 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from sqlite3 import Connection
 from typing import TypeVar
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.batches.base import BatchApi, NotFoundError, Standing, UnansweredError, as_reply
 from kedi_lang.adapters.wire.detour import Reply
-from kedi_lang.calls.gate import delay_after
+from kedi_lang.calls.gate import delay_after, with_attempts
 from kedi_lang.calls.turns import Turn
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError, TransientCallError
 from kedi_lang.model.secrets import redact_escaped
@@ -30,10 +29,6 @@ _ATTEMPTS, _ATTEMPTS_WHILE_WAITING = 5, 60
 _SECONDS_TO_APPEAR, _ITEMS_A_SECOND = 10.0, 1000
 _BYTES_A_COMMIT = 2**20
 _QUEUE_IS_FULL = "token_limit_exceeded"
-
-
-def in_store(worker: StoreWorker, work: Callable[[Connection], T]) -> Awaitable[T]:
-    return asyncio.wrap_future(worker.submit(work))
 
 
 def custom_id(batch: str, number: int) -> str:
@@ -60,7 +55,7 @@ class RemoteBatch:
         """The store hears of it first. Whatever happens after that, `follow` finds out whether the provider has it."""
         clue = await self._patiently(partial(self.api.prepare, lines), _ATTEMPTS)
         self.stored = stored = self.stored._replace(clue=clue)
-        await in_store(self._worker, partial(batches.add, batch=stored, items=items))
+        await self._worker.ask(partial(batches.add, batch=stored, items=items))
         self._was_running = True
         try:
             create = partial(self.api.create, stored.id, clue, lines)
@@ -116,7 +111,7 @@ class RemoteBatch:
         # A provider keeps results for some weeks.
         with suppress(NotFoundError):
             await self._patiently(partial(self._download, batch, standing, outcomes))
-        await in_store(self._worker, partial(batches.note_collected, batch=self.stored.id))
+        await self._worker.ask(partial(batches.note_collected, batch=self.stored.id))
         if self.stored.size > 1 and any(fault.get("code") == _QUEUE_IS_FULL for fault in standing.faults):
             self.is_crowded_out = True
             return
@@ -141,9 +136,9 @@ class RemoteBatch:
             outcomes[int(digits)], size = None, size + len(reply.body)
             replies.append((int(digits), redact_escaped(reply.body.decode())))
             if size >= _BYTES_A_COMMIT:
-                await in_store(self._worker, keep)
+                await self._worker.ask(keep)
                 replies[:], size = [], 0
-        await in_store(self._worker, keep)
+        await self._worker.ask(keep)
 
     def _why_unrun(self, batch: str, standing: Standing) -> ModelCallError:
         if standing.is_cancelled and self._was_running:
@@ -159,10 +154,10 @@ class RemoteBatch:
 
     async def _note(self, provider_id: str) -> None:
         self.stored = self.stored._replace(provider_id=provider_id)
-        await in_store(self._worker, partial(batches.note_provider_id, batch=self.stored.id, provider_id=provider_id))
+        await self._worker.ask(partial(batches.note_provider_id, batch=self.stored.id, provider_id=provider_id))
 
     async def _forget(self) -> None:
-        await in_store(self._worker, partial(batches.forget, batch=self.stored.id))
+        await self._worker.ask(partial(batches.forget, batch=self.stored.id))
 
     async def _patiently(
         self, request: Callable[[], Awaitable[T]], attempts: int | None = None, *, may_repeat: bool = True
@@ -177,7 +172,7 @@ class RemoteBatch:
                 if isinstance(error, UnansweredError) and not may_repeat:
                     raise
                 if attempt >= attempts:
-                    raise SharedCallError.unavailable(f"{error.message} (tried {attempt} times)", error.hint) from None
+                    raise SharedCallError.unavailable(with_attempts(error, attempt), error.hint) from None
                 self.trouble = error.message
                 await asyncio.sleep(delay_after(attempt, error.retry_after))
             else:

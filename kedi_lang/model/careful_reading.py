@@ -10,8 +10,8 @@ from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from kedi_lang.model.call_errors import InvalidReplyError
-from kedi_lang.model.loose_json import SeveralReadings, value_in
-from kedi_lang.model.slips import CHOICES, HAS_VALIDATOR, KIND, TIMESTAMP, Reader, Reading, Schema, brief
+from kedi_lang.model.loose_json import SeveralReadings, brief_repr, value_in
+from kedi_lang.model.slips import CHOICES, HAS_VALIDATOR, KIND, TIMESTAMP, Reader, Reading, Schema
 
 _ANY = {"type": "any"}
 # Many digits, a last zero or an exponent.
@@ -69,7 +69,7 @@ def reading_of(text: str, schema: Schema, *, spares_validated: bool = False) -> 
     except RecursionError:
         raise InvalidReplyError("it cannot be checked as JSON: it or its schema is nested too deeply") from None
     except (ValueError, ArithmeticError):
-        raise InvalidReplyError(f"it is not JSON: {brief(text)}") from None
+        raise InvalidReplyError(f"it is not JSON: {brief_repr(text)}") from None
 
 
 def _misread_places(schema: Any, field: str | None) -> Iterator[tuple[str | None, str]]:

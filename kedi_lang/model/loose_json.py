@@ -82,6 +82,12 @@ def json_text(value: object) -> str:
     return to_json(value, fallback=str).decode()
 
 
+def brief_repr(value: object) -> str:
+    """A part of a reply, as a fault quotes it."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
 def _objects_in(reply: str) -> list[Any]:
     """Those outside the reasoning. Nothing else may look like JSON, or a part of the answer could pass for it all."""
     objects: list[Any] = []

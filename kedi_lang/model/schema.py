@@ -20,7 +20,7 @@ from kedi_lang.model.cited import QUOTE
 from kedi_lang.model.decisions import Rubric
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.labels import Choices, Meanings, choices_in, with_note
-from kedi_lang.model.loose_json import parsed
+from kedi_lang.model.loose_json import brief_repr, parsed
 from kedi_lang.model.typed_dicts import adapter_for
 
 if TYPE_CHECKING:
@@ -173,8 +173,7 @@ def _described(annotation: Any) -> Any:
 
 
 def _fault(details: pydantic_core.ErrorDetails) -> str:
-    where, given = ".".join(map(str, details["loc"])), repr(details["input"])
-    given = given if len(given) <= 80 else given[:77] + "..."
+    where, given = ".".join(map(str, details["loc"])), brief_repr(details["input"])
     if details["type"] == "json_invalid":
         return f"it is not JSON: {given}"
     if details["type"] == "missing":

@@ -18,7 +18,7 @@ from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
 
-from kedi_lang.model.loose_json import WrittenFloat, json_text, parsed
+from kedi_lang.model.loose_json import WrittenFloat, brief_repr, json_text, parsed
 
 Schema = Mapping[str, Any]
 
@@ -156,7 +156,7 @@ class Reader:
         text = ",".join([f"{key.text}:{item.text}" for key, item in zip(keys, items, strict=True)])
         whole = _whole(f"{{{text}}}", values, keys + items, all(name in values for name in missing))
         if len(values) < len(given):
-            return replace(whole, fits=False, refusal=f"some of the keys {brief([*given])} mean the same")
+            return replace(whole, fits=False, refusal=f"some of the keys {brief_repr([*given])} mean the same")
         return whole
 
     def _key(self, name: str, schema: Any) -> Reading:
@@ -175,7 +175,7 @@ class Reader:
         chosen = best if best is not None and not best.is_misread else _only(readings, best)
         if chosen is None:
             if best is not None:
-                return replace(best, fits=False, refusal=best.refusal or f"{brief(value)} has several readings")
+                return replace(best, fits=False, refusal=best.refusal or f"{brief_repr(value)} has several readings")
             # With one member to speak of, the validator should name only the faults that remain.
             real = [one for one, member in zip(readings, members, strict=True) if member != {"type": "null"}]
             return real[0] if len(real) == 1 and not real[0].fits else _as_it_came(value, fits=False)
@@ -205,7 +205,7 @@ class Reader:
             text = "-".join(compact.groups()) if compact else day[1] if day else ""
             moment = _moment(kind, text := text if kind == "date" else f"{text}T00:00:00")
         if moment is None:
-            refusal = f"{brief(value)} is no {kind}; write it in ISO 8601, from the year on" if is_misread else ""
+            refusal = f"{brief_repr(value)} is no {kind}; write it in ISO 8601, from the year on" if is_misread else ""
             return Reading(json_text(value), value, False, is_taken, is_misread, refusal=refusal)
         return Reading(json.dumps(text), text if self._is_validated else moment, True, is_taken, is_misread)
 
@@ -336,8 +336,3 @@ def _moment(kind: str, value: object) -> Any:
         return _CALENDAR[kind].validate_json(json.dumps(value), strict=True)
     except ValidationError:
         return None
-
-
-def brief(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."

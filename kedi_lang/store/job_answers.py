@@ -20,7 +20,7 @@ from kedi_lang.store.pending import PendingLog
 from kedi_lang.store.records import StoredAnswer
 from kedi_lang.store.rulings import recipe_of
 from kedi_lang.store.shelf import Kept, Seat
-from kedi_lang.store.worker import IN_HAND, Batches, StoreWorker
+from kedi_lang.store.worker import IN_HAND, Gatherer, StoreWorker
 
 _SECONDS_TO_COMMIT = 1.0
 _IN_HAND = " This process keeps the answers in hand, so running again in it does not pay for them twice."
@@ -77,8 +77,8 @@ class JobAnswers:
         """The tool calls that were not made again, by whether their question can change things."""
         self._log: PendingLog | None = None
         self._wants_log = False
-        self._openings: Batches[None, None] = Batches(worker, self._open_log)
-        self._changes = Batches(worker, self._commit)
+        self._openings: Gatherer[None, None] = Gatherer(worker, self._open_log)
+        self._changes = Gatherer(worker, self._commit)
         self._lookups = Lookups(worker, facts.key, facts.attempt, facts.rows)
 
     def note(self, seat: Seat) -> None:

@@ -11,7 +11,7 @@ from kedi_lang.model.identity import call_id, described, form_of
 from kedi_lang.store import records
 from kedi_lang.store.records import StoredAnswer
 from kedi_lang.store.shelf import Seat
-from kedi_lang.store.worker import Batches, StoreWorker
+from kedi_lang.store.worker import Gatherer, StoreWorker
 
 # Listing a question costs about a twentieth of looking one up.
 _LISTED_A_ROW, _LISTED_ANYWAY = 10, 1000
@@ -30,7 +30,7 @@ class Lookups:
         self._ahead: dict[str, list[StoredAnswer]] = {}
         self._read_ahead, self._read_up_to = min(rows, _READ_AHEAD), 0
         self._has_answers_by_call_id = False
-        self._listings, self._searches = Batches(worker, self._list), Batches(worker, self._search)
+        self._listings, self._searches = Gatherer(worker, self._list), Gatherer(worker, self._search)
 
     async def find(self, seat: Seat) -> Sequence[StoredAnswer]:
         """Of every server and pass."""

@@ -13,7 +13,7 @@ from kedi_lang.store.job_answers import JobAnswers, JobFacts
 from kedi_lang.store.lookups import Lookups
 from kedi_lang.store.records import StoredAnswer
 from kedi_lang.store.shelf import Seat
-from kedi_lang.store.worker import Batches, StoreWorker
+from kedi_lang.store.worker import Gatherer, StoreWorker
 
 _ROWS_IN_VIEW = 1000
 _MOST_READ_AT_ONCE = 4
@@ -59,7 +59,7 @@ class _SeatLookups(Lookups):
     def __init__(self, worker: StoreWorker, facts: JobFacts, has_row: Callable[[str], bool]) -> None:
         super().__init__(worker, facts.key, facts.attempt, _ROWS_IN_VIEW)
         self._has_row, self._indexed_in = has_row, list[Connection]()
-        self._picks: Batches[Seat, list[StoredAnswer]] = Batches(
+        self._picks: Gatherer[Seat, list[StoredAnswer]] = Gatherer(
             worker, lambda seats: worker.do(partial(self._pick, seats))
         )
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from kedi_lang.model.events import Report
+from kedi_lang.reports.figures import counted, file_size
 from kedi_lang.store.database import reporting, store_path, transaction
 from kedi_lang.store.journals import journals
 from kedi_lang.store.pending import recover
@@ -59,12 +60,12 @@ def _contents(connection: Connection, path: Path) -> Report:
         """SELECT '(vectors)', embedder, count(*), sum(length(vector)), date(max(saved_at), 'unixepoch', 'localtime')
         FROM vectors GROUP BY embedder ORDER BY 3 DESC, 2"""
     )
-    rows = [(name, model, f"{count:,}", _size(size), day) for name, model, count, size, day in (*groups, *vectors)]
+    rows = [(name, model, f"{count:,}", file_size(size), day) for name, model, count, size, day in (*groups, *vectors)]
     return Report(_summary(connection, path), ("procedure", "model", "answers", "text", "newest"), rows)
 
 
 def _summary(connection: Connection, path: Path) -> str:
-    return f"The answer store {path} holds {_amount(*_counts(connection))} in {_size(path.stat().st_size)}."
+    return f"The answer store {path} holds {_amount(*_counts(connection))} in {file_size(path.stat().st_size)}."
 
 
 def _counts(connection: Connection) -> tuple[int, int]:
@@ -74,13 +75,7 @@ def _counts(connection: Connection) -> tuple[int, int]:
 
 
 def _amount(answers: int, vectors: int) -> str:
-    return f"{answers:,} answer{'s' * (answers != 1)}" + f" and {vectors:,} vector{'s' * (vectors != 1)}" * bool(
-        vectors
-    )
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.1f} kB"
+    return counted(answers, "answer") + f" and {counted(vectors, 'vector')}" * bool(vectors)
 
 
 def _seconds(age: str) -> float:

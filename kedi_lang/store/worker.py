@@ -75,6 +75,10 @@ class StoreWorker:
         self.post(task)
         return outcome
 
+    def ask(self, work: Callable[[Connection], T]) -> asyncio.Future[T]:
+        """`submit`, for a task on the loop."""
+        return asyncio.wrap_future(self.submit(work))
+
     def post(self, task: Callable[[], None] | None) -> None:
         with self._lock:
             if self._thread is None:
@@ -118,7 +122,7 @@ class StoreWorker:
                     return
 
 
-class Batches(Generic[Item, T]):
+class Gatherer(Generic[Item, T]):
     """Gathers what the loop's tasks want of the store, so that many share one statement, commit and wake-up."""
 
     def __init__(self, worker: StoreWorker, work: Callable[[list[Item]], list[T]]) -> None:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from sqlite3 import Connection
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +14,7 @@ from kedi_lang.model.errors import KediValueExecutionError
 from kedi_lang.model.events import Emit, Progress
 from kedi_lang.model.media import Media
 from kedi_lang.model.media.references import is_or_encodes_media
+from kedi_lang.reports.figures import counted
 from kedi_lang.runtime.columns import is_gap
 from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.run import Run
@@ -163,11 +162,8 @@ class _Finding:
         return dict(zip(texts, map(np.ndarray.tobytes, _of_length_one(rows).astype(_STORED)), strict=True))
 
     async def _in_store(self, work: Callable[..., T], *arguments: Any) -> T:
-        def task(connection: Connection) -> T:
-            return work(connection, *arguments)
-
         assert self._worker is not None
-        return await asyncio.wrap_future(self._worker.submit(task))
+        return await self._worker.ask(lambda connection: work(connection, *arguments))
 
 
 def _checked(given: Any, count: int, embedder: str) -> NDArray[np.float64]:
@@ -179,7 +175,7 @@ def _checked(given: Any, count: int, embedder: str) -> NDArray[np.float64]:
         if rows.ndim == 2 and len(rows) == count and rows.size and np.isfinite(rows).all():
             return rows
         fault = f"the shape {rows.shape}" if np.isfinite(rows).all() else "numbers that are not finite"
-    message = f"the embedder {embedder} was given {count:,} text{'s' * (count != 1)}, and gave {fault}"
+    message = f"the embedder {embedder} was given {counted(count, 'text')}, and gave {fault}"
     raise KediValueExecutionError(message, hint="It must give one vector for each text, all of one length.")
 
 
