@@ -43,9 +43,8 @@ _FULL_FRAMEWORK = (
     | _HISTORY
     | _BUDGETS
     | _APPROVALS
-    | _names("mcp background_subagents fallback capabilities deferred_tools")
+    | _names("mcp background_subagents fallback capabilities deferred_tools history_processing native_compaction")
 )
-_FULL_FRAMEWORK |= _names("history_processing native_compaction")
 _CODING_HARNESS = _OVERRIDES | _TOOLS | _TOOL_MODES | _names("native_approvals background_subagents stateful_history")
 
 _PYDANTIC_SETTINGS = _names(
