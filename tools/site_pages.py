@@ -31,7 +31,13 @@ def on_page_markdown(markdown: str, **_: object) -> str:
     """The pages are written for a reader of the repository."""
     for link, moved in _MOVED_LINKS.items():
         markdown = re.sub(link, moved, markdown)
+    # In a table's code spans, Python-Markdown needs no escape for a bar, and would show it.
+    markdown = re.sub(r"(?m)^\|.*", lambda row: re.sub(r"(`+).+?\1", _with_plain_bars, row[0]), markdown)
     return re.sub(r"(?m)^(`{3,})python(?=\n%%kedi)", r"\1kedi", markdown)
+
+
+def _with_plain_bars(code: re.Match[str]) -> str:
+    return code[0].replace("\\|", "|")
 
 
 def _parts_of(path: Path) -> Iterator[str]:
