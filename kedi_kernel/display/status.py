@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 
 from kedi_kernel.display.tables import table
 from kedi_kernel.display.text import Bundle
@@ -13,6 +12,7 @@ from kedi_lang.agents.state import DeclaredCapability, Profile
 from kedi_lang.model.backends import FRAMEWORK
 from kedi_lang.model.question import EMBEDDED_MODEL
 from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.modules import short_name
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import Session, is_definition
 
@@ -46,8 +46,7 @@ def _settings(session: Session) -> Iterator[tuple[str, str]]:
 def _cassette(configuration: Configuration) -> str:
     if (choice := configuration.cassette_choice()) is None:
         return "off"
-    path = choice.path.relative_to(Path.cwd()) if choice.path.is_relative_to(Path.cwd()) else choice.path
-    return f"{path} ({choice.mode})"
+    return f"{short_name(choice.path)} ({choice.mode})"
 
 
 def _definitions(session: Session) -> Iterator[tuple[str, str]]:

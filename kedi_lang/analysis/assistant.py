@@ -106,7 +106,7 @@ class Assistant:
                 usable = (spec for spec in specs if not (self.outline.is_fragment and spec.name == "export"))
                 return (vocabulary.directive_symbol(spec, as_typed=True) for spec in usable)
             case Slot.VALUE:
-                return self._values(cursor, typed, line)
+                return self._values(cursor, line)
             case Slot.KEY:
                 # The members of `> workflow:` start with a `>`, which may have been typed.
                 keys = (key for key in cursor.keys.values() if key.name.startswith(cursor.before))
@@ -120,7 +120,7 @@ class Assistant:
                 return self._visible(cursor, line, CALLABLE)
         return ()
 
-    def _values(self, cursor: Cursor, typed: str, line: int) -> Iterable[Symbol]:
+    def _values(self, cursor: Cursor, line: int) -> Iterable[Symbol]:
         spec, header = cursor.directive, cursor.header
         assert spec and header
         is_listed = header is not cursor.line

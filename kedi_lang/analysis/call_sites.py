@@ -91,9 +91,8 @@ class Finder:
                 case nodes.Task():
                     child = self._used(statement.child.text, InForce(), self._source)
                     yield Site("task", span, procedure, state, _typed(child, _has_captures(statement)))
-            for part in ("body", "otherwise", "map_body"):
-                if body := getattr(statement, part, ()):
-                    yield from self.sites(((offset, one) for one in body), state, inner)
+            for body in nodes.bodies_of(statement):
+                yield from self.sites(((offset, one) for one in body), state, inner)
 
     def _applied(self, directive: nodes.Directive, state: InForce, source: Source) -> InForce:
         name, value = directive.name, directive.value

@@ -87,9 +87,8 @@ class _Tracker:
                     self._check_types(state, offset, [annotation])
                 case nodes.If(condition=nodes.Text() as claim) | nodes.ConditionalLoop(condition=nodes.Text() as claim):
                     self._check(state, offset, [claim])
-            for part in ("body", "otherwise", "map_body"):
-                if body := getattr(statement, part, ()):
-                    self.run(((offset, inner) for inner in body), state)
+            for body in nodes.bodies_of(statement):
+                self.run(((offset, inner) for inner in body), state)
         # A contract that cannot be met is worth knowing before the first call is written.
         self._check(state, 0, ())
         return state

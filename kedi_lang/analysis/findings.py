@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from kedi_lang.analysis.capabilities import unmet_needs
 from kedi_lang.analysis.dataflow import named_by
 from kedi_lang.analysis.definitions import Definitions
 from kedi_lang.analysis.library import Library
-from kedi_lang.analysis.module_paths import candidate_files, find_module
+from kedi_lang.analysis.module_paths import find_module, import_cycle, not_found
 from kedi_lang.analysis.outline import Outline
 from kedi_lang.analysis.profiles import profile_faults
 from kedi_lang.analysis.slips import slips
@@ -74,22 +75,20 @@ def _import_faults(program: nodes.Program, library: Library) -> Iterator[Diagnos
         if (module := library.module(statement.path, program.source)) is not None:
             exported, home = module.exports(), program.source.path
             if home and (chain := library.chain_of_imports(module, home)):
-                message = f"modules import each other: {' -> '.join(link.stem for link in [home, *chain])}"
-                yield Diagnostic(header, message, "Move what they share to a module of its own.")
+                yield Diagnostic(header, *import_cycle([home, *chain]))
                 continue
             for name in (name for name in statement.names or () if name.text not in exported):
                 hint = did_you_mean(name.text, exported) or "List it under that module's > export:."
                 yield Diagnostic(name.span.shifted(offset), f"{path} does not export {name.text}", hint)
-        elif _exists(statement.path, library, program):
+        elif _exists(statement.path, directory):
             yield Diagnostic(header, f"the module {path} cannot be read", "kedi parse FILE says why.")
         else:
-            tried = ", ".join(map(str, candidate_files(statement.path, directory)))
-            yield Diagnostic(header, f"there is no module {path}", f"Looked for {tried}.")
+            yield Diagnostic(header, *not_found(statement.path, directory))
 
 
-def _exists(module: tuple[str, ...], library: Library, program: nodes.Program) -> bool:
+def _exists(module: tuple[str, ...], directory: Path) -> bool:
     try:
-        return find_module(module, library.directory_of(program.source)) is not None
+        return find_module(module, directory) is not None
     except OSError:
         return False
 

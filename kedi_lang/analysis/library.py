@@ -12,7 +12,7 @@ from kedi_lang.analysis.symbols import Symbol
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.source import Source
 from kedi_lang.syntax.source_files import read_source
-from kedi_lang.system.home import kedi_home
+from kedi_lang.system.home import registry_folder
 
 
 class Library:
@@ -70,7 +70,7 @@ class Library:
         """What can follow `folder` in an import: modules, and with a final slash, the folders that hold some."""
         roots = [self.directory_of(importer), BUILTIN_MODULES]
         with suppress(KediError):
-            roots.append(registry := kedi_home() / "registry")
+            roots.append(registry := registry_folder())
             if not folder:
                 yield from (main.parent.name for main in sorted(registry.glob("*/main.kedi")))
         for base in (root.joinpath(*folder) for root in roots):

@@ -16,15 +16,16 @@ from kedi_lang.analysis.python_names import PythonNames
 from kedi_lang.analysis.symbols import Declaration, StaticScope, Symbol, SymbolKind
 from kedi_lang.model.limits import MAX_NESTING
 from kedi_lang.model.source import Source, Span
+from kedi_lang.syntax.blocks import Mode
 from kedi_lang.syntax.directives import DIRECTIVES, Place
-from kedi_lang.syntax.landmarks import STRING, capture_end, name_end, normalized
+from kedi_lang.syntax.landmarks import STRING, capture_end, capture_starts, name_end, normalized
 from kedi_lang.syntax.lines import Kind, Line
+from kedi_lang.syntax.prelude import prelude_lines
 from kedi_lang.syntax.scanner import scan
 
 Exports = Callable[[tuple[str, ...]], Mapping[str, Symbol] | None]
 """What the module of a path exports, or `None` if it cannot be read."""
 
-_IN_TEXT = re.compile(r"\\.|`[^`]*+`|\[")
 _IN_SIGNATURE = re.compile(rf"{STRING}|`[^`]*+`|[()\[\],]")
 _BEFORE_NAME = re.compile(r"[\s:\[]*")
 _SUITE_PLACES = {"test": Place.TEST, "eval": Place.EVAL}
@@ -46,13 +47,13 @@ class Section:
 class Outline:
     def __init__(self, source: Source, exports_of: Exports, *, is_fragment: bool = False) -> None:
         self.source, self.is_fragment, self._exports_of = source, is_fragment, exports_of
-        self.top = StaticScope(Place.MANIFEST if source.path and source.path.name == "package.kedi" else Place.TOP)
+        self.top = StaticScope(Place.MANIFEST if Mode.of_file(source.path) is Mode.MANIFEST else Place.TOP)
         self.declared: list[Symbol] = []
         """What this source itself declares."""
         self.binds_unseen_names = False
         self._scope_changes: list[tuple[int, StaticScope]] = [(0, self.top)]
         self.sections = _nested(scan(source.lines), self.top)
-        self._prelude = next((one for one in self.sections if not _may_precede_prelude(one.line)), None)
+        self._prelude = prelude_lines(source)
         self._read(self.sections, self.top)
 
     def scope_at(self, line: int) -> StaticScope:
@@ -85,9 +86,8 @@ class Outline:
         return exported
 
     def _is_public(self, symbol: Symbol) -> bool:
-        prelude, at = self._prelude, symbol.declaration
-        fenced = range(prelude.line.first, prelude.last + 1) if prelude and prelude.line.kind is Kind.FENCE else ()
-        return not (symbol.name.startswith("_") or (at and at.source is self.source and at.first in fenced))
+        at = symbol.declaration
+        return not (symbol.name.startswith("_") or (at and at.source is self.source and at.first in self._prelude))
 
     def _read(self, sections: list[Section], scope: StaticScope) -> None:
         template_end = 0
@@ -136,14 +136,11 @@ class Outline:
         return symbol
 
     def _captures(self, section: Section, last: int) -> None:
-        text, position = section.line.text, 0
-        while mark := _IN_TEXT.search(text, position):
-            position = mark.end()
-            if mark[0] == "[" and (end := capture_end(text, mark.start())):
-                capture = text[mark.start() : end]
-                signature = capture if ":" in capture else f"{capture[:-1]}: str]"
-                self._declare(section, position, SymbolKind.VALUE, signature, last + 1)
-                position = end
+        text = section.line.text
+        for start in capture_starts(text):
+            capture = text[start : capture_end(text, start)]
+            signature = capture if ":" in capture else f"{capture[:-1]}: str]"
+            self._declare(section, start + 1, SymbolKind.VALUE, signature, last + 1)
 
     def _definition(self, section: Section) -> None:
         line, outer = section.line, section.scope
@@ -161,7 +158,7 @@ class Outline:
 
     def _python(self, section: Section) -> None:
         line = section.line
-        if not (self.is_fragment or (section is self._prelude and line.fence)):
+        if not (self.is_fragment or line.first in self._prelude):
             return
         code, span = (line.fence.text, line.fence.span) if line.fence else (line.text[1:-1], line.span(1, 1))
         snippet = PythonNames(code, span, self.source, fenced=bool(line.fence))
@@ -267,7 +264,3 @@ def _parameter_ranges(signature: str) -> Iterator[tuple[int, int]]:
 def _doc_of(section: Section) -> str:
     first = section.children[0].line if section.children else None
     return inspect.cleandoc(f"\n{first.fence.text}") if first and first.kind is Kind.COMMENT and first.fence else ""
-
-
-def _may_precede_prelude(line: Line) -> bool:
-    return line.kind is Kind.COMMENT or (line.kind is Kind.DIRECTIVE and line.name == "import")

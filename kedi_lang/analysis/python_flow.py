@@ -14,6 +14,7 @@ from typing import Any
 
 from kedi_lang.syntax.embedded import python_tree
 
+BINDS_UNSEEN_NAMES = re.compile(r"\bimport\s*\*|\b(globals|exec|get_ipython)\s*\(")
 _SEES_EVERY_NAME = frozenset({"globals", "locals", "vars", "dir", "eval", "exec", "get_ipython"})
 # pandas' `query` and `eval` read their caller's globals.
 _METHODS_THAT_SEE_EVERY_NAME = frozenset({"query", "eval"})
@@ -50,10 +51,15 @@ class PythonFlow:
         """It has no scopes of its own, and no way to keep the one that it runs in."""
 
 
+def snippet_tree(code: str) -> ast.AST | None:
+    """Of statements, or of an expression that could not stand as one."""
+    return python_tree(code, "exec") or python_tree(f"({code}\n)", "exec")
+
+
 @lru_cache(maxsize=1024)
 def python_reads(code: str) -> tuple[str, ...]:
     """The globals that `code`, which may `return`, reads before it has stored them."""
-    if (tree := python_tree(code, "exec") or python_tree(f"({code}\n)", "exec")) is None:
+    if (tree := snippet_tree(code)) is None:
         return ()
     flow = PythonFlow(ast.walk(tree))
     # As in df.query("size > @floor"), where a name hides in a string.

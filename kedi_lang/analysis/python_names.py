@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kedi_lang.analysis.python_flow import BINDS_UNSEEN_NAMES
 from kedi_lang.analysis.symbols import Symbol, SymbolKind
 from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.embedded import python_tree
@@ -14,7 +15,6 @@ from kedi_lang.syntax.embedded import python_tree
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 _SCOPES = (*_DEFINITIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_BINDS_UNSEEN_NAMES = re.compile(r"\bimport\s*\*|\b(globals|exec)\s*\(")
 
 
 class Mention(NamedTuple):
@@ -28,7 +28,7 @@ class PythonNames:
     def __init__(self, code: str, span: Span, source: Source, *, fenced: bool) -> None:
         self._lines, self._span, self._source, self._fenced = code.split("\n"), span, source, fenced
         self._tree = python_tree(code, "exec")
-        self.binds_unseen_names = self._tree is None or bool(_BINDS_UNSEEN_NAMES.search(code))
+        self.binds_unseen_names = self._tree is None or bool(BINDS_UNSEEN_NAMES.search(code))
 
     def bound(self) -> Iterator[tuple[Symbol, Span]]:
         """What the code binds at its own top level."""

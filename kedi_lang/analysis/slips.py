@@ -96,11 +96,11 @@ def _idle_comparisons(case: nodes.Case) -> Iterator[Diagnostic]:
             yield Diagnostic(statement.span, "this comparison fails no case", "Put assert in front of it.")
 
 
-def _own_nodes(statements: Sequence[nodes.Statement]) -> Iterator[nodes.Node]:
+def _own_nodes(statements: Sequence[nodes.Node]) -> Iterator[nodes.Node]:
     """Without those of the procedures that are defined inside."""
     for statement in statements:
-        if isinstance(statement, nodes.If | nodes.ConditionalLoop | nodes.BinderLoop):
-            for part in ("body", "otherwise", "map_body"):
-                yield from _own_nodes(getattr(statement, part, ()))
+        if isinstance(statement, nodes.If | nodes.ConditionalLoop | nodes.BinderLoop | nodes.TaskGroup | nodes.Arm):
+            for body in nodes.bodies_of(statement):
+                yield from _own_nodes(body)
         elif not isinstance(statement, nodes.ProcedureDefinition):
             yield from nodes.walk(statement)

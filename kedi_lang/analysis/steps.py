@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from kedi_lang.analysis.dataflow import asks_a_model, declared_by, flow_of, flow_of_call, named_by, reads_at_once
+from kedi_lang.analysis.python_flow import snippet_tree
 from kedi_lang.analysis.python_steps import CONFIGURED, NO_PART, WHOLE, Part, Step, add_python, python_steps
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.embedded import python_tree
@@ -33,7 +34,7 @@ def wording(node: object) -> object:
 
 
 def _steps(statement: nodes.Statement) -> Iterator[Step]:
-    step = Step(statement, binds=set())
+    step = Step(statement)
     match statement:
         case nodes.PythonStatement():
             if isinstance(tree := python_tree(statement.python.code, "exec"), ast.Module):
@@ -100,7 +101,7 @@ def _add_everything(step: Step, statement: nodes.Node) -> None:
 def _add_snippet(step: Step, code: str) -> None:
     if code.isidentifier():
         step.reads[code, WHOLE] = None
-    elif tree := python_tree(code, "exec") or python_tree(f"({code}\n)", "exec"):
+    elif tree := snippet_tree(code):
         # In most places only a name that is bound already outlives the code.
         certain, step.binds = step.binds, set()
         add_python(step, tree)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kedi_lang.analysis.module_paths import find_module
+from kedi_lang.analysis.python_flow import BINDS_UNSEEN_NAMES
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.source import Span
 from kedi_lang.syntax import nodes
@@ -22,7 +23,6 @@ _DECLARATIONS = (
     nodes.TypeDefinition,
 )
 _WORD = re.compile(r"\w+")
-_BINDS_UNSEEN_NAMES = re.compile(r"\bimport\s*\*|\b(globals|exec|get_ipython)\s*\(")
 
 
 class _Unknowable(Exception):
@@ -60,7 +60,7 @@ def _bindable_names(program: nodes.Program, directory: Path, visited: set[Path])
             yield from _imported_names(statement, directory, visited)
         for python in (getattr(statement, "python", None), getattr(statement, "value", None)):
             if isinstance(python, nodes.Python):
-                if _BINDS_UNSEEN_NAMES.search(python.code):
+                if BINDS_UNSEEN_NAMES.search(python.code):
                     raise _Unknowable
                 yield from _WORD.findall(python.code)
         for node in nodes.walk(statement):

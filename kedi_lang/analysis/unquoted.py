@@ -6,6 +6,7 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from kedi_lang.model.source import Diagnostic, Source, Span
@@ -85,15 +86,17 @@ class _Search:
             yield from self.body([(offset, one) for one in statement.body], inner, statement)
         elif isinstance(statement, nodes.TaskGroup):
             for arm in statement.body:
-                inner = _Names(names, [arm.awaited.name.text] if arm.awaited.name else ())
-                for one in arm.body:
-                    yield from self._statement(one, offset, inner, is_top=is_top)
-                    inner.unread.append(one)
+                yield from self._inside(arm, arm.awaited.name, offset, names, is_top=is_top)
         elif isinstance(statement, _BLOCKS):
-            inner = _Names(names, [statement.binder.text] if isinstance(statement, nodes.BinderLoop) else ())
-            for one in _branches(statement):
-                yield from self._statement(one, offset, inner, is_top=is_top)
-                inner.unread.append(one)
+            yield from self._inside(statement, getattr(statement, "binder", None), offset, names, is_top=is_top)
+
+    def _inside(
+        self, block: nodes.Node, binder: nodes.Identifier | None, offset: int, names: _Names, *, is_top: bool
+    ) -> Iterator[Unquoted]:
+        inner = _Names(names, [binder.text] if binder else ())
+        for one in chain.from_iterable(nodes.bodies_of(block)):
+            yield from self._statement(one, offset, inner, is_top=is_top)
+            inner.unread.append(one)
 
 
 def _text_for_value(
@@ -142,10 +145,6 @@ def _is_code(text: str, is_variable: Callable[[str], bool]) -> bool:
 
 def _is_capture(node: ast.AST) -> bool:
     return isinstance(node, ast.List) and len(node.elts) == 1 and isinstance(node.elts[0], ast.Name)
-
-
-def _branches(block: nodes.Statement) -> Iterator[nodes.Statement]:
-    return (one for part in ("body", "otherwise", "map_body") for one in getattr(block, part, ()))
 
 
 def _returns(block: nodes.Statement) -> bool:

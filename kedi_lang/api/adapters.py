@@ -32,8 +32,11 @@ def _ask_outside_any_program(question: Question) -> Answer:
         question = replace(question, hooks=hooks) if hooks.is_needed else question
     loop, pool = BackgroundLoop(), AdapterPool()
     context = CallContext(
-        Channel(CallRecord(_NOWHERE, time.monotonic()), lambda event: None), pool.adapter_for, Throttle(1)
-    )._replace(editor=editor_for(question.backend.instance, {}, None))
+        Channel(CallRecord(_NOWHERE, time.monotonic()), lambda event: None),
+        pool.adapter_for,
+        Throttle(1),
+        editor=editor_for(adapter, {}, None),
+    )
 
     async def answer() -> Answer:
         return await ask_model(question, context)

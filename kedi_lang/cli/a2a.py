@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from kedi_lang.adapters.a2a_connection import API_KEY_HEADER, check_sign_in, read_secret
 from kedi_lang.api.configuration import load_dotenv
+from kedi_lang.cli.arguments import positive
 from kedi_lang.cli.parse import source_of
 from kedi_lang.model.call_errors import MissingExtraError
 from kedi_lang.model.endpoints import endpoint_problem, is_loopback
@@ -85,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     secret("--allow-unauthenticated", action="store_true", help="on loopback only")
     for limit in fields(Limits):
         meaning = f"{limit.metadata['help']} (default: %(default)s)"
-        add("--" + limit.name.replace("_", "-"), type=_positive, default=limit.default, metavar="N", help=meaning)
+        add("--" + limit.name.replace("_", "-"), type=positive, default=limit.default, metavar="N", help=meaning)
     return parser
 
 
@@ -93,12 +94,6 @@ def _scheme(text: str) -> str:
     if text.replace("_", "-") not in _SCHEMES:
         raise argparse.ArgumentTypeError(f"choose from {', '.join(_SCHEMES)}, not {text}")
     return text
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"give a positive whole number, not {text}")
-    return int(text)
 
 
 def _check_addresses(options: argparse.Namespace) -> None:

@@ -27,7 +27,7 @@ from kedi_lang.syntax.highlight import KediLexer
 from kedi_lang.syntax.interactive import completeness, outdented_margin
 from kedi_lang.version import __version__
 
-_COMMANDS = (":show ", ":multiline", ":exit", ":help")
+_COMMANDS = (":show ", ":dump", ":multiline", ":exit", ":help")
 _DOTTED_NAME = re.compile(r"(?<![\w.)\]'\"])[^\W\d][\w.]*\Z")
 # The terminal's own colours, which suit its background whether that is light or dark.
 _STYLE = Style.from_dict(

@@ -21,7 +21,7 @@ def main(words: list[str]) -> int:
 
 
 def check_syntax(source: Source) -> int:
-    parse_or_raise(source, mode=Mode.MANIFEST if source.path and source.path.name == "package.kedi" else Mode.FILE)
+    parse_or_raise(source, mode=Mode.of_file(source.path))
     print("Parsed successfully.")
     return 0
 

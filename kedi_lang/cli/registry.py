@@ -14,7 +14,7 @@ from kedi_lang.model.errors import KediError
 from kedi_lang.model.source import Source
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.parser import Mode, parse_or_raise
-from kedi_lang.system.home import kedi_home
+from kedi_lang.system.home import registry_folder
 
 _IGNORED = shutil.ignore_patterns(".*", "__pycache__")
 
@@ -36,7 +36,7 @@ def install_package(manifest: Source) -> Path:
             raise KediError(f"{path} is a link to a folder, or leaves the package", hint="Put a copy in its place.")
         if not path.exists():
             raise KediError(f"{path} is a link to nothing", hint="Mend or delete it.")
-    return _replace(kedi_home() / "registry" / name, lambda copy: shutil.copytree(tree, copy, ignore=_IGNORED))
+    return _replace(registry_folder() / name, lambda copy: shutil.copytree(tree, copy, ignore=_IGNORED))
 
 
 def install_skill(folder: Path) -> Path:

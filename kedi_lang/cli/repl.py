@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 import io
 import sys
 from argparse import Namespace
@@ -45,7 +46,7 @@ _MULTILINE = ":multiline"
 def main(options: Namespace, generation: GenerationOptions, *, color: bool) -> int:
     remember_environment_secrets()
     is_recorded = options.record or options.load is not None
-    observer = partial(TerminalObserver, may_ask=True)
+    observer = partial(TerminalObserver, quiet=options.quiet, may_ask=True)
     with closing(open_session(directory=Path.cwd(), new_observer=observer)) as session:
         session.generation = generation
         recording = cache(partial(_recording, session, options))
@@ -128,8 +129,6 @@ def _answer(text: str, session: Session, name: str, recording: Callable[[], Reco
 
 
 def _python_help(value: object) -> str:
-    import inspect
-
     return f"Type: {type(value).__name__}\n{inspect.getdoc(value) or ''}".rstrip()
 
 

@@ -36,7 +36,7 @@ class KediServer(LanguageServer):
             self.documents[uri].update(text)
         else:
             path = _path_of(uri)
-            self.documents[uri] = Document(Source(text, str(path or uri), path), mode=_mode_of(path))
+            self.documents[uri] = Document(Source(text, str(path or uri), path), mode=Mode.of_file(path))
 
     def source(self, uri: str) -> Source:
         return self.documents[uri].program.source
@@ -49,7 +49,7 @@ class KediServer(LanguageServer):
 
     def program_of(self, source: Source) -> Program:
         opened = (document.program for document in self.documents.values() if document.program.source is source)
-        return next(opened, None) or parse(source, mode=_mode_of(source.path))
+        return next(opened, None) or parse(source, mode=Mode.of_file(source.path))
 
     def uri_of(self, source: Source) -> str:
         """As the editor spells it, if the file is open."""
@@ -89,7 +89,3 @@ class KediServer(LanguageServer):
 def _path_of(uri: str) -> Path | None:
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return Path(path).resolve() if path else None
-
-
-def _mode_of(path: Path | None) -> Mode:
-    return Mode.MANIFEST if path and path.name == "package.kedi" else Mode.FILE

@@ -19,7 +19,7 @@ from kedi_lang.analysis.vocabulary import BUILT_IN_TYPES
 from kedi_lang.lsp.files import KediServer
 from kedi_lang.model.source import Source, Span
 from kedi_lang.syntax.landmarks import normalized
-from kedi_lang.system.home import kedi_home
+from kedi_lang.system.home import registry_folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class DeclaredName:
         if self.symbol.kind is SymbolKind.FOREIGN:
             raise _refusal(f"{name} is imported from Python. Rename it there.")
         path = declaration.source.path
-        if path and any(path.is_relative_to(root.resolve()) for root in (BUILTIN_MODULES, kedi_home() / "registry")):
+        if path and any(path.is_relative_to(root.resolve()) for root in (BUILTIN_MODULES, registry_folder())):
             raise _refusal(f"{name} belongs to a built-in module or an installed package.")
 
     def renamed(self, name: str) -> lsp.WorkspaceEdit:

@@ -48,6 +48,10 @@ class Source:
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
 
+    def lines_of(self, span: Span) -> str:
+        """The whole lines that `span` touches."""
+        return "\n".join(self.lines[span.line - 1 : span.end_line])
+
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:

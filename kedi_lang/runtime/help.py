@@ -47,4 +47,4 @@ def _type_help(record: Any) -> str:
 
 
 def _lines_at(place: Place) -> str:
-    return textwrap.dedent("\n".join(place.source.lines[place.span.line - 1 : place.span.end_line]))
+    return textwrap.dedent(place.source.lines_of(place.span))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kedi_lang.agents.state import NO_DIRECTIVES
-from kedi_lang.analysis.module_paths import candidate_files, find_module
+from kedi_lang.analysis.module_paths import find_module, import_cycle, not_found
 from kedi_lang.model.errors import KediExecutionError, KediNameError
 from kedi_lang.model.source import Source
 from kedi_lang.model.trace import FrameKind
@@ -36,14 +35,11 @@ class Importer:
         """A module runs once, and again only if its file has changed, as it may between two cells."""
         directory = run.session.directory_of(importer).absolute()
         if (found := find_module(module, directory)) is None:
-            message = f"there is no module {'/'.join(module)}"
-            tried = ", ".join(map(str, candidate_files(module, directory)))
-            raise KediExecutionError(message, hint=f"Looked for {tried}.", original=ModuleNotFoundError(message))
-        path, source = found.resolve(), read_source(found, _short_name(found))
+            message, hint = not_found(module, directory)
+            raise KediExecutionError(message, hint=hint, original=ModuleNotFoundError(message))
+        path, source = found.resolve(), read_source(found, short_name(found))
         if path in self._running:
-            chain = " -> ".join(link.stem for link in [*self._running[self._running.index(path) :], path])
-            message = f"modules import each other: {chain}"
-            hint = "Move what they share to a module of its own."
+            message, hint = import_cycle([*self._running[self._running.index(path) :], path])
             raise KediExecutionError(message, hint=hint, original=ImportError(message))
         if path not in self._loaded or self._loaded[path][0] != source.text:
             with self.running(path):
@@ -99,6 +95,6 @@ def read_exports(program: nodes.Program, top: Module, depth: int = 0) -> dict[st
     return exports
 
 
-def _short_name(path: Path) -> str:
-    here = Path(os.getcwd())
+def short_name(path: Path) -> str:
+    here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)

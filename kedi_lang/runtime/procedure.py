@@ -46,8 +46,7 @@ class Definition:
 
     @cached_property
     def text(self) -> str:
-        span = self.node.span.shifted(self.origin.offset)
-        return "\n".join(self.origin.source.lines[span.line - 1 : span.end_line])
+        return self.origin.source.lines_of(self.node.span.shifted(self.origin.offset))
 
 
 class Procedure(Mappable):

@@ -9,6 +9,7 @@ import copy
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any
@@ -164,10 +165,8 @@ class _Survey:
         stand_in.type_name = type(value).__name__
         # Sorting by text first settles the order of items that `<` ranks only in part, such as sets.
         stand_in.items = sorted(items, key=repr)
-        try:
+        with suppress(TypeError):
             stand_in.items = sorted(stand_in.items)
-        except TypeError:
-            return stand_in
         return stand_in
 
     def _with_steady_fields(self, value: Any) -> Any:

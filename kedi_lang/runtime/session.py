@@ -34,6 +34,7 @@ from kedi_lang.runtime.outcome import Captured, Outcome
 from kedi_lang.runtime.prefixes import read_prefixes
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Leavings, Run
+from kedi_lang.runtime.scope import NOTHING
 from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.annotations import unknown_type
 from kedi_lang.runtime.types.names import TYPE_NAMES, is_type
@@ -43,7 +44,6 @@ from kedi_lang.syntax.parser import Mode, parse_or_raise
 
 _log = logging.getLogger("kedi")
 _NO_CONFIGURATION = Configuration()
-_NOTHING: Mapping[str, Any] = {}
 _MODULE_NAMES = frozenset({"args", "kedi", "__file__", *TYPE_NAMES, *vars(builtins)})
 
 
@@ -169,7 +169,7 @@ class Session(SessionState):
             if source.path is not None:
                 self._cautions.add(text)
 
-    def new_module(self, source: Source, given: Mapping[str, Any] = _NOTHING) -> Module:
+    def new_module(self, source: Source, given: Mapping[str, Any] = NOTHING) -> Module:
         """`given` are the host's values. Imported modules get those that hide no name of theirs."""
         namespace: dict[str, Any] = {"args": self.arguments}
         if source.path is not None:

@@ -46,7 +46,7 @@ class Written:
     @classmethod
     def of(cls, statement: nodes.Node, source: Source, offset: int) -> Written:
         span = statement.span.shifted(offset)
-        text = textwrap.dedent("\n".join(source.lines[span.line - 1 : span.end_line]))
+        text = textwrap.dedent(source.lines_of(span))
         # After a restart, In[3] is another cell.
         name = source.name.removesuffix(_SAVED) + _SAVED if source.is_cell else source.name
         return cls(text, span.line, name, str(source.path) if source.path else None, source.is_cell)

@@ -41,9 +41,8 @@ def briefing(procedure: Procedure, specification: str, scope: Scope) -> str:
 
 
 def _stub(procedure: Procedure) -> str:
-    return f"def {procedure.header.removeprefix('@').replace('`', '')}:\n    {procedure.__doc__ or ...!r}".replace(
-        "Ellipsis", "..."
-    )
+    body = repr(procedure.__doc__) if procedure.__doc__ else "..."
+    return f"def {procedure.header.removeprefix('@').replace('`', '')}:\n    {body}"
 
 
 def cases_from(code: str, name: str) -> dict[str, str]:

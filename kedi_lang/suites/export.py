@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
     @property
     def text(self) -> str:
         span = self.statement.span.shifted(self.origin.offset)
-        return textwrap.dedent("\n".join(self.origin.source.lines[span.line - 1 : span.end_line])).rstrip()
+        return textwrap.dedent(self.origin.source.lines_of(span)).rstrip()
 
 
 def export(session: Session, path: Path) -> list[str]:

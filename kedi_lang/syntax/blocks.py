@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from pathlib import Path
 
 from kedi_lang.model.source import Diagnostic, Span
 from kedi_lang.syntax.checks import always_returns, check
@@ -30,6 +31,10 @@ class Mode(Enum):
     """The statements of one procedure, without its header."""
     MANIFEST = "manifest"
     """A package.kedi file."""
+
+    @classmethod
+    def of_file(cls, path: Path | None) -> Mode:
+        return cls.MANIFEST if path and path.name == "package.kedi" else cls.FILE
 
 
 _ROOTS = {Mode.FILE: Place.TOP, Mode.FRAGMENT: Place.TOP, Mode.BODY: Place.PROCEDURE, Mode.MANIFEST: Place.MANIFEST}

@@ -57,13 +57,17 @@ def _text_marks(text: str, position: int) -> Iterator[tuple[str, int]]:
             position = end
 
 
+def capture_starts(text: str) -> Iterator[int]:
+    return (at for mark, at in _text_marks(text, 0) if mark == "[")
+
+
 def captured_names(text: str) -> Iterator[str]:
-    return (normalized(text[at + 1 : name_end(text, at + 1)]) for mark, at in _text_marks(text, 0) if mark == "[")
+    return (normalized(text[at + 1 : name_end(text, at + 1)]) for at in capture_starts(text))
 
 
 def unclosed_capture(text: str) -> str | None:
     """The name of the `[name: T` that runs to the end of the line, if one does."""
-    at = max((at for mark, at in _text_marks(text, 0) if mark == "["), default=len(text))
+    at = max(capture_starts(text), default=len(text))
     depth = 0
     for bracket, _ in brackets(text, at, len(text)):
         depth += (bracket == "[") - (bracket == "]")

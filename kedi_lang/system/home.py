@@ -16,3 +16,7 @@ def kedi_home() -> Path:
             hint="Give the full path, or unset it for ~/.kedi.",
         )
     return home
+
+
+def registry_folder() -> Path:
+    return kedi_home() / "registry"

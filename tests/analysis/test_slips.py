@@ -46,6 +46,7 @@ def test_a_slip_is_named_with_its_line(text, expected):
         "@f(a):\n  >> Say hello to <a>.",
         "@f(a) -> Literal['x']:\n  >> <a> is [m].\n  = <m>",
         "@f(a) -> int:\n  @g():\n    = <a>\n  = `1`",
+        "@f(a) -> int:\n  > task_group:\n    > await: a\n    > process:\n      @g():\n        = <a>\n  = `1`",
         "@f(a):\n  >> Say when goods\n  return home: [m]\n  = <m>",
     ],
 )

@@ -13,9 +13,9 @@ from kedi_lang.cli import main
 def piped(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(text):
+    def run(text, *options):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode(errors="surrogateescape"))))
-        assert main(["--idle"]) == 0
+        assert main(["--idle", *options]) == 0
         return capsys.readouterr()
 
     return run
@@ -87,6 +87,23 @@ def test_a_terminal_gets_prompts_completion_history_and_interrupts(tmp_path):
     assert "+@triple(x: int) -> int:\n+  = `x * 3`" in history.read_text()
     assert "sk-not" not in history.read_text()
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
+
+
+def test_every_command_that_the_help_lists_is_completed(piped):
+    from prompt_toolkit.completion import CompleteEvent
+    from prompt_toolkit.document import Document
+
+    from kedi_lang.cli.line_editor import _Completer
+
+    listed = {line.split()[0] for line in piped("help").out.splitlines() if line.startswith(":")}
+    offered = {one.text.strip() for one in _Completer(None).get_completions(Document(":"), CompleteEvent())}
+    assert offered == listed | {":help"}
+
+
+def test_quiet_hides_reports_at_the_prompt_too(piped):
+    text = "@f():\n  = a\n\n@test: f:\n  > case: one:\n    `assert f()`\n\n= done"
+    assert "1 of 1 cases passed" in piped(text).err
+    assert piped(text, "--quiet") == ("done\n", "")
 
 
 def test_pythons_way_out_works_too(piped):

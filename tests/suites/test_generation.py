@@ -33,6 +33,14 @@ def test_code_is_generated_once_shown_cached_and_tested(command, provider, cache
     assert len(provider.requests) == 2
 
 
+def test_the_model_is_told_of_other_procedures_as_they_are_written(command, provider):
+    provider.script = in_turn("no code")
+    others = "@dropEllipsis(text):\n  ###\n  Without an Ellipsis.\n  ###\n  = <text>\n@same(text):\n  = <text>\n"
+    command(f"{others}@clean(text):\n  > auto:\n    Tidy it.\n", "--codegen-retries", "1")
+    stubs = "def dropEllipsis(text: str) -> str:\n    'Without an Ellipsis.'\ndef same(text: str) -> str:\n    ...\n"
+    assert stubs in provider.requests[0].prompt
+
+
 def test_a_failing_test_and_a_def_wrapper_are_fed_back(command, provider, cache):
     cache.write_text("# kedi:auto begin load\n@load(bottles: int) -> Load:\n  = `Load(99)`\n# kedi:auto end load\n")
     provider.script = in_turn(TESTS, WRONG, TESTS, "def load(bottles):\n    return Load(2)", RIGHT)

@@ -131,7 +131,7 @@ def _iterator(iterable: Any) -> Iterator[Any]:
 def compile_condition(statement: nodes.If | nodes.ConditionalLoop | nodes.Guarded, origin: Origin) -> Evaluate:
     condition = statement.condition
     if isinstance(condition, nodes.Text):
-        return compile_claim(condition, condition.span, origin)
+        return compile_claim(condition, origin)
     evaluate, place = compile_expression(condition, origin), origin.place(condition.span)
 
     def holds(scope: Scope, run: Run) -> bool:

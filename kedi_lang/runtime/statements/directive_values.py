@@ -9,7 +9,7 @@ from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.syntax import nodes
 from kedi_lang.syntax.directive_rules import listed_values
-from kedi_lang.syntax.directives import CONNECTION_KEYS, DIRECTIVES
+from kedi_lang.syntax.directives import DIRECTIVES
 from kedi_lang.syntax.literals import plain_value
 from kedi_lang.syntax.shapes import Key, Shape, ValueKind
 
@@ -25,17 +25,14 @@ def compile_directive_value(directive: nodes.Directive, origin: Origin) -> Evalu
 def compile_directive_body(directive: nodes.Directive, origin: Origin) -> Evaluate:
     """Gives a dict. The lines of a list are its keys."""
     spec = DIRECTIVES[directive.name]
-    keys, entries = spec.keys, () if spec.shape is Shape.VALUES else directive.entries
-    if directive.name == "agent":
-        keys = {name: key for known in CONNECTION_KEYS.values() for name, key in known.items()}
-    return _compile_entries(entries, keys or {}, origin)
+    return _compile_entries(() if spec.shape is Shape.VALUES else directive.entries, spec.keys, origin)
 
 
 def _compile_entries(entries: tuple[nodes.Entry, ...], keys: Mapping[str, Key], origin: Origin) -> Evaluate:
     def compiled(entry: nodes.Entry) -> Evaluate:
         key = keys.get(entry.key)
         if entry.entries:
-            return _compile_entries(entry.entries, (key and key.keys) or {}, origin)
+            return _compile_entries(entry.entries, key.keys if key else {}, origin)
         return _compile_value(entry.value, origin, is_text=key is None or key.value.kind is ValueKind.TEXT)
 
     values = {entry.key: compiled(entry) for entry in entries}

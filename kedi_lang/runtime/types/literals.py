@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Mapping, Sequence
-from types import UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from kedi_lang.model.errors import KediTypeExecutionError
 from kedi_lang.model.labels import Meanings
 from kedi_lang.runtime.columns import plain
 from kedi_lang.runtime.types.checks import describe, is_missing
+from kedi_lang.runtime.types.names import with_arguments
 
 
 def literal_of(given: Sequence[Any]) -> Any:
@@ -36,11 +35,7 @@ def with_dicts_as_labels(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return literal_of(arguments) if len(arguments) == 1 and isinstance(arguments[0], Mapping) else annotation
-    replaced = tuple(map(with_dicts_as_labels, arguments))
-    if all(new is old for new, old in zip(replaced, arguments, strict=True)):
-        return annotation
-    generic: Any = typing.Union if origin is UnionType else origin
-    return generic[replaced]
+    return with_arguments(annotation, with_dicts_as_labels)
 
 
 def not_a_type(message: str, hint: str) -> KediTypeExecutionError:

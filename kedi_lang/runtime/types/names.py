@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Optional, Union, get_args, get_origin
@@ -43,6 +43,16 @@ def is_type(value: object) -> bool:
         or get_origin(value) is not None
         or type(value).__module__ in ("typing", "typing_extensions")
     )
+
+
+def with_arguments(annotation: Any, change: Callable[[Any], Any]) -> Any:
+    """With `change` applied to its type arguments. The very same object if that changes none."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    replaced = tuple(map(change, arguments))
+    if all(new is old for new, old in zip(replaced, arguments, strict=True)):
+        return annotation
+    generic: Any = typing.Union if origin is UnionType else origin
+    return generic[replaced]
 
 
 def type_text(annotation: object) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import typing
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_origin
+
+from kedi_lang.runtime.types.names import with_arguments
 
 
 class Itself:
@@ -13,14 +13,9 @@ class Itself:
 
 def with_itself_as(stand_in: Any, annotation: Any) -> Any:
     """The same object if it has no `Itself` in it."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is None or origin is Literal:
+    if (origin := get_origin(annotation)) is None or origin is Literal:
         return stand_in if isinstance(annotation, type) and issubclass(annotation, Itself) else annotation
-    replaced = tuple(with_itself_as(stand_in, argument) for argument in arguments)
-    if all(new is old for new, old in zip(replaced, arguments, strict=True)):
-        return annotation
-    generic: Any = typing.Union if origin is UnionType else origin
-    return generic[replaced]
+    return with_arguments(annotation, lambda argument: with_itself_as(stand_in, argument))
 
 
 def is_replaced_by_definition(earlier: object, *, is_interactive: bool) -> bool:
