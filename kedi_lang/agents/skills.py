@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kedi_lang.agents.tools import Tool, ToolOptions, mark_as_tool
 from kedi_lang.model.errors import ConfigurationError
-from kedi_lang.system.home import kedi_home
+from kedi_lang.system.home import registry_folder
 
 SKILL_FILE = "SKILL.md"
 SKILL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
@@ -39,7 +39,7 @@ class SkillsSettings:
 
 
 def installed_skills() -> Path:
-    return kedi_home() / "registry" / "skills"
+    return registry_folder() / "skills"
 
 
 def skill_text(root: Path, name: str) -> str:

@@ -22,6 +22,7 @@ from kedi_lang.runtime.statements import (
     suites,
 )
 from kedi_lang.syntax import nodes
+from kedi_lang.syntax.prelude import prelude_lines
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.origin import Module
@@ -86,12 +87,11 @@ def located_statements(
     top.sources.append(program.source)
     base = Origin(program.source, top, compile_body, procedure=procedure, is_top_level=procedure is None)
     located = [(statement, replace(base, offset=offset)) for offset, statement in program.statements()]
-    if located and procedure is None and not top.is_interactive:
-        at = next((index for index, (one, _) in enumerate(located) if not isinstance(one, nodes.Import)), 0)
-        first, origin = located[at]
-        if isinstance(first, nodes.PythonStatement) and first.python.fenced:
-            top.prelude = first.python.code
-            located[at] = first, replace(origin, is_prelude=True)
+    if procedure is None and not top.is_interactive and (prelude := prelude_lines(program.source)):
+        for at, (statement, origin) in enumerate(located):
+            if isinstance(statement, nodes.PythonStatement) and origin.offset + statement.span.line in prelude:
+                top.prelude = statement.python.code
+                located[at] = statement, replace(origin, is_prelude=True)
     return located
 
 

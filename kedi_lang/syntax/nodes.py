@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from kedi_lang.model.source import Diagnostic, Source, Span
 
@@ -459,6 +459,11 @@ class Program:
     def statements(self) -> Iterator[tuple[int, Statement]]:
         """Each top-level statement, after the offset of its block."""
         return ((block.offset, statement) for block in self.blocks for statement in block.statements)
+
+
+def bodies_of(node: Node) -> list[tuple[Any, ...]]:
+    """Its body and its `> else:` or `> map:` body, as far as it has them."""
+    return [body for part in ("body", "otherwise", "map_body") if (body := getattr(node, part, ()))]
 
 
 def walk(node: Node) -> Iterator[Node]:

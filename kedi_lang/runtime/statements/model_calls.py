@@ -6,7 +6,6 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.question import CLAIM_FIELD, CallKind
-from kedi_lang.model.source import Span
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.scheduling import start_call
@@ -61,8 +60,8 @@ def compile_raw_invoke(statement: nodes.RawInvoke, origin: Origin) -> Step:
     return _compile_call(statement, Captures([(statement.name.text, statement.annotation)], origin), origin)
 
 
-def compile_claim(claim: nodes.Text, header: Span, origin: Origin) -> Evaluate:
-    prompt, place = compile_prompt(claim, origin), origin.place(header, FrameKind.TEMPLATE)
+def compile_claim(claim: nodes.Text, origin: Origin) -> Evaluate:
+    prompt, place = compile_prompt(claim, origin), origin.place(claim.span, FrameKind.TEMPLATE)
     substituted = _substituted(claim)
 
     def decide(scope: Scope, run: Run) -> Any:
