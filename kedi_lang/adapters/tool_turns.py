@@ -17,6 +17,8 @@ from kedi_lang.model.secrets import redact
 from kedi_lang.model.tool_use import TOOL_USE, ToolUse
 from kedi_lang.system.loop import in_thread
 
+FAILED = "The tool call failed: "
+
 
 class ToolRunner:
     """The tools of one call."""
@@ -38,7 +40,7 @@ class ToolRunner:
         if media:
             if use.undelivered is not None:
                 await in_thread(partial(use.undelivered, "delivery"))
-            return f"The tool call failed: it gave {media[0].media_type}, and tools can give this agent only text", True
+            return f"{FAILED}it gave {media[0].media_type}, and tools can give this agent only text", True
         return text, has_failed
 
     async def outcome_with_media(
@@ -62,7 +64,7 @@ class ToolRunner:
         except ToolFailure as failure:
             self._failures[known] += 1
             if self._failures[known] <= self._corrections:
-                return f"The tool call failed: {failure.message}", True, ()
+                return FAILED + failure.message, True, ()
             if type(failure) is not ToolFailure:
                 raise
             message = f"the model's calls of {name} failed {self._failures[known]} times: {failure.message}"

@@ -19,6 +19,7 @@ from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.ledger import UsageReport
 from kedi_lang.model.source import Source
 from kedi_lang.runtime.arguments import ProgramArguments
+from kedi_lang.runtime.call_sites import NOTEBOOK
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.configuration import Configuration
 from kedi_lang.runtime.engine import LEDGER
@@ -28,7 +29,6 @@ from kedi_lang.runtime.origin import Services, Suite
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.checks import describe
-from kedi_lang.runtime.watching import NOTEBOOK
 
 if TYPE_CHECKING:
     from kedi_lang.runtime.evidence import DecisionInfo

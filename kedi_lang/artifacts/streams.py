@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any, Literal, TypeAlias
 
@@ -73,7 +73,7 @@ class ArtifactStream:
             return chunk
         if self.kind == "bytes" and isinstance(chunk, _Bytes | bytearray | memoryview):
             return str(chunk, "latin-1")
-        message = f"an ArtifactStream of {self.kind} was given a {type(chunk).__name__}"
+        message = f"an ArtifactStream of {self.kind} cannot hold the {type(chunk).__name__} that it was given"
         raise ArtifactStreamError(message, hint="Use ArtifactStream.text, .bytes or .json_items to fit the chunks.")
 
 
@@ -85,8 +85,7 @@ def value_of(kind: Kind, text: str) -> Any:
 
 
 def _drawn(source: Iterable[Any]) -> Generator[Any, None, None]:
-    chunks: Iterator[Any] = iter(source)
-    yield from chunks
+    yield from source
 
 
 def _awaited(source: AsyncIterable[Any]) -> Generator[Any, None, None]:

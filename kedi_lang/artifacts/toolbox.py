@@ -12,6 +12,7 @@ from typing import Any, Literal
 from kedi_lang.agents.tools import Tool, ToolOptions
 from kedi_lang.artifacts import reading
 from kedi_lang.artifacts.access import CODE_RESULT, Access
+from kedi_lang.artifacts.passages import best_passages
 from kedi_lang.model.artifact_errors import ArtifactInputError
 
 _MOST_LISTED, _CONTEXT_CHARS = 100, 120
@@ -92,7 +93,7 @@ def read_artifact(
 def query_artifact(access: Access, ref_id: str, query: str, max_chars: int = -1, top_k: int = 3) -> Any:
     """Find the top_k passages of a stored result that best match some words. The query has no operators."""
     chars = reading.clamped(max_chars, access.policy["read_max_chars"])
-    return {"matches": reading.best_passages(access.read(ref_id), query, chars, top_k)}
+    return {"matches": best_passages(access.read(ref_id), query, chars, top_k)}
 
 
 def run_artifact_code(access: Access, code: str, artifact_refs: list[str]) -> Any:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.tool_turns import ToolRunner, result_text, strict_json
+from kedi_lang.adapters.tool_turns import FAILED, ToolRunner, result_text, strict_json
 from kedi_lang.codemode.catalogue import Catalogue
 from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.codemode_settings import CodeModeSettings
@@ -19,7 +19,6 @@ from kedi_lang.model.question import ToolSpec
 from kedi_lang.sandbox import CatchableError, CodeError, LimitError, Limits, Variables, run_code
 
 _LOST = "The variables of earlier code are gone."
-_FAILED = "The tool call failed: "
 
 
 class Interpreter:
@@ -113,7 +112,7 @@ class _Calls:
                 self._started.append(task := asyncio.create_task(self._outcome(tool, keywords)))
                 text, has_failed = await asyncio.shield(task)
             if has_failed:
-                self._failures.append(message := f"{tool.name} failed: {text.removeprefix(_FAILED)}")
+                self._failures.append(message := f"{tool.name} failed: {text.removeprefix(FAILED)}")
                 raise CatchableError(message)
             self._bytes += (size := len(text.encode()))
             self._check(size, "max_tool_result_bytes", f"the result of {tool.name}")

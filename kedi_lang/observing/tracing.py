@@ -140,9 +140,7 @@ class Tracing:
     def _request(self, operation: Operation) -> Ending | None:
         question, record = operation.subject[0], operation.subject[1].channel.call
         if question.backend.name == "pydantic" and not self._options.instrument_pydantic_ai:
-            if record in self._counted:
-                return partial(self._note_live, operation, record)
-            return None
+            return partial(self._note_live, operation, record)
         labels = {"gen_ai.operation.name": "chat", **_model_of(question.model_name)}
 
         def finish(seconds: float) -> Json:

@@ -17,11 +17,11 @@ from kedi_lang.model.decisions import Rubric
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.identity import as_plain, described, digest, question_id
 from kedi_lang.model.question import Question
+from kedi_lang.runtime.call_sites import COLLECTORS, NOTEBOOK, CallSite
 from kedi_lang.runtime.failures import SNIPPET_NAME
 from kedi_lang.runtime.rendering import render_for_model
 from kedi_lang.runtime.scope import Scope
 from kedi_lang.runtime.types.checks import TypeCheck
-from kedi_lang.runtime.watching import COLLECTORS, NOTEBOOK, CallSite
 from kedi_lang.syntax import nodes
 
 

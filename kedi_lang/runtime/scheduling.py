@@ -21,7 +21,7 @@ from kedi_lang.runtime.tool_modes import with_artifacts, with_code_mode
 
 if TYPE_CHECKING:
     from kedi_lang.model.schema import OutputSchema
-    from kedi_lang.runtime.watching import CallSite
+    from kedi_lang.runtime.call_sites import CallSite
 
 _IN_A_JOB = Recovery(waits_out_outages=True)
 

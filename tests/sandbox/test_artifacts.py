@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import kedi
 from kedi import ArtifactStream, errors
-from kedi_lang.artifacts import bodies, reading
+from kedi_lang.artifacts import bodies, passages, reading
 from kedi_lang.model.events import Caution
 from kedi_lang.syntax.tool_mode_keys import ARTIFACTS_KEYS
 from tests.support.fake_provider import HttpError, UseTools
@@ -117,14 +117,14 @@ def test_blocks_do_not_show(pieces, pattern, length):
         text, body = "".join(pieces), bodies.Body(pieces, is_binary=False, folder=None, most_bytes=999)
         assert body.text() == text and body.text(length, 2 * length) == text[length : 2 * length]
         assert list(reading._places(body, pattern)) == [found.start() for found in re.finditer(pattern, text)]
-        passages = list(reading._passages(body, length))
-        assert "".join(passage for _, passage in passages) == text
-        assert all(reading._first_passage(text[at : at + length + 1], length) == passage for at, passage in passages)
+        parts = list(passages._passages(body, length))
+        assert "".join(passage for _, passage in parts) == text
+        assert all(passages._first_passage(text[at : at + length + 1], length) == passage for at, passage in parts)
 
 
 def test_a_query_finds_passages_by_their_stems_and_indexes_once(heard, monkeypatch):
-    indexed, passages = [], reading._passages
-    monkeypatch.setattr(reading, "_passages", lambda body, length: indexed.append(length) or passages(body, length))
+    indexed, cut = [], passages._passages
+    monkeypatch.setattr(passages, "_passages", lambda body, length: indexed.append(length) or cut(body, length))
     asking = {"ref_id": REF, "query": 'leaks AND "pump*', "max_chars": 900}
     _, found, again, longer, empty = heard(
         fetch("log"),
