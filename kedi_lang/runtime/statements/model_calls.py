@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.question import CLAIM_FIELD, CallKind
 from kedi_lang.model.trace import FrameKind
+from kedi_lang.runtime.call_sites import CallSite
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.scheduling import start_call
 from kedi_lang.runtime.started_call import PendingCapture
 from kedi_lang.runtime.text import compile_prompt
 from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.runtime.types.checks import STR, TypeCheck
-from kedi_lang.runtime.watching import CallSite
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
