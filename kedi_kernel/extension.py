@@ -144,7 +144,7 @@ class Extension:
         if not hasattr(compiler := self.shell.compile, "format_code_name"):
             number = self.shell.execution_count
             self.cell_titles[compiler.get_code_name(info.raw_cell, info.raw_cell, number)] = f"Cell In[{number}]"
-        self.notebook.begin_cell(is_numbered=info.store_history)
+        self.notebook.begin_cell(is_numbered=info.store_history, cell_id=self._cell_id())
         count = self.shell.displayhook.prompt_count if info.store_history else None
         self.notebook.tracker.begin_cell(str(info.raw_cell), self._cell_id(), count)
 

@@ -38,6 +38,7 @@ _DEFINES = re.compile(r"^@\w+\(", re.MULTILINE)
 class _OpenCell:
     cell: Cell
     observer: CellObserver
+    id: str | None
     earlier_map: int = field(default_factory=lambda: id(latest.last_map))
     depth: int = 1
     """Magics such as `%%capture` run a cell within the cell."""
@@ -64,13 +65,13 @@ class Notebook:
         # The model hub's client imports tqdm, which would leave this under the first cell that calls a local model.
         warnings.filterwarnings("ignore", "IProgress not found", module="tqdm")
 
-    def begin_cell(self, *, is_numbered: bool, is_silent: bool = False) -> None:
+    def begin_cell(self, *, is_numbered: bool, is_silent: bool = False, cell_id: str | None = None) -> None:
         if (current := self._running.cell) is not None:
             current.depth += 1
             return
         number = self.shell.displayhook.prompt_count if is_numbered else self.shell.execution_count
         observer = CellObserver(self.frontend, self.traces, number, is_silent=is_silent)
-        self._running.cell = _OpenCell(Cell(observer).__enter__(), observer)
+        self._running.cell = _OpenCell(Cell(observer).__enter__(), observer, cell_id)
 
     def end_cell(self) -> None:
         if (current := self._running.cell) is None:
@@ -88,7 +89,7 @@ class Notebook:
         """Run a Kedi cell and show what it leaves."""
         load_dotenv_once()
         with self._cell() as current:
-            source = Source(text, name=f"In[{current.observer.number}]", is_cell=True)
+            source = Source(text, name=f"In[{current.observer.number}]", is_cell=True, cell_id=current.id)
             with capture_output() if options.is_quiet else nullcontext():
                 try:
                     outcome = run_cell_text(source, self.session, self.shell, options.overrides, self.tracker)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -17,6 +15,7 @@ from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
 from kedi_lang.model.question import Risk
 from kedi_lang.model.secrets import redact_escaped
+from kedi_lang.model.user_functions import finished
 from kedi_lang.model.watching import watched
 
 RISKS: tuple[Risk, ...] = ("read_only", "mutating", "sensitive")
@@ -182,15 +181,6 @@ def names_secret_file(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(names_secret_file, value))
     return isinstance(value, str) and _SECRET_FILE.search(value) is not None
-
-
-def finished(result: Any) -> Any:
-    """The result of a function that may be async. For worker threads, which have no event loop."""
-
-    async def awaited() -> Any:
-        return await result
-
-    return asyncio.run(awaited()) if inspect.isawaitable(result) else result
 
 
 def _applied(policy: ApprovalPolicy, request: ApprovalRequest) -> ApprovalDecision:

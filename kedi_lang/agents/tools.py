@@ -6,7 +6,6 @@ import functools
 import inspect
 import json
 import re
-import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, overload
@@ -17,8 +16,6 @@ from kedi_lang.agents.approvals import (
     ApprovalPolicy,
     ApprovalRequest,
     ToolApprovalDenied,
-    ToolHookDenied,
-    finished,
     names_secret_file,
 )
 from kedi_lang.model.call_errors import (
@@ -28,12 +25,13 @@ from kedi_lang.model.call_errors import (
     SharedCallError,
     ToolFailure,
 )
-from kedi_lang.model.errors import ConfigurationError, KediError
+from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.question import Risk, ToolSpec
-from kedi_lang.model.tool_use import TOOL_USE
+from kedi_lang.model.user_functions import cause_of, finished, kind_and_message
 from kedi_lang.model.watching import watched
 
 if TYPE_CHECKING:
+    from kedi_lang.agents.hooked_tool_call import HookedToolCall
     from kedi_lang.agents.owners import Owner
     from kedi_lang.model.call_hooks import CallHooks
 
@@ -171,13 +169,22 @@ class Tool:
             raise ToolFailure(f"the arguments do not fit: {_REASON} must be a string")
         # Hooks and approvals judge what the function will get, and not the slips that it was read from.
         keywords, arguments = self._validated(arguments)
-        watch = None if host.hooks is None else _Watch(self, host.hooks)
-        if watch is not None and (edited := watch.before(arguments)) is not None:
+        hooked = None if host.hooks is None else self._hooked(host.hooks)
+        if hooked is not None and (edited := hooked.edited(arguments)) is not None:
             keywords, arguments = self._validated(edited, "the arguments that a hook gave")
         keywords, arguments = self._approved(host, keywords, arguments, reason)
-        if watch is None:
-            return self._attempts(host, functools.partial(self.function, **keywords))
-        return watch.around(host, keywords, arguments)
+        body, with_retries = lambda: finished(self.function(**keywords)), functools.partial(self._with_retries, host)
+        return with_retries(body) if hooked is None else hooked.run(arguments, body, with_retries)
+
+    def _hooked(self, hooks: CallHooks) -> HookedToolCall:
+        from kedi_lang.agents.hooked_tool_call import HookedToolCall
+        from kedi_lang.model.call_hooks import tool_facts
+
+        def facts_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+            metadata = {"risk": self.risk_of(arguments), **self.metadata}
+            return tool_facts(self.name, arguments, self.origin, metadata, self.description, self.alias)
+
+        return HookedToolCall(hooks, self.alias, facts_of)
 
     def _takes_reason(self, host: ToolHost) -> bool:
         return host.tool_reason and (self.options.risk != "read_only" or self.options.guards_secret_files)
@@ -230,80 +237,19 @@ class Tool:
     def risk_of(self, arguments: Mapping[str, Any]) -> Risk:
         return "sensitive" if self.options.guards_secret_files and names_secret_file(arguments) else self.options.risk
 
-    def _attempts(
-        self, host: ToolHost, body: Callable[[], Any], note: Callable[[Exception], None] | None = None
-    ) -> Any:
+    def _with_retries(self, host: ToolHost, body: Callable[[], Any]) -> Any:
         retried = (Exception,) if self.options.retry_on is None else self.options.retry_on
         retries_left = self.options.retries
         while True:
             try:
-                return host.attempt(lambda: finished(body()))
+                return host.attempt(body)
             except (SharedCallError, HookExecutionError):
                 raise
             except Exception as error:
-                if note is not None:
-                    note(error)
-                # A procedure wraps what its Python raised.
-                cause = getattr(error, "original", None) or error
+                cause = cause_of(error)
                 if retries_left and (isinstance(error, retried) or isinstance(cause, retried)):
                     retries_left -= 1
                 elif isinstance(cause, _CORRECTABLE) and not isinstance(error, ModelCallError):
-                    raise ToolFailure(": ".join(_described(error))) from None
+                    raise ToolFailure(": ".join(kind_and_message(error))) from None
                 else:
                     raise
-
-
-class _Watch:
-    """Tells the hooks of one tool call."""
-
-    def __init__(self, tool: Tool, hooks: CallHooks) -> None:
-        from kedi_lang.model.call_hooks import new_call_id
-
-        use = TOOL_USE.get()
-        # Another tool's body may be the caller, as in code mode.
-        self._use = use if use is not None and use.name == tool.alias else None
-        self._tool, self._hooks, self._id = tool, hooks, (self._use and self._use.id) or new_call_id()
-
-    def before(self, arguments: Mapping[str, Any]) -> Mapping[str, Any] | None:
-        """Gives the arguments if a hook has edited them."""
-        verdict = self._hooks.decide("pre_tool_use", self._facts(arguments), tool_call_id=self._id)
-        if "deny" in verdict:
-            hint = "A pre_tool_use hook refused it each time. Say in the prompt what is allowed."
-            raise ToolHookDenied(f"{self._tool.name} was denied: {verdict['deny']}", hint=hint)
-        return verdict.get("edit")
-
-    def around(self, host: ToolHost, keywords: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
-        facts, started, entered = self._facts(arguments) | {"tool_call_id": self._id}, time.monotonic(), 0
-        raised: list[BaseException] = []
-
-        def body() -> Any:
-            nonlocal entered
-            entered += 1
-            return self._tool.function(**keywords)
-
-        try:
-            result = self._tool._attempts(host, body, raised.append)
-        except BaseException as stop:
-            if entered:
-                # A budget may have refused the retry of a body that raised.
-                error = raised[entered - 1] if len(raised) >= entered else stop
-                seconds, interrupted = time.monotonic() - started, not isinstance(error, Exception)
-                self._hooks.failed(facts, *_described(error), seconds, interrupted=interrupted)
-            raise
-        self._hooks.returned(facts, result, entered)
-        if self._use is not None:
-            self._use.undelivered = functools.partial(self._hooks.undelivered, facts, result, entered)
-        return result
-
-    def _facts(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        from kedi_lang.model.call_hooks import tool_facts
-
-        tool = self._tool
-        metadata = {"risk": tool.risk_of(arguments), **tool.metadata}
-        return tool_facts(tool.name, arguments, tool.origin, metadata, tool.description, tool.alias)
-
-
-def _described(error: BaseException) -> tuple[str, str]:
-    """Its class and its message. A procedure wraps what its Python raised."""
-    cause = getattr(error, "original", None) or error
-    return type(cause).__name__, error.message if isinstance(error, KediError) else str(error)

@@ -46,6 +46,7 @@ def claim(held: dict[str, Any], kind: str, name: str, new: Any) -> None:
     elif _rules_of(old.owner) != _rules_of(new.owner) or _what(old) != _what(new):
         first, second = (f"the capability {one.owner.name}" if one.owner else "the program" for one in (old, new))
         hint = f"Give the {kind} one owner, for example a capability that both use, or rename one of the two."
+        hint += " In a notebook, %kedi reset forgets the > use: lines of earlier runs."
         raise SharedCallError(f"{first} and {second} both have a {kind} named {name}", hint=hint)
 
 

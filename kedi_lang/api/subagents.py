@@ -68,7 +68,8 @@ class Subagents:
 
     def __init__(self, parent: str, new_run: Callable[[], Run], load: Callable[[], Module]) -> None:
         self._parent, self._new_run, self._load = parent, new_run, load
-        self._inbox, self._delegator = Inbox(), list[Delegator]()
+        self._inbox = Inbox()
+        self._delegator: Delegator | None = None
 
     async def __aenter__(self) -> Self:
         profiles = {k: v for k, v in (await asyncio.to_thread(self._load)).namespace.items() if isinstance(v, Profile)}
@@ -83,11 +84,12 @@ class Subagents:
         workflow = effect.state.workflow
         if not workflow or "send_subagent_input" in workflow.tools or workflow.is_the_default:
             delegator.inbox = self._inbox
-        self._delegator = [delegator]
+        self._delegator = delegator
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        forgotten = [child for child in self._delegator.pop().started if not child.was_waited_for]
+        forgotten = [child for child in self._open().started if not child.was_waited_for]
+        self._delegator = None
         for child in forgotten:
             child.was_waited_for = True
             child.cancel(RunCancelled())
@@ -113,9 +115,9 @@ class Subagents:
         return self._inbox.take()
 
     def _open(self) -> Delegator:
-        if not self._delegator:
+        if self._delegator is None:
             raise KediExecutionError("these subagents are not open", hint="Use them inside their async with block.")
-        return self._delegator[0]
+        return self._delegator
 
     async def _until(self, endings: list[Future[Any]]) -> None:
         """The first of them ends. Meanwhile a notebook's cell shows what happens, and asks for approvals."""

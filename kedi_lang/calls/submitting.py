@@ -13,8 +13,6 @@ from kedi_lang.model.identity import question_id
 from kedi_lang.model.question import Answer, CallKind, Hole, Question
 from kedi_lang.system.loop import in_thread
 
-Part = str | Hole
-
 
 def submit(question: Question, context: CallContext, ask: Ask) -> Awaitable[Answer]:
     return ask(question, context) if question.hooks is None else _submit(question, context, ask)
@@ -43,7 +41,7 @@ def reworded(question: Question, text: str) -> Question:
     """With `text` as its prompt. Its captures, values and references keep their roles where they are still there."""
     mentions = {at for one in question.attachments for at in one.mentions}
     marks = {at for at, part in enumerate(question.parts) if isinstance(part, Hole)} | mentions
-    pieces = _aligned([part if isinstance(part, str) else f"[{part.name}]" for part in question.parts], marks, text)
+    pieces = _aligned(list(map(_written, question.parts)), marks, text)
     moved = {old: new for new, (_, old) in enumerate(pieces) if old is not None}
     if question.kind is CallKind.TEMPLATE and not (marks - mentions) <= moved.keys():
         # The schema alone says what is wanted.
@@ -64,7 +62,7 @@ def reworded(question: Question, text: str) -> Question:
     )
 
 
-def _written(part: Part) -> str:
+def _written(part: str | Hole) -> str:
     return part if isinstance(part, str) else f"[{part.name}]"
 
 

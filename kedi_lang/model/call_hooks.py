@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import inspect
 import itertools
 import json
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from kedi_lang.model import hook_events as events
 from kedi_lang.model.backends import HOOK_EVENTS, PROMPT_EVENT
 from kedi_lang.model.call_errors import HookExecutionError, SharedCallError
-from kedi_lang.model.errors import KediError, KediExecutionError
+from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.hooks import Hook, HookChange, Subagent, binding, in_force
 from kedi_lang.model.secrets import redact, redact_within
+from kedi_lang.model.user_functions import cause_of, finished, kind_and_message
 
 Json = dict[str, Any]
 Perform = Callable[[Callable[[], Any]], Any]
 
+_NOT_FACTS = ("event", "through", "edit", "deny")
 _in_handler: ContextVar[bool] = ContextVar("kedi_in_hook", default=False)
 
 
@@ -181,7 +180,7 @@ class CallHooks:
 
     def _answer(self, hook: Hook, event: events.HookEvent, wanted: type[events.Decision] | None) -> Any:
         who = f"the {event.event} hook {getattr(hook.handler, '__name__', type(hook.handler).__name__)}"
-        work, token = partial(_called, hook.handler, event), _in_handler.set(True)
+        work, token = lambda: finished(hook.handler(event)), _in_handler.set(True)
         try:
             # An interrupted run starts no more work of its own.
             answer = work() if getattr(event, "interrupted", False) else self._perform(work)
@@ -195,9 +194,6 @@ class CallHooks:
             hint = f"Return None or a kedi.{wanted.__name__}." if wanted else "Return None: it can only watch."
             raise HookExecutionError(f"{who} returned {answer!r:.80}", hint=hint)
         return answer
-
-
-_NOT_FACTS = ("event", "through", "edit", "deny")
 
 
 def tool_facts(
@@ -237,18 +233,10 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str) else json.loads(json_text(value))
 
 
-def _called(handler: Callable[[Any], Any], event: events.HookEvent) -> Any:
-    async def awaited() -> Any:
-        return await answer
-
-    return asyncio.run(awaited()) if inspect.isawaitable(answer := handler(event)) else answer
-
-
 def _failure(who: str, error: Exception) -> HookExecutionError:
-    cause = getattr(error, "original", None) or error
-    said = error.message if isinstance(error, KediError) else str(error)
+    kind, said = kind_and_message(error)
     hint = "Mend the hook. To refuse a prompt or a tool call, return a decision's deny(reason)."
-    failure = HookExecutionError(f"{who} raised {type(cause).__name__}: {said}", hint=hint, original=cause)
+    failure = HookExecutionError(f"{who} raised {kind}: {said}", hint=hint, original=cause_of(error))
     if isinstance(error, KediExecutionError):
         failure.frames, failure.python_traces, failure.traced_depth = (
             error.frames,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 if TYPE_CHECKING:
     from kedi_lang.model.media import Media
@@ -115,6 +115,11 @@ class PostToolResultFailureEvent(ToolEvent):
 class Decision:
     action: Action
     reason: str | None = None
+
+    def __post_init__(self) -> None:
+        # A misspelt denial must not let the call through.
+        if self.action not in get_args(Action):
+            raise ValueError(f"a decision cannot be {self.action!r:.80}; make it with continue_(), edit() or deny()")
 
     @classmethod
     def continue_(cls) -> Self:

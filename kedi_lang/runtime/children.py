@@ -21,6 +21,7 @@ from kedi_lang.runtime.tasks import RunCancelled
 if TYPE_CHECKING:
     from kedi_lang.agents.history import ConversationState
     from kedi_lang.agents.subagents import Quota
+    from kedi_lang.model.events import CallRecord
     from kedi_lang.model.question import Answer
     from kedi_lang.runtime.started_call import StartedCall
     from kedi_lang.system.loop import BackgroundLoop
@@ -93,10 +94,18 @@ class ChildRun:
         return self.assignment.conversation
 
     @property
+    def record(self) -> CallRecord | None:
+        """That of its latest call. One that `.estimate` has answered has none."""
+        return getattr(getattr(self, "call", None), "record", None)
+
+    @property
+    def is_sent(self) -> bool:
+        return self.record is not None and self.record.sent_at is not None
+
+    @property
     def status(self) -> str:
         if not (outcome := self.outcome).done():
-            is_sent = self._mailbox.attempt or (hasattr(self, "call") and self.call.record.sent_at is not None)
-            return "running" if is_sent else "pending"
+            return "running" if self._mailbox.attempt or self.is_sent else "pending"
         match outcome.exception():
             case None:
                 return "completed"

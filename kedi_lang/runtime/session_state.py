@@ -12,6 +12,7 @@ from kedi_lang.agents.state import AgentState
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.calls.samples import Samples
 from kedi_lang.model.errors import KediExecutionError
+from kedi_lang.model.hooks import HookChange
 from kedi_lang.model.source import Source
 from kedi_lang.runtime.cell import Observer
 from kedi_lang.runtime.configuration import Configuration
@@ -49,6 +50,8 @@ class SessionState:
         self.carried_budget: RunBudget | None = None
         """The limits of the top-level `> budget:` directives, which each later run meets afresh."""
         self.conversation = ConversationState()
+        self.hook_cells: dict[HookChange, Source] = {}
+        """The notebook cell that each of the top level's hooks came from."""
 
     def keep_directives(self, agent: AgentState, budgets: tuple[RunBudget, ...]) -> None:
         """Carry a top-level directive over to later fragments."""

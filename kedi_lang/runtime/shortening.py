@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.agents.approvals import finished
 from kedi_lang.agents.history import ConversationState
 from kedi_lang.calls.samples import Samples
 from kedi_lang.calls.shortening.editor import HistoryEditor
 from kedi_lang.model.errors import ConfigurationError
 from kedi_lang.model.shortening import HistoryProcessingError, Shortening, check_threshold_is_unset
+from kedi_lang.model.user_functions import finished
 from kedi_lang.runtime.run import Run
 
 if TYPE_CHECKING:

@@ -1,8 +1,13 @@
-"""Runs a `> task_group:`: waits for several tasks at once, and starts each one's body when it finishes."""
+"""Runs a `> task_group:`: waits for several tasks at once, and starts each one's body when it finishes.
+
+With a cassette the arms take turns, in the order of their answers' lines, so that a replay does what the recording did.
+"""
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,7 +21,7 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.tasks import RunCancelled
 from kedi_lang.store.errors import CassetteMissError
 
-_SECONDS_FOR_CANCELLED_BODIES = 1
+_SECONDS_FOR_CANCELLED_BODIES, _SECONDS_BETWEEN_LOOKS = 1, 0.01
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +43,7 @@ class Arm:
 class RunningGroup:
     def __init__(self, arms: Sequence[Arm], run: Run) -> None:
         self._arms, self._run, self._cell = arms, run, run.cell
+        self._takes_turns = run.configured().cassette_choice() is not None
         self._failures: list[BaseException] = []
         self._parked: list[Parked] = []
         """These stop no other arm, whose calls then share the batch."""
@@ -73,20 +79,32 @@ class RunningGroup:
         """Whether there is more to wait for."""
         with self._lock:
             self._news = Future()
-        is_processing = any(arm.is_processing for arm in self._arms)
-        waiting = [arm for arm in self._arms if not arm.is_taken_up]
-        if not is_processing and all(map(_is_stalled, waiting)):
-            ended = waiting
-        else:
-            ended = [arm for arm in waiting if arm.child.outcome.done() and not _is_stalled(arm)]
-        for arm in sorted(ended, key=lambda arm: arm.child.ended_at):
-            if not self._failures and arm.child.collect():
+        while (arm := self._next_arm()) is not None:
+            if arm.child.collect():
                 self._take_up(arm)
         # Looked at before the failures, so that a body which fails just now is not missed.
         is_processing = any(arm.is_processing for arm in self._arms)
         if self._failures:
             self._cancel_children()
         return is_processing or not all(arm.is_taken_up for arm in self._arms)
+
+    def _next_arm(self) -> Arm | None:
+        if (self._takes_turns and any(arm.is_processing for arm in self._arms)) or self._failures:
+            return None
+        waiting = [arm for arm in self._arms if not arm.is_taken_up]
+        ended = [arm for arm in waiting if arm.child.outcome.done()]
+        first = min(ended, key=_order_in_cassette if self._takes_turns else _order_of_ending, default=None)
+        if first is None or not self._takes_turns:
+            return first
+        running = [arm.child for arm in waiting if arm not in ended]
+        if _is_missed(first):
+            return None if running else first
+        if (record := first.child.record) and record.replayed and not all(child.is_sent for child in running):
+            # One that is still being looked up may have ended sooner. Nothing rings if it goes to the model instead.
+            pause = self._run.session.engine.loop.submit(asyncio.sleep(_SECONDS_BETWEEN_LOOKS))
+            pause.add_done_callback(lambda _: self._ring())
+            return None
+        return first
 
     def _take_up(self, arm: Arm) -> None:
         arm.is_taken_up = True
@@ -139,7 +157,16 @@ class RunningGroup:
         return [arm.thread for arm in self._arms if arm.thread is not None]
 
 
-def _is_stalled(arm: Arm) -> bool:
-    """Its failure waits for the other arms, since one may yet send the message that the cassette knows it by."""
+def _order_of_ending(arm: Arm) -> float:
+    return arm.child.ended_at
+
+
+def _order_in_cassette(arm: Arm) -> tuple[bool, float, float]:
+    offset = arm.child.record and arm.child.record.cassette_offset
+    return _is_missed(arm), math.inf if offset is None else offset, _order_of_ending(arm)
+
+
+def _is_missed(arm: Arm) -> bool:
+    """Such a failure comes last, since another arm may yet send the message that the cassette knows the task by."""
     outcome = arm.child.outcome
     return outcome.done() and isinstance(outcome.exception(), CassetteMissError)

@@ -72,6 +72,9 @@ class Cassette:
         line = kept.address
         return isinstance(line, _Line) and line.backend == seat.question.backend.name and kept.belongs_to(seat)
 
+    def offset_of(self, seat: Seat) -> int | None:
+        return self.file.offset_of(self._id(seat, 0))
+
     async def keep(self, seat: Seat, kept: Kept, replacing: Kept | None) -> Kept:
         if "reply" in kept.content and not self.holds(seat, kept):
             is_copy = kept.mark != mark_of(seat.row, seat.sample, kept.content["reply"])

@@ -58,6 +58,9 @@ class CassetteFile:
         """Of the lines that ask the same, through any backend. May give too many."""
         return list(self._by_gist.get(gist(description), ()))
 
+    def offset_of(self, call_id: str) -> int | None:
+        return self._offsets.get(call_id)
+
     def find(self, call_id: str) -> Json | None:
         with self._lock, self._reporting("read"):
             if call_id in _unwritten:

@@ -22,6 +22,7 @@ from kedi.errors import (
 )
 from kedi_lang.calls.submitting import reworded
 from kedi_lang.model.backends import HOOK_EVENTS
+from kedi_lang.model.events import Caution
 from kedi_lang.model.question import CallKind, Hole, Question
 from tests.support.fake_provider import UseTools
 from tests.support.harnesses import ACP
@@ -228,6 +229,22 @@ def test_running_a_cell_again_replaces_its_hooks(provider, session):
     cell = "```\nimport kedi\ndef sign(e):\n  return kedi.UserPromptSubmitDecision.edit(e.content + ' %s')\n```\n"
     hooks = "> hooks:\n  user_prompt_submit: `[sign, lambda e: kedi.UserPromptSubmitDecision.edit(e.content + '!')]`"
     assert [session.execute(cell % name + hooks + ASK) for name in ("Ann", "Bo")] == ["hello Ann!", "hello Bo!"]
+
+
+def test_a_cell_names_the_procedures_that_its_hooks_do_not_reach(session):
+    say, hooks = "@say():\n  [r] << hi\n  = <r>\n@plain():\n  = x\n", "> hooks:\n  user_prompt_submit: `print`\n"
+    with Watcher() as watcher:
+        session.execute(hooks + say)
+        assert watcher.seen(Caution) == []
+        session.execute(hooks.replace("print", "len"))
+    assert "defined before them: say." in watcher.seen(Caution)[0].text
+
+
+def test_a_misspelt_denial_does_not_let_the_tool_run(provider, ordered):
+    provider.script = calling(("order", {"crates": 1}))
+    with kedi.context(hooks={"pre_tool_use": lambda event: PreToolUseDecision("block")}):
+        assert "cannot be 'block'" in failure(ORDER + ASK, kind=HookExecutionError).message
+    assert ordered == []
 
 
 def test_history_and_captures_follow_the_edited_prompt(provider):

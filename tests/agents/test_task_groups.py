@@ -290,6 +290,61 @@ def test_a_cassette_replays_an_interrupt_from_another_arm(provider, tmp_path):
             assert run(f"{PLAIN}[x] = no\n{task('a')}{task('b')}> task_group:\n{group}= <x>") == "b+hurry"
 
 
+@pytest.mark.parametrize("mode", ["auto", "replay"])
+def test_a_cassette_replays_the_arms_in_the_order_of_the_recording(provider, tmp_path, mode):
+    Gates(provider, "a", "b")
+    group = arm("a", "`order.append('a'), gates['b'].set()`") + arm("b", "`order.append('b')`")
+    group += arm("c", "`gates['a'].set()`", "[x] << one", "[y] << <x>", "`order.append(y)`")
+    program = f"{PLAIN}[order] = `[]`\n{task('a')}{task('b')}{task('c')}> task_group:\n{group}= `order`"
+    for given in ("auto", mode, mode):
+        with kedi.context(cassette=tmp_path / "calls.jsonl", cassette_mode=given):
+            assert run(program) == ["one", "a", "b"]
+    assert len(provider.requests) == 5
+
+
+def test_a_replayed_arm_does_not_wait_for_a_task_that_went_to_the_model(provider, tmp_path):
+    Gates(provider, "b")
+    with kedi.context(cassette=tmp_path / "calls.jsonl"):
+        run(f"{PLAIN}{task('a')}> await: a")
+        group = arm("b") + arm("a", "`gates['b'].set()`")
+        assert run(f"{PLAIN}{task('a')}{task('b')}> task_group:\n{group}= done") == "done"
+
+
+@pytest.mark.parametrize("waiting", ["> await: t", "> task_group:\n" + arm("t")])
+def test_a_task_that_ended_with_an_earlier_cell_is_an_error_to_await(provider, session, waiting):
+    Gates(provider, "t")
+    with pytest.raises(KediExecutionError, match="never awaited"):
+        session.execute(PLAIN + task("t"))
+    with pytest.raises(KediExecutionError, match="the task t was cancelled"):
+        session.execute(waiting)
+
+
+@pytest.mark.parametrize(("later", "expected"), [("snow", ["snow"]), ("ice", ["snow", "ice"])])
+def test_a_resumed_row_repeats_the_tools_of_an_interrupted_task_only_under_other_hooks(provider, later, expected):
+    measured, wanted, broken = [], ["snow"], [True]
+
+    def measure(what: str):
+        measured.append(what)
+
+    async def script(request):
+        if request.prompt == "more" and broken:
+            raise HttpError(400)
+        if request.tool_results and request.prompt == "t":
+            await asyncio.sleep(60)
+        return "done" if request.tool_results else UseTools(("measure", {"what": "it"}))
+
+    provider.script = script
+    hooks = {"pre_tool_use": lambda event: kedi.PreToolUseDecision.edit({"what": wanted[0]})}
+    env = {"measure": measure, "sent": lambda: until(lambda: len(provider.requests) >= 2)}
+    body = f"{task('t', '<text>')}`sent()`\n> interrupt: t:\n  >> more\n{RESULT}"
+    with kedi.interactive(env=env, approval="allow", hooks=hooks) as session:
+        with pytest.raises(kedi.BatchError):
+            session.execute(f"{WITH_TOOL}@walk(text):\n{textwrap.indent(body, '  ')}\n= `walk.map(['t'])`")
+        broken.clear()
+        wanted[0] = later
+        assert (session.execute("= `walk.map(['t'])`"), measured) == (["done"], expected)
+
+
 def random_group(chance, names, depth=0):
     """Tasks, messages to them, and a group whose bodies ask, write, fail, interrupt the cell or hold another group."""
     own = [f"t{next(names)}" for _ in range(chance.randint(1, 3))]

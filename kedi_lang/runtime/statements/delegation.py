@@ -89,7 +89,7 @@ def compile_task(statement: nodes.Task, origin: Origin) -> Step:
 
 def compile_await(statement: nodes.Await, origin: Origin) -> Step:
     def await_task(scope: Scope, run: Run) -> object:
-        result = _handle_named(statement.task, scope).result(run)
+        result = _awaitable_named(statement.task, scope, run).result(run)
         if statement.name is not None:
             scope.declare(statement.name.text, result)
         return ONWARD
@@ -130,7 +130,7 @@ def compile_task_group(statement: nodes.TaskGroup, origin: Origin) -> Step:
 
         def register(scope: Scope, run: Run) -> Arm:
             try:
-                handle = _handle_named(awaited.task, scope)
+                handle = _awaitable_named(awaited.task, scope, run)
             except Exception as error:
                 raise blame_with_advice(error, place, scope, run) from None
 
@@ -166,6 +166,13 @@ def _handle_named(name: nodes.Identifier, scope: Scope) -> TaskHandle:
     if not isinstance(handle := scope[name.text], TaskHandle):
         message = f"{name.text} is {describe(handle)}, not a task"
         raise KediTypeExecutionError(message, hint="Start one with > task.", original=TypeError(message))
+    return handle
+
+
+def _awaitable_named(name: nodes.Identifier, scope: Scope, run: Run) -> TaskHandle:
+    if (handle := _handle_named(name, scope)).child.status == "cancelled" and run.tasks.stopped is None:
+        hint = "A task ends with the cell or procedure that started it. Start it again, and await it there."
+        raise KediExecutionError(f"the task {name.text} was cancelled, and has no result", hint=hint)
     return handle
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kedi_lang.agents.state import NO_DIRECTIVES, UNSET, AgentState, DeclaredCapability, Profile, ProfileEffect
 from kedi_lang.agents.unfolding import unfolded
 from kedi_lang.calls.budget import Budget, RunBudget
-from kedi_lang.model.hooks import kept_to_a_profile, without_replaced
+from kedi_lang.model.hooks import Hook, kept_to_a_profile, without_replaced
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.runtime.statements.directive_values import compile_directive_body, compile_directive_value
@@ -21,6 +21,7 @@ from kedi_lang.runtime.types.annotations import compile_annotation
 from kedi_lang.syntax import nodes
 
 if TYPE_CHECKING:
+    from kedi_lang.model.source import Source
     from kedi_lang.runtime.run import Run
     from kedi_lang.runtime.scope import Scope
 
@@ -43,7 +44,7 @@ def compile_directive(statement: nodes.Directive | nodes.Instructions, origin: O
         if state.mcp_servers and is_carried:
             agent = _without_replaced_servers(agent, state, run)
         if state.hooks and is_carried:
-            agent = replace(agent, hooks=without_replaced(agent.hooks, state.hooks))
+            agent = _without_replaced_hooks(agent, state, origin.source, run)
         agent = agent.overlaid(state)
         if agent.capabilities and name == "use":
             # Two owners of one name are blamed on this line, and not on the next call.
@@ -105,6 +106,17 @@ def _compile_effect(member: _Member, origin: Origin) -> _Effect:
     return lambda scope, run: effect(
         Given(value(scope, run), body(scope, run), scope, session.directory_of(origin.source).absolute())
     )
+
+
+def _without_replaced_hooks(earlier: AgentState, later: AgentState, cell: Source, run: Run) -> AgentState:
+    """A cell's hooks take the place of those from its earlier runs, whatever they are called."""
+    cells = run.session.hook_cells
+    outdated = [hook for hook, its in cells.items() if its.cell_id == cell.cell_id and its.name != cell.name]
+    for hook in outdated:
+        del cells[hook]
+    cells.update((hook, cell) for hook in later.hooks if cell.cell_id and isinstance(hook, Hook))
+    kept = (hook for hook in earlier.hooks if hook not in outdated)
+    return replace(earlier, hooks=without_replaced(kept, later.hooks))
 
 
 def _without_replaced_servers(earlier: AgentState, later: AgentState, run: Run) -> AgentState:
