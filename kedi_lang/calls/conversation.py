@@ -122,5 +122,6 @@ async def outlast_abandoned_tools(question: Question, context: CallContext) -> N
     if running := [
         task for task, text in list(_abandoned.items()) if text == question.text and task.get_loop() is loop
     ]:
-        context.channel.emit(Notice("Waiting for a tool that was still running when the last job stopped."))
+        if context.attempt is None or not context.attempt.number:
+            context.channel.emit(Notice("Waiting for a tool that was still running when the last job stopped."))
         await asyncio.wait(running, timeout=_SECONDS_FOR_AN_ABANDONED_TOOL)

@@ -51,6 +51,8 @@ async def _attend(question: Question, context: CallContext, ask: Ask, box: Mailb
         box.has_more(attempt)
         await _read(question, box, attempt)
         record.is_sequel = box.was_answered
+    if (hooks := question.hooks) is not None:
+        hooks.rulings[:0], box.rulings = box.rulings, hooks.rulings
     question, context = _watching_tools(question, context, box)
     box.is_in_use = True
     try:

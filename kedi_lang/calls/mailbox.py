@@ -30,6 +30,8 @@ class Mailbox:
         self.read: tuple[str, ...] = ()
         self.turns: tuple[Message, ...] = ()
         """Everything after the prompt."""
+        self.rulings: list[dict[str, Any]] = []
+        """What hooks decided on the tool calls among them."""
         self.attempt = 0
         """The one that may go on."""
         self.is_closed = self.is_resuming = self.is_in_use = self.was_answered = False

@@ -44,9 +44,13 @@ async def recall(question: Question, context: CallContext, ask: Ask) -> Answer:
     if question.tools or question.mcp_servers:
         await outlast_abandoned_tools(question, context)
     seat = Seat(question, asked, ticket.samples.row, sample, server)
-    if context.batch is not None:
+    try:
+        if context.batch is None:
+            return await _SeatedCall(seat, context, ticket).answer(ask)
         return await context.batch.answer(seat, context, lambda given: _SeatedCall(seat, given, ticket).in_round(ask))
-    return await _SeatedCall(seat, context, ticket).answer(ask)
+    finally:
+        if context.attempt is not None and context.cassette is not None:
+            context.channel.call.cassette_offset = context.cassette.offset_of(seat)
 
 
 class _SeatedCall:
@@ -130,6 +134,8 @@ class _SeatedCall:
             await store.prepare_to_keep()
         if store is not None and (question.tools or question.mcp_servers):
             context = context._replace(keep_turns=self._keep_turns)
+            if self._begun is None and _has_run_tools_before_a_message(question):
+                await self._keep_turns(question.follow_up)
         await _in_step()
         try:
             answer = await ask(
@@ -247,6 +253,12 @@ def _invalid_reply(question: Question, error: ModelCallError, exchange: Sequence
     """One that is worth keeping, so that a finished job does not pay for the same failure at each run."""
     is_useful = question.purpose.may_be_invalid and isinstance(error, InvalidReplyError) and not question.tools
     return exchange[-1].text if is_useful and exchange and exchange[-1].role == "assistant" else None
+
+
+def _has_run_tools_before_a_message(question: Question) -> bool:
+    """Those are kept under the bare task, which a job that resumes may interrupt before it has been looked up."""
+    turns = question.follow_up
+    return any(turn.role == "tool" for turn in turns) and not any(turn.attachments for turn in turns)
 
 
 def _was_never_edited_later(kept: Kept) -> bool:

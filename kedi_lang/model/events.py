@@ -44,6 +44,8 @@ class CallRecord:
     error: BaseException | None = None
     provenance: Provenance = "model"
     """Of the answer, or of a failure that a cassette holds."""
+    cassette_offset: int | None = None
+    """Where a subagent's answer or failure stands in the cassette, whose lines are in the order that calls ended."""
     shares: dict[str, Share] | None = None
     """`requests` and `usage` by model, for a call that has turned to a backup."""
     row: int | None = None

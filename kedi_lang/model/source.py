@@ -30,6 +30,8 @@ class Source:
     path: Path | None = None
     """The absolute path, when the text is a file's."""
     is_cell: bool = False
+    cell_id: str | None = None
+    """What stays the same when a notebook's cell is edited, if the front end tells it."""
 
     def __post_init__(self) -> None:
         text = self.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -89,11 +89,11 @@ class CallHost:
         taken = {tool.name for tool in question.tools}
         return [tool.spec(self) for name, tool in found.items() if name not in taken]
 
-    def decide(self, question: ApprovalRequest, policy: ApprovalPolicy | None = None) -> ApprovalDecision:
+    def decide(self, request: ApprovalRequest, policy: ApprovalPolicy | None = None) -> ApprovalDecision:
         approver, ancestry = self._approver, self._base.context.ancestry
         if policy is not None:
             approver = replace(approver, policies=ancestry.policies_for(AgentState(approval=policy)))
-        return self._within_run(partial(approver.decide, question))  # type: ignore[no-any-return]
+        return self._within_run(partial(approver.decide, request))  # type: ignore[no-any-return]
 
     def attempt(self, body: Callable[[], Any]) -> Any:
         debit_tool_attempt(self._base.configured().budgets + self._base.context.budgets)

@@ -20,6 +20,7 @@ from kedi_lang.analysis.type_names import defined_types, unbindable_types
 from kedi_lang.analysis.unquoted import unquoted
 from kedi_lang.model.errors import KediNameError, KediParseError
 from kedi_lang.model.events import Caution
+from kedi_lang.model.hooks import Hook, in_force
 from kedi_lang.model.source import Diagnostic, Source
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.model.watching import watched
@@ -91,6 +92,8 @@ class Session(SessionState):
             result = self.run_top_level(body, self.top, run)
         if left.suite_failure is not None:
             raise left.suite_failure
+        if self.agent.hooks != before.hooks:
+            self._caution_of_other_hooks()
         captures = {
             capture.name: Captured(capture.name, repr(capture.check), capture.value())
             for _, pending in left.calls
@@ -202,12 +205,30 @@ class Session(SessionState):
             keeps_model = kept.model != now.model and (bool(kept.model) or has_default)
             return keeps_model or kept.instructions != now.instructions
 
-        values = {name: binding.value for name, binding in self.top.declared().items()}
-        return tuple(
+        return tuple(name for name, procedure in self._own_procedures().items() if is_outdated(procedure.agent))
+
+    def _caution_of_other_hooks(self) -> None:
+        """A user would take a new guard to hold for the procedures that are there already."""
+        now = [hook for hook in in_force(self.agent.hooks) if isinstance(hook, Hook)]
+        if lacking := [
             name
+            for name, procedure in self._own_procedures().items()
+            if procedure.definition.flow.asks_a_model
+            and not any(hook.handler is procedure for hook in now)
+            and not set(now) <= set(in_force(procedure.agent.hooks))
+        ]:
+            self._caution(
+                f"These hooks do not apply to procedures that were defined before them: {', '.join(lacking)}. "
+                "Define those again below the hooks, or register the hooks with kedi.on."
+            )
+
+    def _own_procedures(self) -> dict[str, Procedure]:
+        values = {name: binding.value for name, binding in self.top.declared().items()}
+        return {
+            name: value
             for name, value in values.items()
-            if isinstance(value, Procedure) and value.definition.origin.top is self.top and is_outdated(value.agent)
-        )
+            if isinstance(value, Procedure) and value.definition.origin.top is self.top
+        }
 
 
 def _unclaimed(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -87,7 +87,8 @@ class JobAnswers:
 
     def note_skipped_tools(self, seat: Seat, kept: Kept) -> None:
         results = sum(turn["role"] == "tool" for turn in kept.content["tool_turns"])
-        self.skipped_tools[seat.question.changes_things] += results
+        counted = sum(turn.role == "tool" for turn in seat.question.follow_up)
+        self.skipped_tools[seat.question.changes_things] += max(0, results - counted)
 
     async def prepare_to_keep(self) -> None:
         """Raises unless an answer can be kept."""

@@ -1,14 +1,21 @@
 """A notebook that was run live and saved passes nbval against its cassette, with no key and no endpoint."""
 
+import asyncio
 import subprocess
 
 import pytest
 
+from tests.agents.test_task_groups import PLAIN, arm, task
 from tests.support.fake_provider import KEY, FakeProvider, Said, made_up
 from tests.support.kernels import NBVAL, Kernel, isolated_environment
 
+RACE = (
+    f"{PLAIN}{task('slow')}{task('quick')}> task_group:\n{arm('slow', '> show: slow')}{arm('quick', '> show: quick')}"
+)
 
-def script(request):
+
+async def script(request):
+    await asyncio.sleep(0.3 * (request.prompt == "slow"))
     return made_up(request) if request.schema else Said(pieces=["Fair ", "winds, ", "calm ", "sea."], pause=0.1)
 
 
@@ -24,13 +31,14 @@ def test_a_saved_notebook_passes_and_an_edited_output_does_not(name, tmp_path):
             (kernel.python, "print('before')\nleg = plan('Friday')\ndisplay(leg.port)\nleg.miles"),
             (kernel.kedi, "@same(unread):\n  = a\n= `same.map(['a'])`"),
             (kernel.kedi, "@eval: same:\n  > metric: none:\n    = `same('a') == 'b'`"),
+            (kernel.kedi, RACE),
             (kernel.kedi, "> system: Be brief."),
             (kernel.kedi, "# NBVAL_RAISES_EXCEPTION\n>> Sail to [port].\n= <port> <prot>"),
             (kernel.kedi, "# NBVAL_IGNORE_OUTPUT\n%kedi trace"),
             (kernel.kedi, "= the true result"),
         ):
             run(text, live=True)
-        assert sum(bool(cell.sent("update_display_data")) for cell in kernel.cells) == 4
+        assert sum(bool(cell.sent("update_display_data")) for cell in kernel.cells) == 5
         kernel.cells[-1].result["text/plain"] = "an edited result"
         kernel.save(tmp_path / "voyage.ipynb")
 
