@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import nbformat
@@ -55,15 +54,6 @@ def venv(tmp_path_factory):
     return folder
 
 
-def borrow_bytecode(venv):
-    """From this environment, as compiling the dependencies takes long. Python checks each file against its source."""
-    ours, (theirs,) = Path(sysconfig.get_path("purelib")), venv.glob("lib/python*/site-packages")
-    for folder in {source.parent for source in theirs.rglob("*.py")}:
-        compiled = ours / folder.relative_to(theirs) / "__pycache__"
-        if compiled.is_dir() and not (folder / "__pycache__").exists():
-            shutil.copytree(compiled, folder / "__pycache__", copy_function=shutil.copyfile)
-
-
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_both_doors_work_after_an_install(route, repository, venv, tmp_path, provider):
@@ -75,7 +65,6 @@ def test_both_doors_work_after_an_install(route, repository, venv, tmp_path, pro
     programs = venv / "bin"
     # The packages come from the cache that setting up the test environment filled.
     call(UV, "pip", "install", "--python", programs / "python", "-c", ROOT / "requirements.lock", source, "nbclient")
-    borrow_bytecode(venv)
 
     provider.script = lambda request: {"place": "the fairway buoy"}
     environment = isolated_environment(tmp_path, **provider.env, PATH=f"{programs}{os.pathsep}{os.defpath}")
