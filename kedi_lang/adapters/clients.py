@@ -8,20 +8,14 @@ import re
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from kedi_lang.adapters.http_errors import variable_prefix
+from kedi_lang.adapters.http_errors import OTHER_PREFIXES, variable_prefixes
 from kedi_lang.adapters.wire.address import hide_credentials_in
 from kedi_lang.model.secrets import remember_environment_secrets
 
 Client = TypeVar("Client")
 
-_OTHER_PREFIXES = {
-    "AZURE": "OPENAI",
-    "BEDROCK": "AWS",
-    "COHERE": "CO",
-    "GEMINI": "GOOGLE",
-    "GOOGLE": "GEMINI",
-    "HUGGINGFACE": "HF",
-}
+# These two may also take their key from the other's variables.
+_OTHER_PREFIXES = OTHER_PREFIXES | {"AZURE": "OPENAI", "GOOGLE": "GEMINI"}
 _FOR_ANY_MODEL = re.compile(r".*_API_KEY|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE", re.IGNORECASE)
 
 
@@ -60,9 +54,7 @@ class Clients(Generic[Client]):
 
 
 def _read_variables(model: str) -> dict[str, str]:
-    family = variable_prefix(model.replace("_", "-")) if re.search("[:/]", model) else "OPENAI"
-    prefixes = f"{family}_", f"{_OTHER_PREFIXES.get(family, family)}_"
-    every = os.environ.copy()
+    prefixes, every = variable_prefixes(model, _OTHER_PREFIXES), os.environ.copy()
     found = {name: every[name] for name in every if name.startswith(prefixes) or _FOR_ANY_MODEL.fullmatch(name)}
     remember_environment_secrets()
     for value in found.values():

@@ -25,6 +25,8 @@ from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
 
+OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "GEMINI": "GOOGLE", "HUGGINGFACE": "HF"}
+"""The addresses in these variables count in a server's id, so a change here can make stored answers miss."""
 _LONGEST_DETAIL = 400
 _PROXY_LOGIN = re.compile(r"^407 |\b407 Proxy Auth", re.IGNORECASE)
 
@@ -116,6 +118,12 @@ def provider_of(model: str) -> str:
 def variable_prefix(model: str) -> str:
     """How the variables of a model's provider usually start: `OPENAI` for `openai-chat:NAME`."""
     return re.split(r"[:/-]", model)[0].upper()
+
+
+def variable_prefixes(model: str, others: Mapping[str, str] = OTHER_PREFIXES) -> tuple[str, str]:
+    """Each way in which they may start. A model with no provider in its name is OpenAI's."""
+    usual = variable_prefix(model.replace("_", "-")) if re.search("[:/]", model) else "OPENAI"
+    return f"{usual}_", f"{others.get(usual, usual)}_"
 
 
 def usual_key_variable(model: str) -> str:

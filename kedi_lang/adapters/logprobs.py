@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from kedi_lang.adapters.reasoning import CLOSING
+from kedi_lang.model.json_parts import enums_in
 from kedi_lang.model.question import Answer, Question
 
 # The most that some compatible servers allow.
@@ -138,10 +139,8 @@ def _values_in(text: bytes, start: int) -> Iterator[_Value]:
 
 
 def _options_in(schema: object) -> Iterator[bytes]:
-    if isinstance(schema, dict) and isinstance(options := schema.get("enum"), list):
+    for options in enums_in(schema):
         yield from (json.dumps(one, ensure_ascii=False).encode(errors="replace").strip(b'"') for one in options)
-    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _options_in(inner)
 
 
 def _is_free_text(schema: Mapping[str, Any]) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
+from kedi_lang.model.json_parts import parts_of
 from kedi_lang.model.question import Answer, Question, ToolCall
 from kedi_lang.model.shortening import Whole
 from kedi_lang.model.usage import Usage
@@ -28,15 +29,9 @@ def arguments_text(arguments: object, tool: str, question: Question) -> str:
     schemas = [one.json_schema for one in question.tools if one.name == tool]
     if not schemas and question.output is not None:
         schemas = [question.output.json_schema]
-    if any(map(_may_be_rounded, _parts_of(arguments))) and any(map(_is_decimal, _parts_of(schemas))):
+    if any(map(_may_be_rounded, parts_of(arguments))) and any(map(_is_decimal, parts_of(schemas))):
         return "A long number lost digits. Write every number as a string."
     return json.dumps(arguments)
-
-
-def _parts_of(value: object) -> Iterator[object]:
-    yield value
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _parts_of(inner)
 
 
 def _may_be_rounded(value: object) -> bool:

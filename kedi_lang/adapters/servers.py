@@ -8,13 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from kedi_lang.adapters.http_errors import variable_prefix
+from kedi_lang.adapters.http_errors import variable_prefixes
 from kedi_lang.model.identity import digest
 from kedi_lang.model.question import Question, Server
 from kedi_lang.model.secrets import is_credential_name, is_credential_parameter, remember_environment_secrets
 
 _ADDRESS_VARIABLE = re.compile(r".*_(URL|BASE|ENDPOINT|HOST)(_BEDROCK_RUNTIME)?")
-_OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "HUGGINGFACE": "HF", "GEMINI": "GOOGLE"}
 _ADDRESS_SETTINGS = ("base_url", "api_base", "openai_api_base", "azure_endpoint", "anthropic_api_url", "endpoint")
 _OTHER_SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "reasoning_effort", "extra_body", "command")
 _USUAL_ADDRESSES = ("https://api.openai.com/v1", "https://api.anthropic.com")
@@ -79,8 +78,7 @@ def _settings_of(model: Any) -> dict[str, Any]:
 
 
 def _addresses_for(model: str) -> list[str]:
-    prefix = variable_prefix(model.replace("_", "-"))
-    prefixes = (f"{prefix}_", f"{_OTHER_PREFIXES.get(prefix, prefix)}_") if re.search("[:/]", model) else ("OPENAI_",)
+    prefixes = variable_prefixes(model)
     return [
         value for name, value in os.environ.items() if name.startswith(prefixes) and _ADDRESS_VARIABLE.fullmatch(name)
     ]

@@ -32,13 +32,13 @@ from kedi_lang.suites.loading import load_for_suites
 from kedi_lang.syntax.nodes import Program
 from kedi_lang.syntax.parser import parse_or_raise
 from kedi_lang.tables.errors import is_empty_cell
-from kedi_lang.tables.files.arguments import parameters_of
 from kedi_lang.tables.files.csv_input import read_csv
 from kedi_lang.tables.files.file_job import FileJob
 from kedi_lang.tables.files.output import Output
 from kedi_lang.tables.files.table import CSV, JSON_LINES, PARQUET, Table, format_of
 from kedi_lang.tables.files.typed_input import read_json_lines, read_parquet
 from kedi_lang.tables.files.workspace import Workspace, check_writable, replacing, workspace, writing
+from kedi_lang.tables.inputs import parameters_of
 
 
 def main(words: list[str]) -> int:

@@ -15,7 +15,8 @@ from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime.arguments import ProgramArguments
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
-from kedi_lang.tables.files.arguments import parameters_of, reader_for
+from kedi_lang.tables.files.arguments import reader_for
+from kedi_lang.tables.inputs import parameters_of
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:

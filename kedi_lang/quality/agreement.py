@@ -38,7 +38,7 @@ _CHOICE_IN_SOURCE = re.compile(r"\b(Literal|bool)\b")
 
 def with_a_student(function: Mappable, source: Any, options: MapOptions) -> Plan:
     check_for_a_student(function, source, options)
-    return lambda job: _Lesson(job).perform()
+    return lambda job: _JobAsTable(job).perform()
 
 
 def check_for_a_student(function: Mappable, source: Any, options: MapOptions) -> None:
@@ -54,8 +54,8 @@ class _Halted(Exception):
     """The job knows why."""
 
 
-class _Lesson:
-    """A job as the `Table` of a `Teaching`, whose rows are those that could have a result of their own."""
+class _JobAsTable:
+    """The `Table` of a `Teaching`. Its rows are those that could have a result of their own."""
 
     def __init__(self, job: TableJob) -> None:
         self._job, self._pools = job, ThreadpoolController()

@@ -21,7 +21,7 @@ from kedi_lang.runtime.rendering import render
 from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.literals import with_dicts_as_labels
 from kedi_lang.runtime.types.names import is_type, type_text
-from kedi_lang.tables.fitting import fitted
+from kedi_lang.tables.fitting import fitted, takes
 from kedi_lang.tables.records import as_data, fields_of
 
 _FIELD = "value"
@@ -74,7 +74,7 @@ class Kind:
 
     @property
     def is_optional(self) -> bool:
-        return self.annotation is not Any and self._takes(None)
+        return self.annotation is not Any and takes(self._check, None)
 
     def read(self, given: Any) -> Any:
         """The result that `given` stands for."""
@@ -84,7 +84,7 @@ class Kind:
 
     def value_of(self, given: Any) -> Any:
         """Takes what a model's reply may hold: another case, or a number, a boolean or JSON as text."""
-        if self._takes(given := fitted(given, self._check)):
+        if takes(self._check, given := fitted(given, self._check)):
             return given
         if given is None:
             raise Misfit("is empty", "Fill it in, or drop the row.")
@@ -124,13 +124,6 @@ class Kind:
             return OutputSchema({_FIELD: self.annotation})
         except KediError:
             return None
-
-    def _takes(self, value: Any) -> bool:
-        try:
-            return self._check.fault_in(value) is None
-        except TypeError:
-            # A query may be annotated with what cannot be checked.
-            return True
 
     def _misfit(self, given: Any, reason: str) -> Misfit:
         if self.choices:

@@ -45,6 +45,10 @@ class MapOptions:
                 f"agreement cannot be {self.agreement!r}", hint="Give a share below 1, such as 0.95."
             )
 
+    @property
+    def keyword_needing_all_rows(self) -> str | None:
+        return next((name for name in ("unique", "agreement", "batch") if getattr(self, name)), None)
+
 
 def plain_number(given: Any) -> Any:
     """Python's own for a NumPy scalar, as a sweep over `np.arange` gives."""

@@ -15,6 +15,7 @@ from kedi_lang.calls.remote_batch import RemoteBatch
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.parked import Parked
+from kedi_lang.reports.figures import counted
 from kedi_lang.runtime.run import CURRENT
 from kedi_lang.store.job_answers import JobAnswers
 from kedi_lang.tables.mapping import Plan, TableJob
@@ -127,12 +128,12 @@ class _Rounds:
     def _show(self, batches: Sequence[RemoteBatch]) -> None:
         done, size = sum(batch.done for batch in batches), sum(batch.stored.size for batch in batches)
         trouble = next((f"; {batch.trouble}" for batch in batches if batch.trouble), "")
-        self._job.progress.wait_for(f"{_counted(batches)}: {done:,} of {size:,} requests done{trouble}")
+        self._job.progress.wait_for(f"{_at_providers(batches)}: {done:,} of {size:,} requests done{trouble}")
 
 
-def _counted(batches: Sequence[RemoteBatch]) -> str:
+def _at_providers(batches: Sequence[RemoteBatch]) -> str:
     providers = " and ".join(sorted({batch.api.provider for batch in batches}))
-    return f"{len(batches):,} batch{'es' * (len(batches) != 1)} at {providers}"
+    return f"{counted(len(batches), 'batch', 'batches')} at {providers}"
 
 
 def _going_on(batches: Sequence[RemoteBatch]) -> str:
@@ -140,6 +141,6 @@ def _going_on(batches: Sequence[RemoteBatch]) -> str:
     listed = ", ".join(ids[:_IDS_SHOWN]) + ", ..." * (len(ids) > _IDS_SHOWN)
     goes, them = ("goes", "it") if len(batches) == 1 else ("go", "them")
     return (
-        f"{_counted(batches)} {goes} on, and will be charged: {listed}. To pick {them} up, run the same .map again, "
-        f"also after a restart. To stop {them}, cancel {them} in the provider's console."
+        f"{_at_providers(batches)} {goes} on, and will be charged: {listed}. To pick {them} up, run the same .map "
+        f"again, also after a restart. To stop {them}, cancel {them} in the provider's console."
     )

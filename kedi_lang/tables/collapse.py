@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.model.events import CallRecord
+from kedi_lang.model.json_parts import enums_in
 from kedi_lang.tables.records import as_data
 
 if TYPE_CHECKING:
@@ -46,10 +47,9 @@ class CollapseWatch:
 
 
 def _choices_in(schema: object) -> Iterator[object]:
-    if isinstance(schema, dict) and isinstance(choices := schema.get("enum"), list) and len(choices) >= _FEWEST_CHOICES:
-        yield from (choice for choice in choices if type(choice) in (str, int))
-    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _choices_in(inner)
+    for choices in enums_in(schema):
+        if len(choices) >= _FEWEST_CHOICES:
+            yield from (choice for choice in choices if type(choice) in (str, int))
 
 
 def _commonest(results: Sequence[Any], offered: set[object]) -> tuple[tuple[object, object], int]:

@@ -13,8 +13,8 @@ from kedi_lang.adapters.local.weights import locate_encoder
 from kedi_lang.adapters.servers import Servers
 from kedi_lang.calls.budget import debit_request, debit_usage
 from kedi_lang.calls.gate import delay_after
-from kedi_lang.calls.pricing import price_of
-from kedi_lang.model.call_errors import SharedCallError, TransientCallError
+from kedi_lang.calls.pricing import price_of, require_price
+from kedi_lang.model.call_errors import TransientCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import CallRecord
 from kedi_lang.model.identity import digest, portable_name
@@ -131,10 +131,7 @@ class _Hosted(Embedder):
         if self._choice is not None and self._choice.mode == "replay":
             message = f"the cassette {self._choice.path} has not recorded these rows, and {self.name} would be asked"
             raise CassetteMissError(message, hint="Record them by running once in auto mode.")
-        price = await price_of(self.name)
-        if price is None and any(budget.limits.cost_limit is not None for budget in self._budgets):
-            message = f"the price of {self.name} is not known, so cost_limit cannot be kept"
-            raise SharedCallError(message, hint="Use token_limit or request_limit with this embedder.")
+        require_price(self.name, price := await price_of(self.name), self._budgets)
         record = CallRecord(_NOWHERE, time.monotonic(), model=self.name)
         try:
             found, usage = await self._with_retries([text[:_LONGEST_HOSTED_TEXT] or " " for text in texts], record)

@@ -1,11 +1,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
+from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
 
+DONE_ROWS = "The rows that are done are in kedi.last_map"
 _EMPTY_CELL_HINT = 'The cell is empty. Drop or fill such rows first, or leave gaps for them with errors="keep".'
 
 
@@ -38,6 +41,21 @@ def empty_cell(message: str) -> KediExecutionError:
 
 def is_empty_cell(error: KediExecutionError) -> bool:
     return error.hint == _EMPTY_CELL_HINT
+
+
+def batch_error(
+    summary: str, cause: KediExecutionError, advice: str, partial: Any, errors: dict[Any, KediExecutionError]
+) -> BatchError:
+    """With the trace and the attributes of `cause`, which may itself be that of a job within a row."""
+    shared = type(cause) if isinstance(cause, SharedCallError) else None
+    message = f"{summary}: {cause.summary}"
+    error = blank_batch_error(cause.stopped_by if isinstance(cause, BatchError) else shared, message)
+    vars(error).update(vars(cause))
+    own_hint = (cause.hint or "").partition(DONE_ROWS)[0].rstrip()
+    error.message, error.hint = message, f"{own_hint} {advice}".strip()
+    error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
+    error.partial, error.errors, error.untried = partial, errors, ()
+    return error
 
 
 def blank_batch_error(stopped_by: type[KediExecutionError] | None, message: str) -> BatchError:

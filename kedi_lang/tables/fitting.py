@@ -11,9 +11,9 @@ from kedi_lang.runtime.types.checks import TypeCheck
 
 def fitted(value: Any, check: TypeCheck | None) -> Any:
     """Undoes what pandas does to a column: one gap turns its integers into floats, and it keeps dates as midnights."""
-    if type(value) not in (float, datetime, list, tuple, dict) or _takes(check, value):
+    if type(value) not in (float, datetime, list, tuple, dict) or takes(check, value):
         return value
-    return narrower if _takes(check, narrower := _narrowed(value)) else value
+    return narrower if takes(check, narrower := _narrowed(value)) else value
 
 
 def fitted_item(item: Any, check: TypeCheck | None, *, is_enforced: bool) -> Any:
@@ -22,13 +22,13 @@ def fitted_item(item: Any, check: TypeCheck | None, *, is_enforced: bool) -> Any
         return item
     if is_gap(item) or is_arrow_scalar(item):
         return fitted(plain(item), check)
-    if _takes(check, item) or not _takes(check, cell := fitted(plain(item), check)):
+    if takes(check, item) or not takes(check, cell := fitted(plain(item), check)):
         return item
     # Another value is another key, and a query that takes the item as it is has its answers under the old one.
     return cell if is_enforced or str(cell) != str(item) else item
 
 
-def _takes(check: TypeCheck | None, value: Any) -> bool:
+def takes(check: TypeCheck | None, value: Any) -> bool:
     try:
         return check is None or check.fault_in(value) is None
     except TypeError:

@@ -48,6 +48,11 @@ def library_of(rows: object) -> str | None:
     return None
 
 
+def parameters_of(function: Mappable) -> dict[str, inspect.Parameter]:
+    """Those that a row can fill by name."""
+    return {name: one for name, one in function.__signature__.parameters.items() if one.kind not in _VARIADIC}
+
+
 @dataclass(frozen=True)
 class Caller:
     """Calls a function with the values of a row."""
@@ -66,7 +71,7 @@ class Caller:
     ) -> Caller:
         """Fails if any row would, for want of an argument. `columns` is `None` where an item is the first argument."""
         signature, name = function.__signature__, function.__name__
-        parameters = {key: value for key, value in signature.parameters.items() if value.kind not in _VARIADIC}
+        parameters = parameters_of(function)
         if columns is None:
             names = tuple(parameters)[:1]
         else:

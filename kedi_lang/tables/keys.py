@@ -28,10 +28,16 @@ class RowKeys:
         self.prefix = prefix
         self._digests, self._ranks = array("Q"), array("Q")
         self._counts: dict[int, int] = {}
+        self.extend(rows)
+
+    def extend(self, rows: Iterable[Any]) -> range:
+        """Gives their positions."""
+        start = len(self._digests)
         for row in rows:
             self._digests.append(found := _digest_of(row))
             self._ranks.append(rank := self._counts.get(found, 0))
             self._counts[found] = rank + 1
+        return range(start, len(self._digests))
 
     def __len__(self) -> int:
         return len(self._digests)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
-from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
-from kedi_lang.model.events import CallRecord, Caution
+from kedi_lang.model.events import Caution
 from kedi_lang.model.watching import watched
 from kedi_lang.runtime import latest
 from kedi_lang.runtime.map_options import MapOptions
@@ -19,29 +17,25 @@ from kedi_lang.runtime.run import Run
 from kedi_lang.tables.collapse import CollapseWatch
 from kedi_lang.tables.confidence import rated_row
 from kedi_lang.tables.equal_rows import first_equals
-from kedi_lang.tables.errors import BatchError, RowNotRun, blank_batch_error, is_empty_cell
+from kedi_lang.tables.errors import DONE_ROWS, BatchError, RowNotRun, batch_error, is_empty_cell
 from kedi_lang.tables.exploding import check_room_beside_items, exploded
 from kedi_lang.tables.inputs import Rows
 from kedi_lang.tables.job import Collected, Job
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.outputs import as_list, as_table, check_room_for, check_room_for_errors
+from kedi_lang.tables.preparing import prepare
 from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Part, Storing
-from kedi_lang.tables.survey import SCALARS, Survey
+from kedi_lang.tables.survey import is_plain_row
 from kedi_lang.tables.trial import ROWS_THAT_MAY_FAIL_ALIKE
 
-_DONE_ROWS = "The rows that are done are in kedi.last_map"
-_RESUMES = f"{_DONE_ROWS}, and running again pays only for the others."
-_STARTS_OVER = f"{_DONE_ROWS}. Running again pays for every row, because KEDI_STORE is off."
+_RESUMES = f"{DONE_ROWS}, and running again pays only for the others."
+_STARTS_OVER = f"{DONE_ROWS}. Running again pays for every row, because KEDI_STORE is off."
 _HALF_AFRESH = (
-    f"{_DONE_ROWS}. With resume=False, running again pays for every row. Without it, the rows that were not tried "
+    f"{DONE_ROWS}. With resume=False, running again pays for every row. Without it, the rows that were not tried "
     "keep their earlier answers."
 )
 _GOES_FURTHER = "It also goes past the rows that have failed before."
-_NOT_AFRESH = (
-    "resume=False did not ask again, because the cassette has these answers. Use its refresh mode: "
-    '%kedi cassette PATH --refresh, or cassette_mode="refresh".'
-)
 
 
 Plan: TypeAlias = Callable[["TableJob"], object]
@@ -58,12 +52,7 @@ def map_rows(
 
 
 def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None, plan: Plan | None = None) -> Any:
-    if options.explode:
-        check_room_beside_items(rows.caller.function, rows.library, options)
-    if options.errors == "keep" and rows.library:
-        check_room_for_errors(rows.caller.function.__signature__.return_annotation)
-    if options.confidence and rows.library:
-        check_room_for("confidence", "confidence=True", rows.caller.function, rows.source)
+    check_room_for_results(rows.caller.function, rows.library, rows.source, options)
     watch, is_nested = CollapseWatch(), run.context.row is not None
     run.context = run.context.told(watch.note)
     mapping = TableJob(run, rows, options, part)
@@ -84,6 +73,16 @@ def map_here(run: Run, rows: Rows, options: MapOptions, part: Part | None = None
     return result
 
 
+def check_room_for_results(function: Mappable, library: str | None, source: Any, options: MapOptions) -> None:
+    """Fails if a column that the options add has a name that is taken."""
+    if options.explode:
+        check_room_beside_items(function, library, options)
+    if options.errors == "keep" and library:
+        check_room_for_errors(function.__signature__.return_annotation)
+    if options.confidence and library:
+        check_room_for("confidence", "confidence=True", function, source)
+
+
 class TableJob:
     """A job that calls one function for rows that are all at hand, with the answer store."""
 
@@ -101,11 +100,7 @@ class TableJob:
         """With `sample`, the rows at those positions are the table, and the job never counts as finished."""
         self.run, self.options, self._is_sample, caller = run, options, sample is not None, rows.caller
         self.rows = rows if sample is None else rows.at(sample)
-        outer, name = None if run.context.row is None else run.context.throttle, caller.function.__name__
-        throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=name)
-        run.context = run.context._replace(throttle=throttle)
-        self._survey = Survey([caller.function, *caller.constants.values()], run.session)
-        self._survey.refuse_outdated_types(caller.function)
+        self._survey = prepare(run, caller, options)
         prefix = key_prefix(run) + (f"{part.number}." if part and part.number else "")
         self.keys = RowKeys(rows, prefix)
         self.storing = Storing(
@@ -124,11 +119,9 @@ class TableJob:
         self.columns: dict[str, list[Any]] = {}
         """What a table of results gets beside them."""
         self.stopped_by: KediExecutionError | None = None
-        self.progress = JobProgress(run, label or name, len(self.rows))
+        self.progress = JobProgress(run, label or caller.function.__name__, len(self.rows))
         self.rounds: Callable[[Sequence[int] | None], None] | None = None
         """In place of `run_rows`, for rows that have to run more than once."""
-        if not options.resume:
-            run.context = run.context.told(partial(warn_if_replayed, run))
 
     @watched("job", lambda self, *_: self.progress.label)
     def perform(self, plan: Plan | None = None) -> None:
@@ -188,22 +181,15 @@ class TableJob:
         errors, count, stopped_by = self.collected.errors, len(self.rows), self.stopped_by
         position, cause = (None, stopped_by) if stopped_by else (first := min(errors), errors[first])
         advice = _STARTS_OVER if not self.storing.is_kept else _RESUMES if self.options.resume else _HALF_AFRESH
-        is_shared = isinstance(cause, SharedCallError)
         if stopped_by is None:
             summary = f"{len(errors):,} of {count:,} rows failed. The first, at position {position}"
-        elif is_shared:
+        elif isinstance(cause, SharedCallError):
             summary = f"stopped with {sum(self.collected.has_ended) - len(errors):,} of {count:,} rows done"
         else:
             summary = f"stopped, because the first {ROWS_THAT_MAY_FAIL_ALIKE} rows failed alike"
             advice += f" {_GOES_FURTHER}" * (self.storing.answers is not None)
-        message = f"{summary}: {cause.cause_name}: {cause.message}"
-        error = blank_batch_error(type(cause) if is_shared else None, message)
-        vars(error).update(vars(cause))
-        error.message = message
-        # The failure of a `.map` inside a row has the advice already.
-        error.hint = f"{(cause.hint or '').partition(_DONE_ROWS)[0].rstrip()} {advice}".lstrip()
-        error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
-        error.partial, error.errors, error.untried = so_far, dict(sorted(errors.items())), self.collected.untried()
+        error = batch_error(summary, cause, advice, so_far, dict(sorted(errors.items())))
+        error.untried = self.collected.untried()
         return error
 
     @cached_property
@@ -216,17 +202,10 @@ class TableJob:
         survey, session = self._survey, self.run.session
         if self.run.context.row is not None or not (survey.is_plain and survey.asks_a_model):
             return False
-        return all(SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain for row in self.rows)
+        return all(is_plain_row(row, session) for row in self.rows)
 
     def _excuses(self, key: str, error: KediExecutionError) -> bool:
         return self._has_whole_row if is_empty_cell(error) else self.storing.has_failed_before(key, error)
-
-
-def warn_if_replayed(run: Run, call: CallRecord) -> None:
-    """For a job with `resume=False`."""
-    choice = run.configured().cassette_choice()
-    if call.provenance == "cassette" and choice is not None and choice.mode != "refresh":
-        run.cell.emit(Caution(_NOT_AFRESH))
 
 
 def key_prefix(run: Run) -> str:

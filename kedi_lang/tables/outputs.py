@@ -91,7 +91,7 @@ def as_table(
         columns |= {f"{column}_": columns.pop(column)} if column in columns else {}
         columns[column] = _column(values, ADDED_COLUMNS[column])
     if errors is not None:
-        texts = {position: f"{error.cause_name}: {error.message}" for position, error in errors.items()}
+        texts = {position: error.summary for position, error in errors.items()}
         if ERROR_COLUMN in columns:
             # A function's own name, or a field of a record that no annotation announced.
             columns[f"{ERROR_COLUMN}_"] = columns.pop(ERROR_COLUMN)

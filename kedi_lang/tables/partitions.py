@@ -18,10 +18,10 @@ from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
-from kedi_lang.tables.exploding import check_room_beside_items, item_type
+from kedi_lang.tables.exploding import item_type
 from kedi_lang.tables.inputs import Caller, Rows, length_of, spread
-from kedi_lang.tables.mapping import map_here
-from kedi_lang.tables.outputs import as_table, check_room_for, check_room_for_errors
+from kedi_lang.tables.mapping import check_room_for_results, map_here
+from kedi_lang.tables.outputs import as_table
 from kedi_lang.tables.storing import Part, new_attempt
 from kedi_lang.tables.survey import Survey
 
@@ -91,17 +91,15 @@ def _refuse_media_as_text(source: Any, names: Sequence[Any]) -> None:
 
 
 def check_options(options: MapOptions) -> None:
-    for keyword in ("unique", "agreement", "batch"):
-        if getattr(options, keyword):
-            message = f"{keyword}= needs all the rows in one place, so it does not work on Dask"
-            raise ConfigurationError(message, hint="Call .compute() first, or leave the keyword out.")
+    if keyword := options.keyword_needing_all_rows:
+        message = f"{keyword}= needs all the rows in one place, so it does not work on Dask"
+        raise ConfigurationError(message, hint="Call .compute() first, or leave the keyword out.")
 
 
 def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions) -> Any:
     caller_for(function, source, constants)
     check_options(options)
-    if options.explode:
-        check_room_beside_items(function, None if _is_bag(source) else "pandas", options)
+    check_room_for_results(function, None if _is_bag(source) else "pandas", source, options)
     run = Run.within_current(function.session)
     task = run.perform(_task, run, function, constants, options, source.npartitions)
     if _is_bag(source):
@@ -110,10 +108,6 @@ def map_lazily(function: Mappable, source: Any, constants: Mapping[str, Any], op
         return import_module("dask.bag").from_delayed(parts)
     returns = item_type(function) if options.explode else function.__signature__.return_annotation
     keeps_errors = options.errors == "keep"
-    if keeps_errors:
-        check_room_for_errors(returns)
-    if options.confidence:
-        check_room_for("confidence", "confidence=True", function, source)
     added: dict[str, list[Any]] = {"confidence": []} if options.confidence else {}
     meta = as_table("pandas", source._meta, function.__name__, returns, [], {} if keeps_errors else None, added)
     return source.map_partitions(_map_partition, task, meta=meta)

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from kedi_lang.calls.rolling_allotment import RollingAllotment
-from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.confidence import rated_row
-from kedi_lang.tables.errors import BatchError, blank_batch_error
+from kedi_lang.tables.errors import BatchError, batch_error
 from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.keys import RollingKeys
+from kedi_lang.tables.preparing import prepare
 from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Storing
-from kedi_lang.tables.survey import Survey
 
 # They only tell the next job which of its first failures to expect.
 _MOST_FAILURES_NOTED = 10_000
@@ -29,11 +27,7 @@ _MOST_FAILURES_NOTED = 10_000
 class Rolling:
     def __init__(self, run: Run, caller: Caller, options: MapOptions, keys: RollingKeys, total: int | None) -> None:
         self.run, self.options, self.keys = run, options, keys
-        outer, name = None if run.context.row is None else run.context.throttle, caller.function.__name__
-        throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=name)
-        run.context = run.context._replace(throttle=throttle)
-        self.survey = Survey([caller.function, *caller.constants.values()], run.session)
-        self.survey.refuse_outdated_types(caller.function)
+        self.survey = prepare(run, caller, options)
         # A cassette is in memory anyway, and its answers are shared out together with the store's.
         has_cassette, has_outer_job = run.configured().cassette_choice() is not None, run.context.store is not None
         self.storing = Storing(
@@ -49,7 +43,7 @@ class Rolling:
         if not has_outer_job and not (has_cassette and keys.is_whole):
             self.storing.allotment = RollingAllotment(keys.has, remembers=has_cassette)
         self.work: Callable[[Any], Any] = partial(rated_row, caller) if options.confidence else caller
-        self.progress = JobProgress(run, name, total)
+        self.progress = JobProgress(run, caller.function.__name__, total)
         self._failures: dict[str, str] = {}
 
     def note_failure(self, position: int, error: KediExecutionError) -> None:
@@ -80,10 +74,4 @@ class Rolling:
             again = "Running again pays for every row, because KEDI_STORE is off."
         else:
             again = "Running again pays only for what is missing." * self.options.resume
-        message = f"{summary}: {cause.cause_name}: {cause.message}"
-        error = blank_batch_error(type(cause) if isinstance(cause, SharedCallError) else None, message)
-        vars(error).update(vars(cause))
-        error.message, error.hint = message, " ".join(filter(None, (cause.hint, advice, again)))
-        error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
-        error.partial, error.errors = [], {}
-        return error
+        return batch_error(summary, cause, f"{advice} {again}".strip(), [], {})

@@ -45,10 +45,9 @@ def stream_rows(
     function: Mappable, source: Any, constants: Mapping[str, Any], options: MapOptions
 ) -> Generator[Any, None, None]:
     """Wrong arguments are refused now. The work starts with the first result that is asked for."""
-    for keyword in ("unique", "agreement", "batch"):
-        if getattr(options, keyword):
-            hint = "Use .map(), on the whole table or on pieces of it."
-            raise ConfigurationError(f"stream cannot take {keyword}, which needs all the rows at once", hint=hint)
+    if keyword := options.keyword_needing_all_rows:
+        hint = "Use .map(), on the whole table or on pieces of it."
+        raise ConfigurationError(f"stream cannot take {keyword}, which needs all the rows at once", hint=hint)
     if is_lazy(source):
         raise KediTypeExecutionError("stream cannot take a Dask collection", hint="Use .map(), which is lazy for one.")
     if options.explode:

@@ -79,6 +79,10 @@ class Survey:
         return workings.values
 
 
+def is_plain_row(row: tuple[Any, ...], session: SessionState) -> bool:
+    return SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain
+
+
 def _parts_of(value: Any) -> Collection[Any] | None:
     """`None` for a value that may bring code of the user's."""
     if type(value) in _COLLECTIONS:

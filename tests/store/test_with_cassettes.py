@@ -82,10 +82,11 @@ def test_replay_never_opens_the_store_and_refresh_replaces_it_unread(mapped, pro
         mapped(["b"])
 
 
-def test_resume_false_warns_once_where_the_cassette_answers(say, mode):
+@pytest.mark.parametrize("method", ["map", "stream"])
+def test_resume_false_warns_once_where_the_cassette_answers(say, mode, method):
     for warnings in (0, 1):
         with Watcher() as watcher:
-            say.map(["a", "b"], resume=False)
+            list(getattr(say, method)(["a", "b"], resume=False))
         assert ["--refresh" in notice.text for notice in watcher.seen(Notice)] == [True] * warnings
 
 

@@ -1,10 +1,13 @@
 """When a job gives up early, and what it refuses before it pays."""
 
+import pickle
+
 import pandas as pd
 import pytest
 
 import kedi
 from kedi.errors import KediTypeExecutionError, RowNotRun
+from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.tables import job
 from tests.support.fake_provider import HttpError
 from tests.support.jobs import SAY, cell, paid
@@ -108,3 +111,26 @@ def test_a_row_that_would_print_as_ten_gigabytes_is_refused_unprinted(session, p
     f = session.execute("@f(texts: list):\n  [r] << <texts>\n  = <r>\n= `f`")
     with pytest.raises(kedi.BatchError, match="limit of 20 MB"):
         getattr(f, method)([["x" * 10**6] * 10**4])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda outer: outer.map([["a"], ["b"]]),
+        lambda outer: list(outer.stream([["a"], ["b"]])),
+        lambda outer: kedi.reduce(["a", "b"], outer),
+    ],
+    ids=["map", "stream", "reduce"],
+)
+def test_a_failure_that_stops_a_job_within_a_row_stops_the_outer_job_as_the_same_class(provider, session, start):
+    def refuse(request):
+        raise HttpError(401, "a wrong key")
+
+    provider.script = refuse
+    session.execute(SAY)
+    outer = session.execute("@outer(texts: list[str]):\n  = `say.map(texts)[0]`\n= `outer`")
+    with pytest.raises(kedi.BatchError, match="a wrong key") as raised:
+        start(outer)
+    assert isinstance(raised.value, SharedCallError) and raised.value.stopped_by is SharedCallError
+    assert raised.value.hint.lower().count("running again") == 1
+    assert pickle.loads(pickle.dumps(raised.value)).stopped_by is SharedCallError

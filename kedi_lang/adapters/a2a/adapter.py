@@ -137,10 +137,8 @@ class A2AAdapter(BuiltInAdapter, shortname="a2a"):
     def _check_input_modes(self, question: Question, modes: Sequence[str]) -> None:
         for one in question.attachments:
             if one.native and not {one.media_type, f"{one.media_type.partition('/')[0]}/*", "*/*"} & set(modes):
-                agent, hint = (
-                    f"the agent at {self.connection.endpoint}",
-                    f"Its card lists {', '.join(modes) or 'none'}.",
-                )
+                agent = f"the agent at {self.connection.endpoint}"
+                hint = f"Its card lists {', '.join(modes) or 'none'}."
                 raise UnreadableMediaError(agent, one.id, one.media_type, hint=hint)
 
     def _unfinished(self, progress: TaskProgress) -> A2ATaskError:

@@ -12,15 +12,14 @@ from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.claude.messages import reply_from
 from kedi_lang.adapters.claude.options import options_for
+from kedi_lang.adapters.harness.coding_agent import CodingAgentAdapter
 from kedi_lang.adapters.harness.processes import STDERR_LINES, tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
 from kedi_lang.adapters.media_parts import anthropic_block
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
-from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import Answer, Message, Question
 
 _SECONDS_TO_INTERRUPT = 2.0
@@ -34,19 +33,8 @@ class _TetheredTransport(SubprocessCLITransport):
         return tethered(super()._build_command())
 
 
-class ClaudeAdapter(BuiltInAdapter, shortname="claude"):
+class ClaudeAdapter(CodingAgentAdapter, shortname="claude"):
     """Hands each call to Claude Code. Pass it as `agent=`."""
-
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        codemode: object = False,
-        hook_handler: HookHandler | None = None,
-        tool_reason: bool = False,
-    ) -> None:
-        self._take_hooks(hook_handler, tool_reason)
-        self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         turn, stderr = Turn(question, channel), deque[str](maxlen=STDERR_LINES)

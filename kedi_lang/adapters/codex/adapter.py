@@ -19,15 +19,14 @@ from openai_codex.models import UnknownNotification
 from pydantic import RootModel
 
 from kedi_lang.adapters.base import Channel
-from kedi_lang.adapters.built_in import BuiltInAdapter
 from kedi_lang.adapters.codex.events import Events
 from kedi_lang.adapters.codex.params import Json, earlier_items, thread_params, turn_input, turn_params
 from kedi_lang.adapters.harness import settings
+from kedi_lang.adapters.harness.coding_agent import CodingAgentAdapter
 from kedi_lang.adapters.harness.processes import tethered, with_stderr
 from kedi_lang.adapters.harness.turn import Turn
 from kedi_lang.adapters.http_errors import detail_of
 from kedi_lang.model.call_errors import ModelCallError, SharedCallError
-from kedi_lang.model.hooks import HookHandler
 from kedi_lang.model.question import Answer, Question
 from kedi_lang.system.loop import in_thread
 from kedi_lang.version import __version__
@@ -35,19 +34,8 @@ from kedi_lang.version import __version__
 _SECONDS_TO_INTERRUPT = 2.0
 
 
-class CodexAdapter(BuiltInAdapter, shortname="codex"):
+class CodexAdapter(CodingAgentAdapter, shortname="codex"):
     """Hands each call to Codex. Pass it as `agent=`."""
-
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        codemode: object = False,
-        hook_handler: HookHandler | None = None,
-        tool_reason: bool = False,
-    ) -> None:
-        self._take_hooks(hook_handler, tool_reason)
-        self.model, self.codemode = model, codemode
 
     async def generate(self, question: Question, channel: Channel) -> Answer:
         thread, options = thread_params(question, question.model or self.model), turn_params(question)

@@ -32,7 +32,7 @@ class Turn:
     """An SDK reports an exception in a callback to the model, or not at all. Here it ends the turn instead."""
 
     def __init__(self, question: Question, channel: Channel) -> None:
-        self._request, self._channel = question, channel
+        self._question, self._channel = question, channel
         self._tools = ToolRunner(question.tools, channel)
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         self._has_spoken = False
@@ -75,9 +75,9 @@ class Turn:
     async def _approval(self, name: str, arguments: Mapping[str, Any], risk: Risk) -> Verdict:
         if self._ended.done():
             return Verdict(False, _STOPPED)
-        if self._request.approve is None:
+        if self._question.approve is None:
             return Verdict(risk == "read_only", "no approval policy is set")
-        decision = await self._served(self._request.approve(name, arguments, risk), None)
+        decision = await self._served(self._question.approve(name, arguments, risk), None)
         if decision is None:
             return Verdict(False, _STOPPED)
         return Verdict(decision.action != "deny", decision.reason, decision.arguments)

@@ -21,7 +21,7 @@ from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.files.table import Column
 from kedi_lang.tables.fitting import fitted
-from kedi_lang.tables.inputs import Caller
+from kedi_lang.tables.inputs import Caller, parameters_of
 from kedi_lang.tables.outputs import core_of
 
 # Pydantic reads the first as 1, though it may be a thousand, and the second as seconds since 1970.
@@ -53,11 +53,6 @@ class CellCaller(Caller):
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip(' \t"\xa0').casefold())
-
-
-def parameters_of(function: Mappable) -> dict[str, inspect.Parameter]:
-    variadic = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-    return {name: one for name, one in function.__signature__.parameters.items() if one.kind not in variadic}
 
 
 def columns_for(

@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from kedi_lang.reports.figures import counted
 from kedi_lang.tables.files.arguments import plain_name
 from kedi_lang.tables.files.table import Column, Table, lines_of, size_for, unreadable
 from kedi_lang.tables.files.workspace import Workspace
@@ -71,7 +72,7 @@ def _rows(lines: Iterable[str], header: _Header, table: Table) -> Iterator[list[
                 # Only delimiters at the end of the row or the header differ.
                 yield (cells + [""] * len(names))[: len(names)]
             else:
-                cause = f"line {line:,} has {len(cells)} cell{'s' * (len(cells) > 1)}, and the header has {len(names)}"
+                cause = f"line {line:,} has {counted(len(cells), 'cell')}, and the header has {len(names)}"
                 raise unreadable(table.path, cause, f"Mend or remove the row. {_QUOTING}")
             line = header.ends_before + reader.line_num + 1
     except csv.Error as error:

@@ -15,12 +15,12 @@ from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
 from kedi_lang.tables.collapse import CollapseWatch
-from kedi_lang.tables.errors import BatchError, is_empty_cell
-from kedi_lang.tables.files.arguments import CellCaller, columns_for, parameters_of, reader_for
+from kedi_lang.tables.errors import DONE_ROWS, BatchError, is_empty_cell
+from kedi_lang.tables.files.arguments import CellCaller, columns_for, reader_for
 from kedi_lang.tables.files.output import Output
 from kedi_lang.tables.files.spool import Row, Spool
 from kedi_lang.tables.files.table import Table
-from kedi_lang.tables.inputs import Arguments
+from kedi_lang.tables.inputs import Arguments, parameters_of
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.outputs import Unassembled
 from kedi_lang.tables.rolling import Rolling
@@ -45,7 +45,7 @@ class FileJob:
         self._readers = [reader_for(parameters[name]) for name in self._caller.names]
         self.added = ["confidence"] * options.confidence + ["source"] * (options.agreement is not None)
         """The columns that the options add to the results."""
-        self.needs_all_rows = options.unique or options.batch or options.agreement is not None
+        self.needs_all_rows = options.keyword_needing_all_rows is not None
         self.failed = 0
         self.first_failure: tuple[int, KediExecutionError] | None = None
 
@@ -98,7 +98,7 @@ class FileJob:
         try:
             found: Unassembled = function.jobs.map(function, self._whole(), self._caller.constants, options)
         except BatchError as error:
-            error.hint = (error.hint or "").replace("The rows that are done are in kedi.last_map", _NOT_WRITTEN[:-1])
+            error.hint = (error.hint or "").replace(DONE_ROWS, _NOT_WRITTEN[:-1])
             raise
         for position, result in enumerate(found.results):
             self.note(position, error_of_row := found.errors.get(position))

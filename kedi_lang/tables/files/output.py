@@ -54,7 +54,7 @@ class Output:
 
     def put(self, result: Any, added: Iterable[Any], error: KediExecutionError | None) -> None:
         values = [field_of(result, name) for name in self._fields] if self._fields else [result]
-        values += [*added, error and f"{error.cause_name}: {error.message}"]
+        values += [*added, error and error.summary]
         if self._kind == CSV:
             values = [_as_cell(value) for value in values]
             cells = zip(self._keys, values, strict=True)

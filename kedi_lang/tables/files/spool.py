@@ -8,7 +8,7 @@ from typing import Any
 
 from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.tables.keys import RollingKeys
-from kedi_lang.tables.survey import SCALARS, Survey
+from kedi_lang.tables.survey import is_plain_row
 
 Row = tuple[Any, ...]
 
@@ -32,7 +32,7 @@ class Spool:
             row = arguments_of(given)
             self._run("INSERT INTO rows VALUES (?, ?, ?)", position, self.keys.add(row), pickle.dumps(given))
             self.has_whole_row = self.has_whole_row or all(cell is not None for cell in row)
-            self.is_plain = self.is_plain and (SCALARS.issuperset(map(type, row)) or Survey(row, session).is_plain)
+            self.is_plain = self.is_plain and is_plain_row(row, session)
 
     def __iter__(self) -> Iterator[Row]:
         return map(self.__getitem__, range(len(self.keys)))

@@ -19,7 +19,7 @@ from kedi_lang.runtime.rendering import render_exactly
 from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.tables.equal_rows import first_equals
 from kedi_lang.tables.fitting import fitted, fitted_item
-from kedi_lang.tables.inputs import Caller, library_of
+from kedi_lang.tables.inputs import Caller, library_of, parameters_of
 from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.partitions import is_lazy
 from kedi_lang.tables.records import fields_of
@@ -32,7 +32,7 @@ _OWN_KEYWORDS = {"join": ["candidates"], "dedupe": ["candidates"], "reduce": ["f
 def caller_of(job: str, function: Mappable, count: int, constants: Mapping[str, Any]) -> Caller:
     """The first `count` parameters take what the job gives."""
     signature, name = function.__signature__, function.__name__
-    names = [key for key, one in signature.parameters.items() if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    names = list(parameters_of(function))
     try:
         signature.bind(*[None] * count, **constants)
         if len(names) < count:

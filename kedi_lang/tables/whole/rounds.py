@@ -2,40 +2,28 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
-from kedi_lang.calls.throttle import Throttle
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
 from kedi_lang.model.watching import watched
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.types.checks import describe
-from kedi_lang.tables.errors import BatchError, blank_batch_error
+from kedi_lang.tables.errors import BatchError, batch_error
 from kedi_lang.tables.inputs import Caller
 from kedi_lang.tables.job import Job
 from kedi_lang.tables.keys import RowKeys
-from kedi_lang.tables.mapping import key_prefix, warn_if_replayed
+from kedi_lang.tables.mapping import key_prefix
+from kedi_lang.tables.preparing import prepare
 from kedi_lang.tables.progress import JobProgress
 from kedi_lang.tables.storing import Storing
-from kedi_lang.tables.survey import SCALARS, Survey
+from kedi_lang.tables.survey import is_plain_row
 
 T = TypeVar("T")
 Place = tuple[int, int]
 """The positions of the two rows that a call is about, or of the first and last of its rows."""
-
-
-class _GrowingKeys(RowKeys):
-    def extend(self, rows: Iterable[Any]) -> range:
-        start = len(self)
-        for found in RowKeys(rows)._digests:
-            self._digests.append(found)
-            self._ranks.append(rank := self._counts.get(found, 0))
-            self._counts[found] = rank + 1
-        return range(start, len(self))
 
 
 class Rounds:
@@ -45,14 +33,10 @@ class Rounds:
         """`items` are all the rows, by which the store knows this job again. Their keys come first."""
         function, items = caller.function, list(items)
         self._run, self._caller, self._options, self._unit, self._is_judge = run, caller, options, unit, is_judge
-        outer = None if run.context.row is None else run.context.throttle
-        throttle = Throttle(options.concurrency, rpm=options.rpm, tpm=options.tpm, outer=outer, name=function.__name__)
-        run.context = run.context._replace(throttle=throttle)
-        survey = Survey([function, *caller.constants.values()], run.session)
-        survey.refuse_outdated_types(function)
+        survey = prepare(run, caller, options)
         self._may_use_fibers = run.context.row is None and survey.is_plain and survey.asks_a_model
-        self._may_use_fibers = self._may_use_fibers and self._are_plain(items)
-        self.keys = _GrowingKeys(zip(items), key_prefix(run))
+        self._may_use_fibers = self._may_use_fibers and all(is_plain_row(row, run.session) for row in zip(items))
+        self.keys = RowKeys(zip(items), key_prefix(run))
         self._storing = Storing(
             run, caller, self.keys, survey.digest, resume=options.resume, part=None, may_repeat=False
         )
@@ -60,8 +44,6 @@ class Rounds:
         self.errors: dict[Place, KediExecutionError] = {}
         self.stopped_by: KediExecutionError | None = None
         self._failures: dict[str, str] = {}
-        if not options.resume:
-            run.context = run.context.told(partial(warn_if_replayed, run))
 
     @watched("job", lambda self, *_: self.progress.label)
     def perform(self, calls: int, plan: Callable[[], T]) -> T:
@@ -114,9 +96,6 @@ class Rounds:
             raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
         return bool(verdict)
 
-    def _are_plain(self, items: list[Any]) -> bool:
-        return all(type(item) in SCALARS or Survey([item], self._run.session).is_plain for item in items)
-
     def _error(self, so_far: Any) -> BatchError:
         done, total, unit = self.progress.done - self.progress.failed, self.progress.total, self._unit
         if isinstance(cause := self.stopped_by, SharedCallError) or not self.errors:
@@ -127,12 +106,6 @@ class Rounds:
             rows = f"{place[0]} {'and' if self._is_judge else 'to'} {place[1]}"
             summary = f"{len(self.errors):,} of {self.progress.done:,} {unit} failed"
             summary += f"{', so the job stopped' * (self.stopped_by is not None)}. The first, of the rows at {rows}"
-        message = f"{summary}: {cause.cause_name}: {cause.message}"
-        error = blank_batch_error(type(cause) if isinstance(cause, SharedCallError) else None, message)
-        vars(error).update(vars(cause))
         is_kept = self._storing.is_kept and self._options.resume
         advice = f"Running again pays for {f'only the {unit} that are not done' if is_kept else f'all {unit}'}."
-        error.message, error.hint = message, f"{cause.hint or ''} {advice}".lstrip()
-        error.original, error.traced_depth, error.frames = cause, sys.maxsize, list(cause.frames)
-        vars(error).update(partial=so_far, errors=self.errors)
-        return error
+        return batch_error(summary, cause, advice, so_far, self.errors)
