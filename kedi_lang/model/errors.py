@@ -90,6 +90,11 @@ class KediExecutionError(KediError):
         """The name of the class that the trace ends with."""
         return type(self.original or self).__name__
 
+    @property
+    def summary(self) -> str:
+        """The class and the message, without the trace, as a table's `error` column has them."""
+        return f"{self.cause_name}: {self.message}"
+
     def lines(self) -> Iterator[TracebackLine]:
         yield from frame_lines(self.frames)
         yield from conclusion(self.cause_name, self.message, self.hint)

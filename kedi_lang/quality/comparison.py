@@ -70,7 +70,7 @@ class Comparison(Reportable):
         errors, count = marked.answers.errors, len(marked.marks)
         added = _spread(marked, WANTED, is_wanted=True) | _spread(marked, "got") | {"score": marked.marks}
         if errors:
-            texts = {at: f"{error.cause_name}: {error.message}" for at, error in errors.items()}
+            texts = {at: error.summary for at, error in errors.items()}
             added["error"] = [texts.get(at) for at in range(count)]
         if self._library != "pandas":
             added["position"] = list(range(count))

@@ -124,7 +124,7 @@ class Review(Reportable):
         return {
             "cells": [[name, safe(shortened(as_words(cell), _LONGEST_SHOWN))] for name, cell in cells],
             "confidence": None if confidence is None else share(confidence, 0),
-            "failure": error and safe(brief(f"{error.cause_name}: {error.message}", 500)),
+            "failure": error and safe(brief(error.summary, 500)),
             "suggested": self.form.entries(self._results[position]),
             "entries": self.form.entries(self._shown(position)),
             "isDecided": position in self._decisions,

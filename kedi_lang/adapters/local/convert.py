@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from math import prod
 from pathlib import Path
@@ -29,28 +29,43 @@ _LAYER_TENSORS = {
 
 def convert(checkpoint: Checkpoint, target: Path, report: Callable[[int, int], None]) -> None:
     """`report` is told how many tensors are done and how many there are."""
+
+    def adapted(name: str, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        is_rotated = name.endswith(("attn_q.weight", "attn_k.weight"))
+        return _interleave(values, _head_size(checkpoint)) if is_rotated else values
+
     tensors = _rename(checkpoint)
     with closing(gguf.GGUFWriter(target, checkpoint.config["model_type"])) as writer:
         _add_dimensions(writer, checkpoint)
         _add_vocabulary(writer, checkpoint, size=tensors["token_embd.weight"].shape[0])
-        for name, tensor in tensors.items():
-            block_size, block_bytes = gguf.GGML_QUANT_SIZES[_encoding(tensor)]
-            size = prod(tensor.shape) // block_size * block_bytes
-            writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, _encoding(tensor))
-        stretches = [_llama3_stretch(checkpoint)] if checkpoint.rope_type == "llama3" else []
-        for stretch in stretches:
-            writer.add_tensor_info("rope_freqs.weight", stretch.shape, stretch.dtype, stretch.nbytes)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        for done, (name, tensor) in enumerate(tensors.items()):
-            report(done, len(tensors))
-            values = tensor.read()
-            if name.endswith(("attn_q.weight", "attn_k.weight")):
-                values = _interleave(values, _head_size(checkpoint))
-            writer.write_tensor_data(gguf.quantize(values, _encoding(tensor)))
-        for stretch in stretches:
-            writer.write_tensor_data(stretch)
+        stretch = {"rope_freqs.weight": _llama3_stretch(checkpoint)} if checkpoint.rope_type == "llama3" else {}
+        write_tensors(writer, tensors, report, adapted=adapted, computed=stretch)
+
+
+def write_tensors(
+    writer: gguf.GGUFWriter,
+    tensors: Mapping[str, StoredTensor],
+    report: Callable[[int, int], None],
+    *,
+    adapted: Callable[[str, NDArray[np.float32]], NDArray[np.float32]] = lambda name, values: values,
+    computed: Mapping[str, NDArray[np.float32]] = {},
+) -> None:
+    """Writes the whole file, so `writer` must have all else by now."""
+    encodings = {name: _F32 if "position_embd" in name else _encoding(tensor) for name, tensor in tensors.items()}
+    for name, tensor in tensors.items():
+        block_size, block_bytes = gguf.GGML_QUANT_SIZES[encodings[name]]
+        size = prod(tensor.shape) // block_size * block_bytes
+        writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, encodings[name])
+    for name, values in computed.items():
+        writer.add_tensor_info(name, values.shape, values.dtype, values.nbytes)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for done, (name, tensor) in enumerate(tensors.items()):
+        report(done, len(tensors))
+        writer.write_tensor_data(gguf.quantize(adapted(name, tensor.read()), encodings[name]))
+    for values in computed.values():
+        writer.write_tensor_data(values)
 
 
 def _rename(checkpoint: Checkpoint) -> dict[str, StoredTensor]:

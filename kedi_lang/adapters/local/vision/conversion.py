@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from math import prod
 from pathlib import Path
 
 import gguf
-import numpy as np
 
 from kedi_lang.adapters.local.checkpoint import Checkpoint, StoredTensor, Unconvertible, read_settings
+from kedi_lang.adapters.local.convert import write_tensors
 
 _TEXT, _VISION = "model.text_model.", "model.vision_model."
 _PROJECTION = "model.connector.modality_projection.proj.weight"
@@ -31,7 +30,6 @@ _LAYER_TENSORS = {
     "mlp.fc1": "ffn_up",
     "mlp.fc2": "ffn_down",
 }
-_F32, _Q8_0 = gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.Q8_0
 
 
 def open_checkpoint(folder: Path) -> Checkpoint:
@@ -60,16 +58,7 @@ class VisionCheckpoint(Checkpoint):
         tensors = self._projector_tensors()
         with closing(gguf.GGUFWriter(target, "clip")) as writer:
             self._describe(writer)
-            for name, tensor in tensors.items():
-                block_size, block_bytes = gguf.GGML_QUANT_SIZES[encoding := _encoding(name, tensor)]
-                size = prod(tensor.shape) // block_size * block_bytes
-                writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, encoding)
-            writer.write_header_to_file()
-            writer.write_kv_data_to_file()
-            writer.write_ti_data_to_file()
-            for done, (name, tensor) in enumerate(tensors.items()):
-                report(done, len(tensors))
-                writer.write_tensor_data(gguf.quantize(tensor.read(), _encoding(name, tensor)))
+            write_tensors(writer, tensors, report)
 
     def _projector_tensors(self) -> dict[str, StoredTensor]:
         names = {_PROJECTION: "mm.model.fc.weight"} | {_VISION + key: ours for key, ours in _OUTER_TENSORS.items()}
@@ -100,8 +89,3 @@ class VisionCheckpoint(Checkpoint):
         writer.add_vision_image_std(preparation["image_std"])
         # With the model's own 2048, llama.cpp would blow the smallest picture up to 16 squares.
         writer.add_vision_preproc_image_size(0)
-
-
-def _encoding(name: str, tensor: StoredTensor) -> gguf.GGMLQuantizationType:
-    is_matrix = len(tensor.shape) == 2 and "position_embd" not in name
-    return _Q8_0 if is_matrix and tensor.shape[1] % gguf.GGML_QUANT_SIZES[_Q8_0][0] == 0 else _F32
