@@ -59,7 +59,7 @@ class ToolRunner:
             if not known:
                 offered = ", ".join(tool.name for tool in self._tools.values() if tool.is_offered)
                 raise ToolFailure(f"there is no tool named {name}; the tools are {offered}")
-            run = partial(self._tools[name].fn, **_keywords(arguments))
+            run = partial(self._tools[name].fn, **keywords_in(arguments))
             text, media = await in_thread(partial(_delivered, use, run, taken))
         except ToolFailure as failure:
             self._failures[known] += 1
@@ -127,7 +127,7 @@ def _plain(value: Any, otherwise: Callable[[Any], object]) -> object:
     return float(str(value)) if kind == "f" else value.item()
 
 
-def _keywords(arguments: str) -> dict[str, Any]:
+def keywords_in(arguments: str) -> dict[str, Any]:
     from kedi_lang.model.loose_json import parsed, value_in
 
     try:

@@ -151,7 +151,9 @@ class Tool:
 
     def spec(self, host: ToolHost) -> ToolSpec:
         schema = self._schema_with_reason() if self._takes_reason(host) else self.json_schema
-        metadata = {"is_offered": self.owner.is_ready} if self.owner else {}
+        metadata: dict[str, Any] = {"is_offered": self.owner.is_ready} if self.owner else {}
+        if host.hooks is not None:
+            metadata["facts_of"] = lambda given: self._facts(self._read(host, given)[1])
         call = functools.partial(self._call, host)
         return ToolSpec(self.alias, self.description, schema, call, risk=self.options.risk, metadata=metadata)
 
@@ -164,11 +166,7 @@ class Tool:
         """The one way to a tool's body: validation, the hooks before it, approval, budgets, and the hooks after it."""
         if self.owner is not None:
             self.owner.check_ready(self.name)
-        reason = arguments.pop(_REASON, None) if self._takes_reason(host) else None
-        if not isinstance(reason, str | None):
-            raise ToolFailure(f"the arguments do not fit: {_REASON} must be a string")
-        # Hooks and approvals judge what the function will get, and not the slips that it was read from.
-        keywords, arguments = self._validated(arguments)
+        keywords, arguments, reason = self._read(host, arguments)
         hooked = None if host.hooks is None else self._hooked(host.hooks)
         if hooked is not None and (edited := hooked.edited(arguments)) is not None:
             keywords, arguments = self._validated(edited, "the arguments that a hook gave")
@@ -176,15 +174,23 @@ class Tool:
         body, with_retries = lambda: finished(self.function(**keywords)), functools.partial(self._with_retries, host)
         return with_retries(body) if hooked is None else hooked.run(arguments, body, with_retries)
 
+    def _read(self, host: ToolHost, given: dict[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any], str | None]:
+        """Hooks and approvals judge what the function will get, and not the slips that it was read from."""
+        reason = given.pop(_REASON, None) if self._takes_reason(host) else None
+        if not isinstance(reason, str | None):
+            raise ToolFailure(f"the arguments do not fit: {_REASON} must be a string")
+        return *self._validated(given), reason
+
     def _hooked(self, hooks: CallHooks) -> HookedToolCall:
         from kedi_lang.agents.hooked_tool_call import HookedToolCall
+
+        return HookedToolCall(hooks, self.alias, self._facts)
+
+    def _facts(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         from kedi_lang.model.call_hooks import tool_facts
 
-        def facts_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-            metadata = {"risk": self.risk_of(arguments), **self.metadata}
-            return tool_facts(self.name, arguments, self.origin, metadata, self.description, self.alias)
-
-        return HookedToolCall(hooks, self.alias, facts_of)
+        metadata = {"risk": self.risk_of(arguments), **self.metadata}
+        return tool_facts(self.name, arguments, self.origin, metadata, self.description, self.alias)
 
     def _takes_reason(self, host: ToolHost) -> bool:
         return host.tool_reason and (self.options.risk != "read_only" or self.options.guards_secret_files)

@@ -91,11 +91,15 @@ class CallHooks:
         facts, capability = self._who | facts, _capability(facts)
         chain = self._chain(event, self._listed, capability)
         verdicts = self._verdicts(chain, event, facts | unkept)
-        asked = {"event": event, **{name: value for name, value in facts.items() if value is not None}}
+        asked = self.ruling(event, facts)
         if event != PROMPT_EVENT:
             self.rulings.append(redact_within(asked | verdicts[-1]))
         self._note_above(asked, verdicts)
         return verdicts[-1]
+
+    def ruling(self, event: str, facts: Json) -> Json:
+        """On a step of this call that no hook has edited or denied."""
+        return {"event": event, **{name: value for name, value in (self._who | facts).items() if value is not None}}
 
     def uphold(self, rulings: Sequence[Json] | None, *, has_subagents: bool) -> bool:
         """Whether the hooks decide now as they did for a kept answer. `None` if it was made without any."""
@@ -180,7 +184,11 @@ class CallHooks:
 
     def _answer(self, hook: Hook, event: events.HookEvent, wanted: type[events.Decision] | None) -> Any:
         who = f"the {event.event} hook {getattr(hook.handler, '__name__', type(hook.handler).__name__)}"
-        work, token = lambda: finished(hook.handler(event)), _in_handler.set(True)
+
+        def work() -> Any:
+            return finished(hook.handler(event))
+
+        token = _in_handler.set(True)
         try:
             # An interrupted run starts no more work of its own.
             answer = work() if getattr(event, "interrupted", False) else self._perform(work)

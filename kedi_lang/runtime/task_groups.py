@@ -162,7 +162,7 @@ def _order_of_ending(arm: Arm) -> float:
 
 
 def _order_in_cassette(arm: Arm) -> tuple[bool, float, float]:
-    offset = arm.child.record and arm.child.record.cassette_offset
+    offset = record.cassette_offset if (record := arm.child.record) else None
     return _is_missed(arm), math.inf if offset is None else offset, _order_of_ending(arm)
 
 

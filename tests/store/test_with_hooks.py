@@ -9,9 +9,9 @@ import kedi
 from kedi import PreToolUseDecision, UserPromptSubmitDecision
 from kedi.errors import CassetteError, CassetteMissError
 from kedi_lang.model.events import Caution
-from tests.support.fake_provider import HttpError
+from tests.support.fake_provider import HttpError, UseTools
 from tests.support.jobs import SAY, cell
-from tests.support.programs import Watcher, calling, run
+from tests.support.programs import Watcher, calling, in_turn, run
 
 ASK = "\n[r] << hello\n= <r>"
 LOOK = "@look(shelf: int):\n  > tool:\n    risk: read_only\n  = shelf <shelf>\n"
@@ -88,14 +88,41 @@ def test_a_changed_prompt_hook_reaches_the_subagent_of_a_recorded_call(provider,
     assert "look low" in [request.prompt for request in provider.requests]
 
 
-def test_an_answer_from_before_the_hook_is_not_trusted_and_a_watcher_changes_nothing(provider, tmp_path):
+def test_an_answer_from_before_the_hook_stands_if_the_hook_lets_its_calls_pass(provider, tmp_path):
+    provider.script, path, seen = calling(("look", {"shelf": "x"}), ("look", {"shelf": "1"})), tmp_path / "c.jsonl", []
+    kedi.configure(cassette=path)
+    recorded = run(DIRECT)
+    with kedi.context(cassette=path, cassette_mode="replay", hooks={"pre_tool_use": seen.append}):
+        assert run(DIRECT) == recorded
+        assert [(one.tool_name, one.arguments, one.is_replay) for one in seen] == [("look", {"shelf": 1}, True)]
+        with pytest.raises(CassetteMissError, match="without hooks"):
+            run("> hooks:\n  pre_tool_use: `lambda e: kedi.PreToolUseDecision.deny('no')`\n" + DIRECT)
+
+
+def test_a_hook_that_is_added_before_a_job_resumes_runs_no_tool_again(provider):
+    ordered = []
+
+    def order(crates: int) -> int:
+        ordered.append(crates)
+        return crates
+
+    provider.script = in_turn(UseTools(("order", {"crates": 1})), HttpError(400), "done")
+    program = "> use: order\n" + SAY.replace("direct", "pydantic")
+    with kedi.interactive(env={"order": order, "ordered": ordered}, approval="allow") as session:
+        with pytest.raises(kedi.BatchError):
+            cell(session.execute(program).map)(["ink"])
+        buy = cell(session.execute("> hooks:\n  pre_tool_use: `lambda e: ordered.append('seen')`\n" + program).map)
+        assert (buy(["ink"]), ordered) == (["done"], [1, "seen"])
+
+
+def test_a_subagents_calls_from_before_the_hook_are_not_trusted_and_a_watcher_changes_nothing(provider, tmp_path):
     provider.script, path = looking, tmp_path / "calls.jsonl"
     kedi.configure(cassette=path)
-    run(DIRECT)
+    recorded = run(DELEGATED)
     with kedi.context(cassette=path, cassette_mode="replay"):
-        assert run("> hooks:\n  post_tool_use: `print`\n" + DIRECT) == "shelf 1"
+        assert run("> hooks:\n  post_tool_use: `print`\n" + DELEGATED) == recorded
         with pytest.raises(CassetteMissError, match="without hooks"):
-            run("> hooks:\n  pre_tool_use: `lambda e: None`\n" + DIRECT)
+            run("> hooks:\n  pre_tool_use: `lambda e: None`\n" + DELEGATED)
 
 
 def test_the_rulings_of_the_first_format_are_still_checked(provider):
