@@ -35,6 +35,7 @@ def save(notebook: Notebook, parser: MagicParser, line: str) -> None:
         path,
         given.format,
         may_leave_out=True,
+        backs_up=True,
         is_foreign=is_foreign,
         defaults=current_configuration(),
     )

@@ -45,6 +45,7 @@ class InForce:
 
 class Site(NamedTuple):
     kind: str
+    source: Source
     span: Span
     procedure: str | None
     in_force: InForce
@@ -82,15 +83,15 @@ class Finder:
                     inner = statement.name.text
                     self._declared[inner] = True
                 case nodes.Template() | nodes.Optimize():
-                    yield Site("template", span, procedure, _typed(state, _has_captures(statement)))
+                    yield Site("template", self._source, span, procedure, _typed(state, _has_captures(statement)))
                 case nodes.RawInvoke(annotation=annotation):
                     is_text = annotation is None or getattr(annotation, "name", None) == "str"
-                    yield Site("raw invoke", span, procedure, _typed(state, not is_text))
+                    yield Site("raw invoke", self._source, span, procedure, _typed(state, not is_text))
                 case nodes.If(condition=nodes.Text()) | nodes.ConditionalLoop(condition=nodes.Text()):
-                    yield Site("claim", span, procedure, _typed(state, True))
+                    yield Site("claim", self._source, span, procedure, _typed(state, True))
                 case nodes.Task():
                     child = self._used(statement.child.text, InForce(), self._source)
-                    yield Site("task", span, procedure, state, _typed(child, _has_captures(statement)))
+                    yield Site("task", self._source, span, procedure, state, _typed(child, _has_captures(statement)))
             for body in nodes.bodies_of(statement):
                 yield from self.sites(((offset, one) for one in body), state, inner)
 

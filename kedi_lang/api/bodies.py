@@ -67,14 +67,14 @@ class BoundFile:
     """Runs as a whole program, with the arguments as top-level names."""
 
     def __init__(self, source: Source, reload: bool) -> None:
-        self._program, self._reload = parsed(source, Mode.FILE), reload
+        self._program, self.reloads = parsed(source, Mode.FILE), reload
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoundFile, (self.program().source, False)
 
     def program(self) -> Program:
         source = self._program.source
-        return parsed(read_source(Path(str(source.path)), source.name), Mode.FILE) if self._reload else self._program
+        return parsed(read_source(Path(str(source.path)), source.name), Mode.FILE) if self.reloads else self._program
 
     def perform(
         self, program: Program, session: Session, run: Run, values: dict[str, Any], parameters: Mapping[str, Any]

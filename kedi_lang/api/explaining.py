@@ -29,6 +29,7 @@ from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.types.checks import describe
 from kedi_lang.syntax import nodes
+from kedi_lang.syntax.parser import parse
 
 _CONFIGURES = re.compile(r"\bconfigure\(")
 _LACKS = "lacks the capability"
@@ -134,7 +135,7 @@ def explain(function: Callable[..., Any]) -> Explanation:
         hint = "Give a function of @kedi.query or @kedi.bind, or a procedure. For a file, run kedi explain FILE."
         raise ConfigurationError(f"{describe(function)} cannot be explained", hint=hint)
     sites = Finder(source, meaning).sites(statements, InForce(), inner.__name__)
-    return _explained(sites, source, _Resolver(inner.session.configuration(), directives, inner.overrides), ())
+    return _explained(sites, _Resolver(inner.session.configuration(), directives, inner.overrides), ())
 
 
 def explain_program(program: nodes.Program, configuration: Configuration) -> Explanation:
@@ -145,14 +146,31 @@ def explain_program(program: nodes.Program, configuration: Configuration) -> Exp
         # Each call has these, and with the default backend too.
         if _LACKS not in fault.message
     ]
-    sites = list(Finder(source, _declared_in(program, library)).sites(program.statements(), InForce()))
-    everything = [node for _, statement in program.statements() for node in nodes.walk(statement)]
+    programs = _with_its_imports(program, library)
+    sites = [
+        site
+        for one in programs
+        for site in Finder(one.source, _declared_in(one, library)).sites(one.statements(), InForce())
+    ]
+    everything = [node for one in programs for _, statement in one.statements() for node in nodes.walk(statement)]
     resolver = _Resolver(
         configuration,
         has_unknown_defaults=any(isinstance(one, nodes.Python) and _CONFIGURES.search(one.code) for one in everything),
         may_borrow=any(isinstance(one, nodes.Directive) and one.name == "model" for one in everything),
     )
-    return _explained(sites, source, resolver, remarks)
+    return _explained(sites, resolver, remarks)
+
+
+def _with_its_imports(program: nodes.Program, library: Library) -> list[nodes.Program]:
+    """Each once. A module that is missing or broken is among the findings."""
+    programs, seen = [program], {program.source.path and program.source.path.resolve()}
+    for one in programs:
+        for line in (node for _, statement in one.statements() for node in nodes.walk(statement)):
+            module = library.module(line.path, one.source) if isinstance(line, nodes.Import) else None
+            if module and (path := module.source.path) not in seen:
+                seen.add(path)
+                programs.append(parse(module.source))
+    return programs
 
 
 @dataclass(frozen=True)
@@ -166,7 +184,7 @@ class _Resolver:
     may_borrow: bool = False
     """A procedure with no model takes its caller's."""
 
-    def call(self, site: Site, source: Source) -> ExplainedCall:
+    def call(self, site: Site) -> ExplainedCall:
         said, child = site.in_force, site.child
         if child is not None:
             is_same = child.backend in (None, said.backend)
@@ -190,7 +208,7 @@ class _Resolver:
             needs.append(Need("model_override", "> model:", model != UNRESOLVED))
         return ExplainedCall(
             site.kind,
-            _location(source, site.span),
+            _location(site.source, site.span),
             site.procedure,
             Choice(backend.name if is_known else UNRESOLVED, not (own.backend or said.backend)),
             Choice(model, not own.model),
@@ -235,8 +253,8 @@ def _requirements(needs: Iterable[Need], backend: Backend | None) -> tuple[Requi
     return tuple(found.values())
 
 
-def _explained(sites: Iterable[Site], source: Source, resolver: _Resolver, remarks: Iterable[Remark]) -> Explanation:
-    calls = tuple(resolver.call(site, source) for site in sites)
+def _explained(sites: Iterable[Site], resolver: _Resolver, remarks: Iterable[Remark]) -> Explanation:
+    calls = tuple(resolver.call(site) for site in sites)
     unmet = (
         Remark(
             "error",

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
 from weakref import WeakSet
 
@@ -28,8 +28,9 @@ from kedi_lang.api.fingerprints import fingerprint
 from kedi_lang.api.options import FunctionOptions, Layer, layer_of
 from kedi_lang.api.sessions import SERVICES, default_session
 from kedi_lang.model.errors import ConfigurationError, KediExecutionError
+from kedi_lang.model.source import Source
 from kedi_lang.runtime.configuration import Configuration
-from kedi_lang.runtime.mappable import Mappable, Workings
+from kedi_lang.runtime.mappable import REGISTERED_TYPES, Mappable, Workings
 from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.names import TYPE_NAMES, type_text
@@ -42,13 +43,13 @@ Rest = ParamSpec("Rest")
 R = TypeVar("R")
 Class = TypeVar("Class", bound=type)
 
-_TYPES = "__kedi_types__"
-
 
 class KediFunction(Mappable, Generic[P, R]):
     """A Python signature in front of a Kedi program. The Python body never runs."""
 
     jobs = SERVICES
+    _home: Session | None = None
+    """The session that a notebook's function was loaded into, which has that notebook's directives and types."""
 
     def __init__(self, function: Callable[P, R], body: Docstring | BoundFile, layer: Layer, cache: bool) -> None:
         functools.update_wrapper(self, function)
@@ -92,7 +93,7 @@ class KediFunction(Mappable, Generic[P, R]):
 
     @property
     def session(self) -> Session:  # type: ignore[override]
-        return default_session()
+        return default_session() if self._home is None or self._home.is_closed else self._home
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         given = self._bound(arguments, keywords)
@@ -117,7 +118,17 @@ class KediFunction(Mappable, Generic[P, R]):
     def reduced_within(self, namespace: dict[str, Any]) -> tuple[Any, ...] | None:
         """For the pickle of a whole session, if it was defined there: its surroundings come along by themselves."""
         parts = self._function, self._body, self._layer, self._cache
-        return (KediFunction, parts, {"overrides": self.overrides}) if self._globals is namespace else None
+        home = self.session if self.session.top.namespace is namespace else None
+        state = {"overrides": self.overrides, "_home": home, "__kedi_tool__": vars(self).get("__kedi_tool__")}
+        return (KediFunction, parts, state) if self._globals is namespace else None
+
+    def saved_parts(self) -> tuple[Any, ...]:
+        """The arguments of `of_saved_parts` after the session. Their order is part of the portable format."""
+        layer, source = self._layer, self._body.program().source
+        reloads = self._body.reloads if isinstance(self._body, BoundFile) else None
+        options = layer.agent, dict(layer.env), dict(layer.tools), dict(layer.replaced), self._cache
+        is_at_home = self._globals is self.session.top.namespace
+        return self._function, source, reloads, *options, self.overrides, is_at_home, vars(self).get("__kedi_tool__")
 
     def workings(self) -> Workings:
         session, program, parameters = self.session, self._body.program(), self.__signature__.parameters
@@ -201,7 +212,7 @@ class KediFunction(Mappable, Generic[P, R]):
         words = _words(text)
         notebook = definitions_named(words, self._globals) if self._globals is session.top.namespace else {}
         below = {**notebook, **configuration.tools, **self._layer.tools}
-        above = {**self._globals.get(_TYPES, {}), **configuration.env, **self._layer.env}
+        above = {**self._globals.get(REGISTERED_TYPES, {}), **configuration.env, **self._layer.env}
         if not (below or above):
             return below, above
         return {name: below[name] for name in below if name in words or not name.isidentifier()}, {
@@ -222,6 +233,30 @@ def _unpickled(data: bytes) -> KediFunction[..., Any]:
     function: KediFunction[..., Any] = KediFunction(*parts)
     function.overrides = overrides
     return function
+
+
+def of_saved_parts(
+    session: Session,
+    function: object,
+    source: Source,
+    reloads: bool | None,
+    agent: AgentState,
+    env: dict[str, Any],
+    tools: dict[str, Any],
+    replaced: dict[str, Any],
+    cache: bool,
+    overrides: AgentState,
+    is_at_home: bool,
+    tool_options: object,
+) -> KediFunction[..., Any]:
+    """`reloads` is `None` for a query."""
+    if not (isinstance(function, FunctionType) and isinstance(source, Source)):
+        raise ValueError("a query has no plain def")
+    body = Docstring(source, function.__name__) if reloads is None else BoundFile(source, reloads)
+    made: KediFunction[..., Any] = KediFunction(function, body, Layer(agent, env, tools, replaced=replaced), cache)
+    made.overrides, made._home = overrides, session if is_at_home else None
+    vars(made)["__kedi_tool__"] = tool_options
+    return made
 
 
 def _function_layer(options: FunctionOptions) -> Layer:
@@ -285,7 +320,7 @@ def kedi_type(cls: Any = None, /, *, inject: bool = True) -> Any:
         )
         cls = dataclasses.dataclass(cls) if is_bare else cls
         if inject:
-            module_globals.setdefault(_TYPES, {})[cls.__name__] = cls
+            module_globals.setdefault(REGISTERED_TYPES, {})[cls.__name__] = cls
         return cls
 
     return register if cls is None else register(cls)

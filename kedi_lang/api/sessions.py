@@ -79,6 +79,10 @@ class _Services:
         made: Mappable = getattr(import_module(f"kedi_lang.quality.{module}"), name)(function, *arguments)
         return made
 
+    def saved_query(self, *parts: Any) -> Mappable:
+        made: Mappable = import_module("kedi_lang.api.functions").of_saved_parts(*parts)
+        return made
+
     def pickled(self, value: object) -> bytes:
         from kedi_lang.runtime.pickling import dumps
 
@@ -255,15 +259,17 @@ def load_session(
     """
     if not isinstance(path, str | os.PathLike | bytes):
         raise ConfigurationError(f"the path cannot be {describe(path)}", hint="Give a path, or the file's bytes.")
-    from kedi_lang.saving import files
+    from kedi_lang.saving import files, summary
 
     session = interactive(cwd=cwd, **options)._session
     try:
-        contents = files.read(path, session, is_trusted=trusted is True).contents
+        contents, _, left_out = files.read(path, session, is_trusted=trusted is True)
     except BaseException:
         session.close()
         raise
     contents.install(session)
+    for subject, reason in summary.losses(left_out, contents.items):
+        logging.getLogger("kedi").warning("Not in the saved session: %s: %s.", subject, reason)
     fixed = contents.under(session.configuration())
     session.configuration = lambda: fixed
     loaded = session_type(session)

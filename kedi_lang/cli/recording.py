@@ -31,13 +31,17 @@ class Recording:
         loaded.contents.install(self._session)
         self._path, self._format = Path(path).expanduser().absolute(), self._options.snapshot_format or loaded.format
         _say(f"Loaded {inventory(loaded.contents.items)} from {path}.")
+        for subject, reason in losses(loaded.left_out, loaded.contents.items):
+            _say(f"Not in the file: {subject}: {reason}.")
         self._defaults = loaded.contents.defaults
         change_defaults(loaded.contents.under)
 
     def dump(self, given: str = "", *, may_leave_out: bool = False) -> bool:
         """Gives whether all was kept. Later dumps go to the same file."""
         path = Path(given.strip("\"'")).expanduser().absolute() if given else self._path or _new_path()
-        saved = files.save(self._session, path, self._format, may_leave_out=may_leave_out, defaults=self._defaults)
+        saved = files.save(
+            self._session, path, self._format, may_leave_out=may_leave_out, backs_up=True, defaults=self._defaults
+        )
         self._path = path
         for subject, reason in losses(saved.left_out, saved.kept):
             _say(f"Not kept: {subject}: {reason}.")

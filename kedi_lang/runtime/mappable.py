@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from kedi_lang.analysis.dataflow import Flow
     from kedi_lang.runtime.session_state import SessionState
 
+REGISTERED_TYPES = "__kedi_types__"
+"""The global that holds the classes which `@kedi.type` has shown to a module's queries."""
+
 
 class Jobs(Protocol):
     """What the packages above the runtime do with a procedure."""

@@ -35,6 +35,9 @@ class Services(Jobs, Protocol):
     def default_session(self) -> SessionState:
         """The one that an unpickled procedure joins."""
 
+    def saved_query(self, *parts: Any) -> Mappable:
+        """A query or a bound function, from a saved session."""
+
     def run_suite(self, suite: Suite, run: Run) -> Exception | None: ...
 
     def generate_body(self, procedure: Mappable, specification: str, run: Run) -> None: ...

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.model.hooks import without_replaced
-from kedi_lang.model.secrets import harmless, without_credentials
 from kedi_lang.model.source import Source
 from kedi_lang.runtime.configuration import Configuration
+from kedi_lang.runtime.mappable import REGISTERED_TYPES
 from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.checks import TypeCheck
@@ -42,6 +42,7 @@ _TITLES = {
 _SHAPES: dict[str, Any] = {
     **dict.fromkeys(("python", "kedi", "option", "env", "tool", "artifacts"), object),
     **dict.fromkeys(("directive", "default"), AgentState),
+    "registered": type,
     "suite": Suite,
     "budget": RunBudget,
     "prefixes": dict,
@@ -66,6 +67,11 @@ class Item(NamedTuple):
     def is_name(self) -> bool:
         return self.section in ("python", "kedi")
 
+    @property
+    def is_echo(self) -> bool:
+        """What it declares or registers is an item too, and is counted and reported as that."""
+        return self.section in ("statement", "registered")
+
 
 def items_of(session: Session, is_foreign: Callable[[str], bool], defaults: Configuration | None) -> Iterator[Item]:
     """`is_foreign` tells the names that the front end keeps for itself."""
@@ -76,6 +82,7 @@ def items_of(session: Session, is_foreign: Callable[[str], bool], defaults: Conf
             yield Item("kedi", name, value, declared[name].check)
         elif not (_is_special(name) or is_foreign(name)):
             yield Item("python", name, value)
+    yield from (Item("registered", name, kind) for name, kind in top.namespace.get(REGISTERED_TYPES, {}).items())
     yield from _layers("directive", session.agent)
     if session.carried_budget is not None:
         yield Item("budget", "", session.carried_budget)
@@ -124,11 +131,6 @@ def _statements(session: Session) -> list[Written]:
     return list(latest.values())
 
 
-def without_keys(state: AgentState) -> AgentState:
-    servers = tuple(replace(one, env=harmless(one.env), headers=harmless(one.headers)) for one in state.mcp_servers)
-    return replace(state, settings=without_credentials(state.settings), mcp_servers=servers)
-
-
 def _joined(earlier: AgentState, later: AgentState) -> AgentState:
     """Loading twice must not pile up servers and hooks."""
     if earlier.mcp_servers or earlier.hooks:
@@ -169,6 +171,8 @@ class Contents:
             elif item.section == "python":
                 top.namespace[item.name] = item.value
                 top.bindings.pop(item.name, None)
+        if registered := self._named("registered"):
+            top.namespace.setdefault(REGISTERED_TYPES, {}).update(registered)
         suites = {(type(suite.node), suite.name): suite for suite in (*top.suites, *self._values("suite"))}
         top.suites = list(suites.values())
         top.prefixes |= self._named("prefixes")

@@ -46,7 +46,9 @@ class Written:
     @classmethod
     def of(cls, statement: nodes.Node, source: Source, offset: int) -> Written:
         span = statement.span.shifted(offset)
-        text = textwrap.dedent(source.lines_of(span))
+        text = source.lines_of(span)
+        # It also empties the lines that have only spaces, which may be part of a text.
+        text = textwrap.dedent(text) if text[0].isspace() else text
         # After a restart, In[3] is another cell.
         name = source.name.removesuffix(_SAVED) + _SAVED if source.is_cell else source.name
         return cls(text, span.line, name, str(source.path) if source.path else None, source.is_cell)
@@ -132,30 +134,33 @@ def function_parts(function: FunctionType) -> tuple[Any, ...]:
     if code.co_freevars or type(function.__globals__) is not dict or vars(function).keys() - {"__kedi_tool__"}:
         raise CannotKeep(f"the function {name} is decorated, or was made inside other code")
     try:
-        text = textwrap.dedent(inspect.getsource(code))
-        is_faithful = _outline(_compiled(text, "<saved>", code.co_name)) == _outline(code)
+        text = inspect.getsource(code)
+        # Taking the indentation away would change the texts that span lines.
+        text = "if True:\n" * text[0].isspace() + text
+        is_faithful = _outline(_compiled(text, "<saved>")) == _outline(code)
     except (OSError, SyntaxError, LookupError):
         is_faithful = False
     if not is_faithful:
         raise CannotKeep(f"the source of the function {name} is not at hand")
     annotations = inspect.get_annotations(function, eval_str=True)
     defaults = function.__defaults__, function.__kwdefaults__
-    return text, code.co_name, *defaults, annotations, vars(function).get("__kedi_tool__")
+    return text, name, function.__doc__, *defaults, annotations, vars(function).get("__kedi_tool__")
 
 
 def function_of(
     top: Module,
     text: str,
     name: str,
+    doc: str | None,
     defaults: tuple[Any, ...] | None,
     keyword_defaults: dict[str, Any] | None,
     annotations: dict[str, Any],
     tool_options: object,
 ) -> FunctionType:
     source = Source(text, f"{name}{_SAVED}")
-    function = FunctionType(_compiled(text, filename_of(source), name), top.namespace, name, defaults)
+    function = FunctionType(_compiled(text, filename_of(source)), top.namespace, name, defaults)
     top.sources.append(source)
-    function.__kwdefaults__, function.__annotations__ = keyword_defaults, annotations
+    function.__doc__, function.__kwdefaults__, function.__annotations__ = doc, keyword_defaults, annotations
     if tool_options is not None:
         vars(function)["__kedi_tool__"] = tool_options
     return function
@@ -169,13 +174,14 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
-def _compiled(text: str, filename: str, name: str) -> CodeType:
+def _compiled(text: str, filename: str) -> CodeType:
     """The `def` statement itself never runs, and so neither do its decorators and defaults."""
     with warnings.catch_warnings(action="ignore"):
         module = compile(text, filename, "exec", dont_inherit=True)
-    return {code.co_name: code for code in module.co_consts if isinstance(code, CodeType)}[name]
+    # Any lambda of its decorators and defaults comes before it.
+    return [code for code in module.co_consts if isinstance(code, CodeType)][-1]
 
 
 def _outline(code: CodeType) -> object:
     constants = [_outline(one) if isinstance(one, CodeType) else one for one in code.co_consts]
-    return code.co_names, code.co_varnames, constants
+    return code.co_name, code.co_names, code.co_varnames, constants

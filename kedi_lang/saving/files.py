@@ -7,20 +7,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from kedi_lang.agents.state import AgentState
 from kedi_lang.model.errors import KediError
 from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.configuration import Configuration
-from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session import Session
-from kedi_lang.saving import envelope, pickled, portable
-from kedi_lang.saving.contents import Contents, Item, items_of, without_keys
+from kedi_lang.saving import envelope, pickled, portable, rebuilding
+from kedi_lang.saving.contents import Contents, Item, items_of
 from kedi_lang.saving.errors import CannotKeep, Obstacle, SessionDumpError, SessionLoadError
 from kedi_lang.saving.imported import Imports
 from kedi_lang.saving.keys import KeyWatch
 
 KEYS_DROPPED = "The settings were saved without their keys. Set those in the environment, or again after loading."
 _LONGEST_CAUSE = 200
+_seen: set[tuple[int, str]] = set()
 
 
 class Saved(NamedTuple):
@@ -36,10 +35,14 @@ def save(
     format: str = "portable",
     *,
     may_leave_out: bool = False,
+    backs_up: bool = False,
     is_foreign: Callable[[str], bool] = lambda name: False,
     defaults: Configuration | None = None,
 ) -> Saved:
-    """Unless `may_leave_out`, an obstacle is an error and nothing is written. `defaults` are saved with the session."""
+    """Unless `may_leave_out`, an obstacle is an error and nothing is written. `defaults` are saved with the session.
+
+    With `backs_up`, a file that this process has neither loaded nor written in this format is kept as `NAME.bak`.
+    """
     if format not in envelope.FORMATS:
         raise SessionDumpError(f"there is no format {format!r}", hint="Use portable or python.")
     envelope.check_target(path)
@@ -52,16 +55,19 @@ def save(
             writer.add(item)
             kept.append(item)
         except Exception as error:
-            # What a statement declared is an item too, and is reported as that.
-            if item.section != "statement":
+            if not item.is_echo:
                 left_out.append(Obstacle(redact(item.title), _reason(error)))
     if left_out and not may_leave_out:
         other_way = ", or use the python format" if format == "portable" else ""
         hint = f"Delete these names with del{other_way}. No format holds a key: read it from os.environ."
         raise SessionDumpError(f"the {format} format cannot hold all of this session:", hint=hint, obstacles=left_out)
-    envelope.write(path, envelope.sealed(writer.body() | {"left_out": [list(one) for one in left_out]}))
-    states = (item.value.agent if isinstance(item.value, Procedure) else item.value for item in kept)
-    return Saved(kept, left_out, any(isinstance(one, AgentState) and without_keys(one) != one for one in states))
+    data = envelope.sealed(writer.body() | {"left_out": [list(one) for one in left_out]})
+    if backs_up and path.is_file() and (earlier := envelope.read(path)) != data and _mark(earlier, format) not in _seen:
+        envelope.check_target(backup := path.with_name(f"{path.name}.bak"))
+        envelope.write(backup, earlier)
+    envelope.write(path, data)
+    _seen.add(_mark(data, format))
+    return Saved(kept, left_out, keys.has_removed_any)
 
 
 class Loaded(NamedTuple):
@@ -84,7 +90,9 @@ def read(
     try:
         body = envelope.opened(data, title)
         if body["format"] == "portable":
-            items = portable.read_items(body, session, Imports(title, is_trusted=is_trusted, how_to_trust=how_to_trust))
+            items = rebuilding.read_items(
+                body, session, Imports(title, is_trusted=is_trusted, how_to_trust=how_to_trust)
+            )
         elif body["format"] != "python":
             raise ValueError("its format is neither portable nor python")
         elif is_trusted:
@@ -92,14 +100,19 @@ def read(
         else:
             message = f"{title} is in the python format, and loading that runs code from the file"
             raise SessionLoadError(message, hint=f"If you know who wrote it, {how_to_trust}.")
-        return Loaded(
-            Contents(items), body["format"], [Obstacle(str(what), str(why)) for what, why in body["left_out"]]
-        )
+        left_out = [Obstacle(str(what), str(why)) for what, why in body["left_out"]]
+        loaded = Loaded(Contents(items), body["format"], left_out)
     except SessionLoadError:
         raise
     except Exception as error:
         hint = "Load it with the versions of Kedi and the libraries that saved it, or run the cells again."
         raise SessionLoadError(f"{title} cannot be rebuilt: {_cause(error)}", hint=hint) from None
+    _seen.add(_mark(data, loaded.format))
+    return loaded
+
+
+def _mark(data: bytes, format: str) -> tuple[int, str]:
+    return hash(data), format
 
 
 def _reason(error: Exception) -> str:

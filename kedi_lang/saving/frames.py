@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 from kedi_lang.saving.errors import CannotKeep
 from kedi_lang.saving.kinds import Kind
 
-LIBRARIES = ("numpy", "pandas", "polars")
 _PACKED = "biufcmM"
 
 
@@ -41,13 +41,13 @@ def _array_parts(array: Any) -> tuple[Any, ...]:
         raise CannotKeep(f"it is or holds an array of {array.dtype}")
     if array.dtype.kind in _PACKED:
         return array.dtype.str, array.shape, array.tobytes()
-    return array.dtype.kind, array.shape, tuple(array.ravel().tolist())
+    return array.dtype.str, array.shape, tuple(array.ravel().tolist())
 
 
 def _array(dtype: str, shape: tuple[int, ...], cells: Any) -> Any:
-    if dtype in ("O", "U", "S"):
+    if (kind := np.dtype(str(dtype)).kind) in "OUS":
         return np.fromiter(cells, dtype=object).astype(dtype).reshape(shape)
-    if np.dtype(str(dtype)).kind not in _PACKED:
+    if kind not in _PACKED:
         raise ValueError(f"an array cannot be of {dtype}")
     return np.frombuffer(cells, dtype).reshape(shape).copy()
 
@@ -93,7 +93,11 @@ def _index(cells: Any, name: Any, frequency: str | None) -> Any:
 
 
 def _index_parts(index: Any) -> tuple[Any, ...]:
-    return _cells(index), index.name, index.freqstr if index.dtype.kind in "mM" else None
+    frequency = index.freqstr if index.dtype.kind in "mM" else None
+    with suppress(ValueError):
+        if frequency is None or _pandas().tseries.frequencies.to_offset(frequency) == index.freq:
+            return _cells(index), index.name, frequency
+    raise CannotKeep("its index has a custom frequency, which index.freq = None removes")
 
 
 def _series(cells: Any, index: Any, name: Any, attributes: dict[Any, Any]) -> Any:

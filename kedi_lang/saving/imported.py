@@ -16,6 +16,10 @@ from typing import Any
 from kedi_lang.saving.errors import CannotKeep, SessionLoadError
 
 _OWN = ("kedi", "kedi_lang")
+_PUBLIC = (
+    "kedi",
+    *(f"kedi.{name}" for name in ("errors", "media", "hooks", "decisions", "agent_adapter", "agent_profile", "lang")),
+)
 # Importing these parts of the standard library does something.
 _PROGRAMS = ("antigravity", "idlelib", "test", "this", "turtledemo")
 
@@ -27,8 +31,13 @@ def name_of(value: object) -> tuple[str, str] | None:
     if not (isinstance(home, str) and isinstance(name, str)) or not _is_plain(home):
         return None
     root = home.partition(".")[0]
-    for module, path in (("kedi" if root in _OWN else root, name), (home, qualified or name), (home, name)):
-        if _is_plain(path) and _found(sys.modules.get(module), path) is value:
+    # A later release may move what is in kedi_lang.
+    places = [(root, name), (home, qualified or name), (home, name)]
+    for module, path in ((public, name.removeprefix("kedi_")) for public in _PUBLIC) if root in _OWN else places:
+        if (
+            _is_plain(path)
+            and _found(import_module(module) if root in _OWN else sys.modules.get(module), path) is value
+        ):
             return module, path
     return None
 
@@ -43,7 +52,7 @@ def module_parts(module: ModuleType) -> tuple[str, ...]:
 
 
 class Imports:
-    def __init__(self, title: str, *, is_trusted: bool, how_to_trust: str) -> None:
+    def __init__(self, title: str, *, is_trusted: bool, how_to_trust: str = "") -> None:
         self._title, self._is_trusted, self._how_to_trust = title, is_trusted, how_to_trust
 
     def module(self, name: str, *parts: str) -> ModuleType:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from kedi_lang.model.secrets import is_key, redact, remember_environment_secrets
+from kedi_lang.agents.state import AgentState
+from kedi_lang.model.secrets import harmless, is_key, redact, remember_environment_secrets, without_credentials
 from kedi_lang.saving.errors import CannotKeep
 
 _PREFIXES = ("sk-", "sk_", "gsk_", "hf_", "xai-", "ghp_", "github_pat_", "AIza")
@@ -28,6 +30,13 @@ class KeyWatch:
         remember_environment_secrets()
         # Not remembered for the process: a wrong guess would garble what is shown from then on.
         self._named = {value for name, value in namespace.items() if _is_named_key(name, value)}
+        self.has_removed_any = False
+
+    def removed_from(self, state: AgentState) -> AgentState:
+        servers = tuple(replace(one, env=harmless(one.env), headers=harmless(one.headers)) for one in state.mcp_servers)
+        bare = replace(state, settings=without_credentials(state.settings), mcp_servers=servers)
+        self.has_removed_any |= bare != state
+        return bare
 
     def check_text(self, text: str) -> None:
         is_known = redact(text) != text or any(key in text for key in self._named)

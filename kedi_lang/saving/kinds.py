@@ -19,8 +19,6 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
-
 from kedi_lang.agents.approvals import ApprovalPolicy
 from kedi_lang.agents.capabilities import Capability
 from kedi_lang.agents.skills import SkillsSettings
@@ -46,10 +44,10 @@ from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.types.checks import TypeCheck
 from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Description
-from kedi_lang.runtime.types.names import is_type
-from kedi_lang.runtime.types.records import Record, RecordField, define_record
+from kedi_lang.runtime.types.records import RecordField, define_record
 from kedi_lang.runtime.types.recursion import Itself
 from kedi_lang.saving import classes, declarations
+from kedi_lang.saving.classes import as_type
 from kedi_lang.saving.errors import CannotKeep
 
 
@@ -73,6 +71,7 @@ _ORIGINS: dict[str, Any] = {
     "iterable": abc.Iterable,
     **{kind.__name__: kind for kind in (list, dict, set, frozenset, tuple, type)},
 }
+FRAME_LIBRARIES = ("numpy", "pandas", "polars")
 CONSTANTS: dict[str, Any] = {"unset": UNSET, "no_directives": NO_DIRECTIVES, "itself": Itself, "none_type": NoneType}
 
 
@@ -96,19 +95,11 @@ def _by_fields(tag: str, kind: type) -> Kind:
     return Kind(tag, parts, lambda *items: kind(**_paired(*items)), is_shared=True)
 
 
-def as_type(annotation: Any) -> Any:
-    """Pydantic and `inspect` would evaluate a text that stands where a type should."""
-    if not (annotation is None or annotation is ... or is_type(annotation)):
-        raise CannotKeep(f"it has a {type(annotation).__name__} in place of a type")
-    return annotation
-
-
 def _generic_parts(annotation: Any) -> Iterable[Any]:
     origin = typing.Union if get_origin(annotation) is UnionType else get_origin(annotation)
     name = next((name for name, known in _ORIGINS.items() if known is origin), None)
-    if name is None:
+    if name is None or (origin is tuple and repr(annotation).endswith("[()]")):
         raise CannotKeep(f"it is or holds the type {annotation!r}")
-    _generic(name, *get_args(annotation))
     return name, *get_args(annotation)
 
 
@@ -130,29 +121,17 @@ def checked(check: object) -> TypeCheck:
     return check
 
 
-def _record(kind: type, *items: Any) -> Record:
-    if not issubclass(kind, Record):
-        raise ValueError("a record has no ~Type")
-    return kind.model_construct(**_paired(*items))
+def _object_parts(value: Any) -> Iterable[Any]:
+    if getattr(value, "__pydantic_extra__", None) or getattr(value, "__pydantic_private__", None):
+        raise CannotKeep(f"it is or holds an object of class {type(value).__name__}")
+    return type(value), tuple(sorted(getattr(value, "__pydantic_fields_set__", ()))), *_flat(vars(value))
 
 
-def _model_type(name: str, doc: str | None, *fields: tuple[str, Any, dict[str, Any]]) -> type:
-    return classes.model_of(name, doc, *((field, as_type(kind), options) for field, kind, options in fields))
-
-
-def _model_parts(model: BaseModel) -> Iterable[Any]:
-    if model.__pydantic_extra__ or model.__pydantic_private__:
-        raise CannotKeep(f"it is or holds an object of class {type(model).__name__}")
-    return type(model), tuple(sorted(model.model_fields_set)), *_flat(vars(model))
-
-
-def _model(kind: type[BaseModel], given: tuple[str, ...], *items: Any) -> BaseModel:
-    """Not `model_construct`, which would call the class's default factories and `model_post_init`."""
-    if not issubclass(kind, BaseModel):
-        raise ValueError("an object has no Pydantic class")
-    model, unset = object.__new__(kind), dict.fromkeys(("__pydantic_extra__", "__pydantic_private__"))
-    BaseModel.__setstate__(model, {"__dict__": _paired(*items), "__pydantic_fields_set__": set(given), **unset})
-    return model
+def _defaultdict(factory: Any, *items: Any) -> defaultdict[Any, Any]:
+    """Whatever looks up a missing key calls the factory."""
+    if not any(factory is plain for plain in (None, bool, int, float, str, list, set, dict, tuple, Counter, deque)):
+        raise CannotKeep("it is or holds a defaultdict that calls a function")
+    return defaultdict(factory, _paired(*items))
 
 
 def _function(top: Any, *parts: Any) -> Any:
@@ -160,6 +139,10 @@ def _function(top: Any, *parts: Any) -> Any:
     for annotation in function.__annotations__.values():
         as_type(annotation)
     return function
+
+
+def _query(top: Any, *parts: Any) -> Any:
+    return top.services.saved_query(top.session, *parts)
 
 
 def _procedure(*parts: Any) -> Procedure:
@@ -212,13 +195,16 @@ def _as_text(tag: str, kind: type) -> Kind:
 
 GENERIC = Kind("generic", _generic_parts, _generic)
 RECORD_TYPE = Kind("type", lambda kind: (kind.__name__, *map(tuple, kind.__kedi_definition__)), _record_type, True)
-RECORD = Kind("record", lambda record: (type(record), *_flat(vars(record))), _record, True)
 ENUM = Kind("enum", classes.enum_parts, classes.enum_of, True)
-MODEL_TYPE = Kind("model_type", classes.model_parts, _model_type, True)
-MODEL = Kind("model", _model_parts, _model, True)
+MODEL_TYPE = Kind("model_type", classes.model_parts, classes.model_of, True)
+DATACLASS = Kind("dataclass", classes.dataclass_parts, classes.dataclass_of, True)
+OBJECT = Kind(
+    "instance", _object_parts, lambda kind, given, *rest: classes.object_of(kind, given, _paired(*rest)), True
+)
 MEMBER = Kind("member", lambda member: (type(member), member.name), lambda kind, name: kind.__members__[name])
 # The writer takes these apart, since it must follow what they read.
 FUNCTION = Kind("function", tuple, _function, True)
+QUERY = Kind("query", tuple, _query, True)
 PROFILE = Kind("profile", tuple, declarations.profile_of, True)
 
 KINDS: dict[type, Kind] = {
@@ -250,18 +236,13 @@ KINDS: dict[type, Kind] = {
     dict: Kind("dict", _flat, _paired, True),
     OrderedDict: Kind("ordered_dict", _flat, lambda *items: OrderedDict(_paired(*items)), True),
     Counter: Kind("counter", _flat, lambda *items: Counter(_paired(*items)), True),
-    defaultdict: Kind(
-        "defaultdict",
-        lambda mapping: (mapping.default_factory, *_flat(mapping)),
-        lambda factory, *items: defaultdict(factory, _paired(*items)),
-        True,
-    ),
+    defaultdict: Kind("defaultdict", lambda mapping: (mapping.default_factory, *_flat(mapping)), _defaultdict, True),
     deque: Kind("deque", lambda items: (items.maxlen, *items), lambda most, *items: deque(items, most), True),
     Chunk: Kind("chunk", lambda chunk: (chunk[:], chunk.start), Chunk),
     Cited: Kind("cited", lambda one: (one.value, one.quote, one.start, one.end, one.text), Cited, True),
     **dict.fromkeys(CLASSES.values(), Kind("media", _media_parts, _media, True)),
     TypeCheck: Kind("check", lambda check: (check.annotation,), lambda kind: TypeCheck(as_type(kind)), True),
-    Source: Kind("source", lambda source: (source.text, source.name), Source),
+    Source: Kind("source", lambda source: (source.text, source.name, source.path), Source),
     Procedure: Kind("procedure", declarations.procedure_parts, _procedure, True),
     Suite: Kind("suite", declarations.suite_parts, declarations.suite_of),
     Voted: Kind("voted", lambda voted: (voted.inner, voted.votes), Voted, True),
@@ -305,7 +286,5 @@ KINDS: dict[type, Kind] = {
         }.items()
     },
 }
-BY_TAG = {
-    kind.tag: kind
-    for kind in (*KINDS.values(), GENERIC, RECORD_TYPE, RECORD, ENUM, MODEL_TYPE, MODEL, MEMBER, FUNCTION, PROFILE)
-}
+_TOLD_BY_THE_WRITER = (GENERIC, RECORD_TYPE, ENUM, MODEL_TYPE, DATACLASS, OBJECT, MEMBER, FUNCTION, QUERY, PROFILE)
+BY_TAG = {kind.tag: kind for kind in (*KINDS.values(), *_TOLD_BY_THE_WRITER)}

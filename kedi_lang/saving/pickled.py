@@ -19,7 +19,7 @@ from typing import Any
 
 from pydantic import SecretBytes, SecretStr
 
-from kedi_lang.agents.state import Child, Profile
+from kedi_lang.agents.state import AgentState, Profile
 from kedi_lang.model.question import Backend
 from kedi_lang.runtime.origin import Suite
 from kedi_lang.runtime.pickling import ProcedurePickler
@@ -86,6 +86,8 @@ class _Pickler(ProcedurePickler):
                 self._keys.check_source(inspect.getsource(value.__code__))
         if isinstance(value, Backend) and value.instance is not None:
             raise CannotKeep("it uses an adapter object")
+        if isinstance(value, AgentState):
+            value = self._keys.removed_from(value)
         if isinstance(value, declarations.Written):
             self._keys.check_source(value.text)
             return declarations.Written, (value.text, value.line, value.name, value.path, value.is_cell)
@@ -95,8 +97,6 @@ class _Pickler(ProcedurePickler):
             return within
         if isinstance(value, Suite):
             return declarations.suite_of, declarations.suite_parts(value)
-        if isinstance(value, Child):
-            return Child, (partial(_same, value.profile()),)
         if isinstance(value, Procedure) and value.closure is top:
             return declarations.procedure_of, declarations.procedure_parts(value)
         if isinstance(value, Profile) and (found := getattr(value.evaluate, "declaration", None)):

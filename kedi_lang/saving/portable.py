@@ -1,4 +1,4 @@
-"""The portable format: values as JSON, and declarations as their source.
+"""Writes the portable format: values as JSON, and declarations as their source.
 
 Text, booleans, `None` and ordinary numbers stand as themselves, and any other value as `[tag, *parts]`. One that may
 be shared stands once, in the list `objects`, and as `["object", position]` wherever it is used. An object refers only
@@ -8,9 +8,8 @@ to earlier ones. `modules` has the names that the procedures of imported Kedi mo
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from enum import Enum
-from importlib import import_module
 from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any, get_origin
@@ -22,22 +21,20 @@ from kedi_lang.analysis.dataflow import flow_of
 from kedi_lang.analysis.module_paths import BUILTIN_MODULES
 from kedi_lang.model.question import Backend
 from kedi_lang.model.source import Source
+from kedi_lang.runtime.mappable import REGISTERED_TYPES, Mappable
 from kedi_lang.runtime.origin import Module
 from kedi_lang.runtime.procedure import Procedure
-from kedi_lang.runtime.run import Run
 from kedi_lang.runtime.session import Session
 from kedi_lang.runtime.types.checks import TypeCheck
-from kedi_lang.runtime.types.records import Record, RecordType
-from kedi_lang.saving import declarations, kinds
-from kedi_lang.saving.contents import Item, without_keys
+from kedi_lang.runtime.types.records import RecordType
+from kedi_lang.saving import classes, declarations, kinds
+from kedi_lang.saving.contents import Item
 from kedi_lang.saving.errors import CannotKeep
 from kedi_lang.saving.imported import Imports, module_parts, name_of
 from kedi_lang.saving.keys import KeyWatch
+from kedi_lang.saving.rebuilding import ONLY_PICKLED, Builder
 
 _LARGEST_EXACT = 2**53
-_ONLY_PICKLED = {"history": "it has earlier turns", "artifacts": "some are still live"}
-_MADE_BY = {"KediFunction": "@kedi.query or @kedi.bind", "Taught": "with_examples"}
-_FRAME_LIBRARIES = ("numpy", "pandas", "polars")
 
 
 class Writer:
@@ -58,20 +55,25 @@ class Writer:
         self._texts: list[str] = []
         self._open: set[int] = set()
         self._wanted: list[tuple[dict[str, Any], str]] = []
+        self._trial = Builder(session, session.new_module(Source("")), Imports("it", is_trusted=True))
+        """Reads back what is written, since one value that cannot be rebuilt would cost the whole file."""
 
     def add(self, item: Item) -> None:
         """Raises, and leaves no trace of the item, if it cannot be kept."""
         sizes = len(self._objects), len(self._module_names)
         self._texts, self._open, self._wanted = [], set(), []
         try:
-            if item.section in _ONLY_PICKLED:
-                raise CannotKeep(_ONLY_PICKLED[item.section])
+            if item.section in ONLY_PICKLED:
+                raise CannotKeep(ONLY_PICKLED[item.section])
             written = self._each(item)
             while self._wanted:
                 self._add_module_name(*self._wanted.pop())
             self._keys.check_text("\n".join(self._texts))
+            self._trial.catch_up(self._objects)
+            for part in (*written, *islice(self._module_names.values(), sizes[1], None)):
+                self._trial.built(part)
         except Exception:
-            del self._objects[sizes[0] :]
+            del self._objects[sizes[0] :], self._trial.objects[sizes[0] :]
             while len(self._positions) > sizes[0]:
                 self._positions.popitem()
             self._module_names = dict(islice(self._module_names.items(), sizes[1]))
@@ -128,12 +130,12 @@ class Writer:
     def _parts(self, value: Any, kind: kinds.Kind) -> list[Any]:
         if isinstance(value, dict):
             self._keys.check_pairs(value.items())
-        elif isinstance(value, BaseModel):
+        elif kind is kinds.OBJECT:
             self._keys.check_pairs(vars(value).items())
-        elif isinstance(value, declarations.Written):
+        elif isinstance(value, declarations.Written | Source):
             self._keys.check_source(value.text)
         elif isinstance(value, AgentState):
-            value = without_keys(value)
+            value = self._keys.removed_from(value)
         elif isinstance(value, Backend) and value.instance is not None:
             raise CannotKeep("it uses an adapter object")
         elif isinstance(value, Procedure):
@@ -145,9 +147,11 @@ class Writer:
         elif isinstance(value, FunctionType):
             parts = declarations.function_parts(value)
             self._keys.check_source(parts[0])
-            for annotation in parts[-2].values():
-                kinds.as_type(annotation)
             top = self._want(value.__globals__, declarations.global_names(value.__code__))
+            return [["top", top], *self._each(parts)]
+        elif kind is kinds.QUERY:
+            parts = value.saved_parts()
+            top = self._want(getattr(parts[0], "__globals__", {}), [REGISTERED_TYPES])
             return [["top", top], *self._each(parts)]
         return self._each(kind.parts(value))
 
@@ -168,79 +172,30 @@ class Writer:
 
 def _kind_of(value: Any) -> kinds.Kind:
     kind = type(value)
-    if isinstance(value, Record) and "__kedi_shape__" in vars(kind):
-        return kinds.RECORD
+    if isinstance(value, type | FunctionType) and str(value.__module__).startswith("kedi_lang."):
+        raise CannotKeep(f"it is or holds {value.__name__}, which is internal to Kedi")
     if isinstance(value, RecordType) and "__kedi_shape__" in vars(value):
         return kinds.RECORD_TYPE
     if isinstance(value, Enum) and kind.__members__.get(value.name) is value:
         return kinds.MEMBER
     if isinstance(value, type) and issubclass(value, Enum | BaseModel):
         return kinds.ENUM if issubclass(value, Enum) else kinds.MODEL_TYPE
-    if isinstance(value, BaseModel):
-        return kinds.MODEL
-    if kind.__name__ in _MADE_BY:
-        raise CannotKeep(f"it is or holds what {_MADE_BY[kind.__name__]} gives")
     if isinstance(value, Profile | FunctionType):
         return kinds.PROFILE if isinstance(value, Profile) else kinds.FUNCTION
+    if isinstance(value, Mappable):
+        if not hasattr(value, "saved_parts"):
+            raise CannotKeep("it is or holds what with_examples gives")
+        return kinds.QUERY
+    if isinstance(value, type) and classes.is_own_dataclass(value):
+        return kinds.DATACLASS
+    if isinstance(value, BaseModel) or classes.is_own_dataclass(kind):
+        return kinds.OBJECT
     if get_origin(value) is not None:
         return kinds.GENERIC
-    is_of_a_table = kind.__module__.partition(".")[0] in _FRAME_LIBRARIES or kind.__name__ == "RecordArray"
-    if is_of_a_table and (found := _frames().kind_of(value)):
-        return found  # type: ignore[no-any-return]
+    if kind.__module__.partition(".")[0] in kinds.FRAME_LIBRARIES or kind.__name__ == "RecordArray":
+        from kedi_lang.saving import frames
+
+        if found := frames.kind_of(value):
+            return found
     what = f"the Python class {value.__name__}" if isinstance(value, type) else f"an object of class {kind.__name__}"
     raise CannotKeep(f"it is or holds {what}")
-
-
-def _frames() -> Any:
-    return import_module("kedi_lang.saving.frames")
-
-
-def read_items(body: Mapping[str, Any], session: Session, imports: Imports) -> list[Item]:
-    """Builds all that the file holds, for `session` but without binding anything in it."""
-    objects: list[Any] = []
-    tops = {0: session.top}
-
-    def top(number: int) -> Module:
-        if number not in tops:
-            tops[number] = session.new_module(Source(""))
-        return tops[number]
-
-    def built_in(module: str, name: str) -> Any:
-        if not (module.isidentifier() and (path := BUILTIN_MODULES / f"{module}.kedi").is_file()):
-            raise ValueError(f"there is no built-in module {module}")
-        run, beside = Run.within_current(session), Source("", path=path)
-        return run.perform(session.top.importer.exports, (module,), beside, run)[name].value
-
-    references: dict[str, Callable[..., Any]] = {
-        "object": objects.__getitem__,
-        "constant": kinds.CONSTANTS.__getitem__,
-        "top": top,
-        "built_in": built_in,
-        "module": imports.module,
-        "named": imports.named,
-    }
-
-    def built(written: Any) -> Any:
-        if type(written) is not list:
-            if type(written) is dict:
-                raise ValueError("a value has no kind")
-            return written
-        tag, *parts = written
-        if tag in references:
-            return references[tag](*parts)
-        if (library := tag.partition(".")[0]) in _FRAME_LIBRARIES:
-            imports.module(library)
-        if (kind := (_frames().BY_TAG if library in _FRAME_LIBRARIES else kinds.BY_TAG).get(tag)) is None:
-            raise ValueError(f"it holds a value of the kind {tag}, which this version of Kedi does not know")
-        return kind.build(*[part if type(part) is str else built(part) for part in parts])
-
-    for written in body["objects"]:
-        objects.append(built(written))
-    for number, name, written in body["modules"]:
-        if not number:
-            raise ValueError("a module is numbered as the session")
-        top(number).declare(name, built(written))
-    items = [Item(*map(built, written)) for written in body["items"]]
-    if any(item.section in _ONLY_PICKLED for item in items):
-        raise ValueError("it has a part that only the python format holds")
-    return items

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from types import FunctionType, ModuleType
 
 from kedi_lang.agents.state import Profile
+from kedi_lang.model.errors import KediError
 from kedi_lang.reports.figures import counted
 from kedi_lang.runtime.mappable import Mappable
-from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.saving.contents import Item
 from kedi_lang.saving.declarations import global_names
@@ -34,14 +35,18 @@ def losses(left_out: list[Obstacle], items: list[Item]) -> Iterator[tuple[str, s
 
 
 def _reads(value: object, name: str) -> bool:
-    if isinstance(value, Procedure):
-        return name in value.definition.flow.reads
+    if isinstance(value, Mappable):
+        # A bound function may have to read its file.
+        with suppress(KediError, OSError):
+            return name in value.workings().flow.reads
     return isinstance(value, FunctionType) and value.__module__ == "__main__" and name in global_names(value.__code__)
 
 
 def _noun(item: Item) -> str | None:
+    if item.is_echo:
+        return None
     if not item.is_name:
-        return {"statement": None, "generated": None, "suite": "suite"}.get(item.section, "setting")
+        return {"generated": None, "suite": "suite"}.get(item.section, "setting")
     if isinstance(value := item.value, Mappable | Profile):
         return value.kind if isinstance(value, Profile) else "procedure"
     if isinstance(value, ModuleType) or (callable(value) and name_of(value)):

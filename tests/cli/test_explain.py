@@ -151,3 +151,17 @@ def test_capabilities_and_conditions_in_profiles(session):
     session.execute("`sea = kedi.Capability(name='sea', tools=[kedi.tool(name='tide')(lambda: 'high')])`")
     (call,) = kedi.explain(session.execute("@ask():\n  > use: sea\n  [a] << Hi\n= `ask`")).calls
     assert (call.tools, statuses(call)["capabilities"]) == (("tide",), "satisfied")
+
+
+def test_the_calls_of_imported_modules_are_listed_once():
+    Path("deep.kedi").write_text("> model: openai:deep\n[motto] << Say one.\n> export: *")
+    Path("port.kedi").write_text(
+        "> import: deep\n@greet():\n  > adapter: direct\n  > requires: mcp\n  [x] << Hi\n> export: *"
+    )
+    report = explained("> model: openai:main\n> import: port\n> import: deep\n> import: filesystem\n[y] << Hello")
+    assert [(Path(call.source_location.path).name, call.model.value) for call in report.calls] == [
+        ("main.kedi", "openai:main"),
+        ("port.kedi", "unresolved"),
+        ("deep.kedi", "openai:deep"),
+    ]
+    assert report.has_errors

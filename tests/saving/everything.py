@@ -1,8 +1,14 @@
 """A session with every kind of value that the portable format holds. `version_1.json` is a dump of it."""
 
+from types import SimpleNamespace
+
+import kedi
+from kedi_lang.runtime.children import TaskResult
+from kedi_lang.saving import files
+
 VALUES = """\
 ```
-import collections, enum, math, pydantic, re, uuid
+import collections, dataclasses, enum, math, pydantic, re, uuid
 import urllib.parse
 import datetime as dt
 import numpy as np
@@ -34,8 +40,13 @@ class Sailing(pydantic.BaseModel):
     seats: int = pydantic.Field(ge=1, le=9, description="Those left")
     stops: list[str] = pydantic.Field(default_factory=list)
 sailings = [Sailing(seats=2), Sailing(tide="high", seats=1, stops=["Hoy"])]
+@kedi.type
+class Fare:
+    pence: int
+    extras: list[str] = dataclasses.field(default_factory=list)
+fares = [Fare(250, ["bicycle"]), kedi.media.Document, kedi.errors.KediError]
 same = [numbers, numbers]
-arrays = [np.arange(6, dtype="f4").reshape(2, 3), np.array(["a", "bc"]), np.int64(3), np.array([{}, None])]
+arrays = [np.arange(6, dtype="f4").reshape(2, 3), np.array(["a", "bc"], "U9"), np.int64(3), np.array([{}, None])]
 cells = [pd.NA, pd.NaT, pd.Timestamp("2030-01-02", tz="UTC"), pd.Timedelta("1h"), pd.Period("2030-01")]
 frame = pd.DataFrame(
     {
@@ -58,7 +69,23 @@ TEAMS = {"billing": "Money", "harbour": "Berths and boats"}
 def tidy(text: str, *, width: int = 40) -> str:
     "Trims a text."
     return re.sub(r"\\s+", " ", text).strip()[:width]
+
+@kedi.query(system="Count in pence.", env={"currency": "sterling"})
+def fare_for(port: str, seats: int = 2) -> Fare:
+    '''kedi
+    >> <seats> seats to <port> cost [fare: Fare] in <currency>.
+    = `fare`
+    '''
+
+@kedi.query(adapter="langchain", skills=True, mcp_servers=[kedi.McpServerSpec("stdio", command="tides")])
+async def equipped() -> str:
+    '''kedi
+    = unused
+    '''
 ```
+@test: triage:
+  > case: runs:
+    `assert True`
 ~Part(name: str, parts: list[Part] = `[]`, size: Annotated[int, `kedi.Constraints(ge=1)`, "In cm"] = `1 + 1`)
 ~Sender(address: Email | None)
 [boat: Part] = `Part("boat", [Part("oar")])`
@@ -103,7 +130,22 @@ def shout(event):
     threshold: 1mb
 > codemode:
     enabled: false
+@echo(_n: int) -> Part:
+  = `boat`
 [careful] = `triage.using(model="openai:third").with_votes(3)`
 [escalating] = `triage.with_escalation("openai:third", below=0.5)`
+[boats] = `echo.map(pd.Series([1]))`
 [parts] = `pd.DataFrame({"n": [1]}).assign(part=[boat])`
 """
+
+
+def write_fixture(path):
+    """Only for a new format version. The file of a released one never changes."""
+    limits = kedi.SubagentUsageLimits(request_limit=7)
+    options = {"budget": kedi.RunBudget(request_limit=99), "subagent_usage_limits": limits}
+    with kedi.interactive(**options) as session:
+        session.execute(VALUES)
+        session.execute(DECLARATIONS)
+        inner = session._session
+        inner.top.namespace["report"] = TaskResult(SimpleNamespace(port="Wick"), "Found it.", "run-1", "clerk")
+        files.save(inner, path, defaults=inner.configuration())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import kedi
 from kedi_lang.cli import main
 from tests.support.fake_provider import KEY
 from tests.support.kernels import Kernel
@@ -38,6 +39,21 @@ def test_dump_is_all_or_nothing_but_leaving_keeps_what_it_can(repl):
     assert not Path("a.json").exists() and repl("n", *resuming(printed)).out.startswith("1\n")
 
 
+def test_loading_says_what_the_file_lacks(repl, caplog):
+    flags = resuming(repl("> hooks:\n    pre_tool_use: `lambda event: None`\n", "--record", status=1))
+    kedi.load_session(flags[1]).close()
+    assert "the directive for hooks: it is or holds a lambda" in caplog.text
+    assert "Not in the file: the directive for hooks" in repl("", *flags).err
+
+
+def test_a_save_that_was_never_loaded_is_backed_up(repl):
+    Path("a.json").write_bytes(earlier := Path(__file__).with_name("version_1.json").read_bytes() + b"\n")
+    repl("[n] = 1\n:dump a.json\n[n] = 2\n:dump a.json")
+    assert Path("a.json.bak").read_bytes() == earlier
+    repl("", "--load", "a.json")
+    assert Path("a.json.bak").read_bytes() == earlier
+
+
 def test_the_python_format_needs_trust(repl):
     flags = resuming(repl("`f = lambda: 2`\n:dump a b.json", "--snapshot-format", "python"))
     assert "add --trust-snapshot" in repl("", "--load", "a b.json", status=1).err
@@ -59,6 +75,12 @@ def tidy(text):
     return text.strip()
 def guarded():
     return lock
+@kedi.query
+def asked(text: str) -> str:
+    '''kedi
+    [reply] << <triage(<text>)>
+    = <reply>
+    '''
 """
 
 
@@ -68,7 +90,8 @@ def test_a_session_goes_from_the_kedi_kernel_to_a_python_notebook(provider, tmp_
         kernel.kedi("> system: Be brief.\n@triage(text):\n  >> <tidy(<text>)> is for [team].\n  = <team>")
         teams = kernel.python("teams = triage.map([' a', 'b ']); teams").result
         said = " ".join(kernel.run("%kedi save").displays[0]["text/plain"].split())
-    assert said.startswith("Saved 1 procedure, 2 functions, 1 value, 3 imports and 3 settings in kedi-session.json.")
+        kernel.run("%kedi save pickled.json --format python")
+    assert said.startswith("Saved 2 procedures, 2 functions, 1 value, 3 imports and 3 settings in kedi-session.json.")
     assert "key it holds a key lock it is or holds an object of class lock; needed by guarded" in said
     assert KEY not in (tmp_path / "kedi-session.json").read_text()
 
@@ -86,3 +109,9 @@ def test_a_session_goes_from_the_kedi_kernel_to_a_python_notebook(provider, tmp_
     last = provider.requests[-1]
     assert (last.body["model"], last.system.startswith("Be brief.")) == ("configured", True)
     assert "def tidy" in (exported := (tmp_path / "triage.kedi").read_text()) and "> system: Be brief." in exported
+
+    for name in ("kedi-session.json", "pickled.json"):
+        with kedi.load_session(tmp_path / name, trusted=True, budget=kedi.RunBudget(request_limit=9)) as loaded:
+            loaded.execute("`asked(' d ')`")
+        last = provider.requests[-1]
+        assert (last.body["model"], last.system) == ("configured", "Be brief.")

@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ import polars as pl
 import pytest
 
 import kedi
+from kedi_lang.saving import frames, kinds
 from tests.saving.everything import DECLARATIONS, VALUES
 from tests.support.fake_provider import KEY, UseTools
 
@@ -64,6 +66,8 @@ def test_all_that_was_saved_comes_back_without_a_call(source, provider, session,
             "quoted",
             "note",
             "Berth",
+            "fares",
+            "boats",
         ):
             assert repr(value(loaded, name)) == repr(value(session, name))
         pd.testing.assert_frame_equal(value(loaded, "frame"), value(session, "frame"))
@@ -82,10 +86,72 @@ def test_all_that_was_saved_comes_back_without_a_call(source, provider, session,
         with pytest.raises(kedi.errors.KediExecutionError, match="greater than or equal to 1"):
             value(loaded, "Part('x', size=0)")
         for each in (session, loaded):
-            each.execute("[a] = `triage('  A   late ferry')`\n[b] = `careful('x')`\n> use: clerk\n[c] << Hello")
+            each.execute("[a] = `triage('  A   late ferry')`\n[b] = `careful('x')`\n[d] = `fare_for('Hoy')`")
+            each.execute("> use: clerk\n[c] << Hello")
     sent = [request.body for request in provider.requests]
     assert sent[: len(sent) // 2] == sent[len(sent) // 2 :]
     assert [sent[at]["model"] for at in (0, 1, -1)] == ["first", "third", "second"]
+
+
+def test_the_fixture_has_every_kind_and_no_path_into_the_implementation():
+    text = FIXTURE.read_text()
+    assert [tag for tag in (*kinds.BY_TAG, *frames.BY_TAG) if f'["{tag}"' not in text] == []
+    assert "kedi_lang" not in text
+
+
+def test_no_member_that_a_file_may_name_is_renamed_or_removed():
+    classes = {kind.tag: held for held, kind in kinds.KINDS.items()}
+    for tag, members in json.loads(FIXTURE.with_name("version_1_members.json").read_text()).items():
+        assert {*members.split()} <= {field.name for field in dataclasses.fields(classes[tag])}, tag
+
+
+@pytest.mark.parametrize(
+    "fragment, expression",
+    [
+        ("@x():\n  = ```\n  return '''a\n     \n  b'''\n  ```", "x()"),
+        ("`from kedi import type as x`", "x is kedi.type"),
+        ("~T(a: int, b: int = `2`)\n[x] = `T(1)`", "x.model_dump(exclude_unset=True)"),
+        (
+            "```\ndef x():\n    return '''a\n    \n    b'''\nx.__name__, x.__doc__ = 'y', 'z'\n```",
+            "x(), x.__name__, x.__doc__",
+        ),
+        (
+            "```\nif True:\n    def x(key=lambda: 1):\n        return '''a\n        b'''\nx.__defaults__ = (1,)\n```",
+            "x()",
+        ),
+    ],
+)
+def test_details_come_back_as_they_were(fragment, expression, session, file):
+    session.execute(fragment)
+    with kedi.load_session(session.dump(file)) as loaded:
+        assert value(loaded, expression) == value(session, expression)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import pandas\nx = pandas.bdate_range('2030-01-01', periods=3, freq='C', holidays=['2030-01-02'])",
+        "import enum\nx = enum.Enum('E', ['_a'])",
+        "import dataclasses\n@dataclasses.dataclass\nclass x:\n    a: int\n    def __repr__(self): ...",
+        "import dataclasses\n@dataclasses.dataclass\nclass x:\n    a: int\n    rate = 2",
+        "from kedi_lang.runtime.session import Session as x",
+    ],
+)
+def test_what_would_not_load_as_it_is_is_an_obstacle(code, session, file):
+    session.execute(f"```\n{code}\n```")
+    with pytest.raises(kedi.SessionDumpError) as caught:
+        session.dump(file)
+    assert [one.subject for one in caught.value.obstacles] == ["x"]
+
+
+def test_a_bound_function_keeps_its_program_or_goes_on_reloading_it(session, file, tmp_path):
+    (program := tmp_path / "greet.kedi").write_text("= Hello <name>")
+    bound = f"@kedi.bind({str(program)!r}, reload=%s)\ndef %s(name): ...\n"
+    session.execute(f"```\n{bound % (False, 'fixed')}{bound % (True, 'live')}```")
+    session.dump(file)
+    program.write_text("= Goodbye <name>")
+    with kedi.load_session(file) as loaded:
+        assert value(loaded, "fixed('Ann'), live('Ann')") == ("Hello Ann", "Goodbye Ann")
 
 
 def test_a_new_process_loads_what_a_model_answered(provider, session, file):
@@ -230,7 +296,8 @@ def test_loading_runs_no_code_from_the_file(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     code = f"open({str(mark := tmp_path / 'ran')!r}, 'w').close()"
     (tmp_path / "beside.py").write_text(code)
-    function = ["function", ["top", 0], f"@{code}\ndef f(a={code}): ...\n{code}", "f", None, None]
+    function = ["function", ["top", 0], f"@{code}\ndef f(a={code}): ...\n{code}", "f", None, None, None]
+    runs = ["function", ["top", 0], f"def f(*_):\n    {code}", "f", None, None, None, ["dict"], None]
     for written in (
         ["module", "beside"],
         ["named", "beside", "x"],
@@ -240,7 +307,11 @@ def test_loading_runs_no_code_from_the_file(tmp_path, monkeypatch):
         ["tool", [*function, ["dict", "a", code], None], "f"],
         ["model_type", "M", None, ["tuple", "a", code, ["dict"]]],
         ["model_type", "M", None, ["tuple", "a", None, ["dict", "default_factory", ["named", "os", "getcwd"]]]],
-        ["record", ["named", "builtins", "eval"], code],
+        ["instance", ["named", "builtins", "eval"], ["tuple"], "a", code],
+        ["member", ["instance", ["model_type", "M", None], ["tuple"], "__members__", ["defaultdict", runs]], "a"],
+        ["profile", ["instance", ["model_type", "M", None], ["tuple"], "located", runs], ["top", 0]],
+        ["profile", ["enum", "E", "plain", None, ["dict", "located", runs]], ["top", 0]],
+        ["profile", ["dataclass", "D", None, ["dict"], ["tuple", "located", None, ["dict", "default", runs]]], None],
     ):
         refusal(holding(written))
     kedi.load_session(holding([*function, ["dict"], None])).close()
@@ -329,3 +400,35 @@ def test_a_class_that_is_more_than_its_fields_is_not_kept_in_part(body, session,
     with pytest.raises(kedi.SessionDumpError) as caught:
         session.dump(file)
     assert [one.subject for one in caught.value.obstacles] == ["M"]
+
+
+GUARDED = """\
+```
+log = []
+def cap(event):
+    log.append("hook")
+    return kedi.PreToolUseDecision.edit({"crates": 9})
+def judge(request):
+    log.append(request.arguments["crates"])
+    return kedi.ApprovalDecision.allow()
+```
+@order(crates: int) -> str:
+  = `log.append("ran") or "Ordered"`
+> use: order
+> approval: `judge`
+> hooks:
+    pre_tool_use: `cap`
+@shop():
+  [reply] << Order some.
+  = <reply>
+> hooks: disabled
+> approval: deny
+"""
+
+
+@pytest.mark.parametrize("format", ["portable", "python"])
+def test_a_procedure_keeps_its_own_hooks_and_approvals(format, provider, session, file):
+    provider.script = lambda request: "Done" if request.tool_results else UseTools(("order", {"crates": 50}))
+    session.execute(GUARDED)
+    with kedi.load_session(session.dump(file, format), trusted=True) as loaded:
+        assert value(loaded, "shop(), log") == ("Done", ["hook", 9, "ran"])
