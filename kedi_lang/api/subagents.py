@@ -55,8 +55,7 @@ class SubagentJob:
             await self._until([child.outcome])
         if child.status == "cancelled":
             raise KediExecutionError(f"the subagent run {child.run_id} was cancelled", hint="Wait inside the block.")
-        answer = await asyncio.to_thread(child.answer)
-        return TaskResult(next(iter(answer.values.values()), None), answer.text, child.run_id, child.subagent)
+        return await asyncio.to_thread(child.result)
 
     async def send(self, text: str, interrupt: bool = False) -> SubagentReceipt:
         """Give it `text` with its next request. With `interrupt`, stop what it is doing first."""

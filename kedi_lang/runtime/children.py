@@ -131,6 +131,12 @@ class ChildRun:
         self.save()
         return self.outcome.result()
 
+    def result(self, *, has_captures: bool = False) -> TaskResult:
+        """Of one that has ended."""
+        answer = self.answer()
+        output = SimpleNamespace(**answer.values) if has_captures else next(iter(answer.values.values()), None)
+        return TaskResult(output, answer.text, self.run_id, self.subagent)
+
     def cancel(self, reason: BaseException) -> None:
         with self._mailbox.lock:
             outcome = self.outcome

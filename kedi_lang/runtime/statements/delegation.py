@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import SimpleNamespace
 
 from kedi_lang.agents.subagents import MOST_AGENTS, Quota
 from kedi_lang.calls.batchable import UnbatchableError
@@ -53,9 +52,7 @@ class TaskHandle:
         while not child.collect():
             run.cell.wait(child.outcome)
         run.cell.serve()
-        answer = child.answer()
-        output = SimpleNamespace(**answer.values) if self._has_captures else next(iter(answer.values.values()), None)
-        return TaskResult(output, answer.text, child.run_id, child.subagent)
+        return child.result(has_captures=self._has_captures)
 
     def failure(self) -> BaseException | None:
         if self.child.was_waited_for:
