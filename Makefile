@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NEWEST_PYTHON ?= 3.13
 WORKERS ?= 4
 KERNEL_TEST_TOOLS := hatchling hypothesis jupyter-kernel-test nbval opentelemetry-sdk pandas papermill psutil pytest \
-	pytest-timeout pytest-xdist
+	pydantic-monty pytest-timeout pytest-xdist
 COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 # The extras cohere, huggingface and xai need older versions of these, so the lock gives each a ceiling, not a pin.
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers

@@ -26,7 +26,7 @@ DECLARATIONS = """
 """
 WATCHED = """
     import kedi
-    from tests.support.telemetry import Telemetry, told
+    from telemetry import Telemetry, told
     events = []
     with Telemetry() as telemetry, kedi.observe_agent_events(events.append):
         ask.map(["Fetch", "Fetch again"])
@@ -51,6 +51,7 @@ def test_they_hold_from_cell_to_cell(kernel, provider, pytestconfig):
     assert 'calm "}' in kernel.kedi("[d] << Read tool_call_result_1\n= <d>").text
     assert provider.requests[-1].prompts == ["two", "three", "Read tool_call_result_1"]
 
-    kernel.python(f"__import__('sys').path.append({str(pytestconfig.rootpath)!r})")
+    # In a kernel on the oldest versions, `tests` is another package.
+    kernel.python(f"__import__('sys').path.append({str(pytestconfig.rootpath / 'tests/support')!r})")
     events = sorted(["started", "final: stored", "completed"] * 2)
     assert kernel.python(WATCHED).stream("stdout") == f"{events} 1\n2 False\n"

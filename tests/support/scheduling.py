@@ -7,21 +7,11 @@ _GROUPS = {
     ),
     "encoders": tuple(f"tests/adapters/local/test_{name}.py" for name in ("classifier", "transformer", "encoder")),
     "browser": ("tests/lab/",),
-    "kernels": tuple(
-        f"tests/kernel/test_{name}.py"
-        for name in (
-            "cells",
-            "completion",
-            "dialogue",
-            "long_running",
-            "model_cells",
-            "processes",
-            "rows",
-            "stale",
-            "task_groups",
-        )
-    ),
+    "kernels": ("tests/kernel/",),
 }
+_WITH_OWN_KERNELS = tuple(
+    f"tests/kernel/test_{name}.py" for name in ("limits", "nbval", "papermill", "protocol", "reports")
+)
 # The longest go first, so that no worker is left alone with one at the end.
 _LONGEST = (
     *("browser", "chat model", "tests/test_notebooks.py", "kernels", "tests/media/test_embedded.py"),
@@ -30,7 +20,10 @@ _LONGEST = (
 
 
 def group_of(node_id):
-    return next((name for name, paths in _GROUPS.items() if node_id.startswith(paths)), node_id.partition("::")[0])
+    file = node_id.partition("::")[0]
+    if file in _WITH_OWN_KERNELS:
+        return file
+    return next((name for name, paths in _GROUPS.items() if file.startswith(paths)), file)
 
 
 def place_of(node_id):
