@@ -1,7 +1,7 @@
 """How many invoices' totals the embedded models get right, beside two rules. Scans are counted apart.
 
-`python -m benchmarks.invoice_totals INVOICES SCANS FIRST_SEED` takes others. Seeds 0 to 9 and 1,000 to 1,019
-were used in tuning. The misses among 120 to 149 have been studied since, so measure a change on later seeds.
+`python -m benchmarks.invoice_totals INVOICES SCANS FIRST_SEED MODEL` takes others. Seeds below 150 and from 1,000 to
+1,023 were used in tuning.
 """
 
 from __future__ import annotations
@@ -33,9 +33,8 @@ def transcribed(page: Page) -> str:
 @kedi.query
 def total_of(text: str) -> Cited[float]:
     """kedi
-    > model: local:HuggingFaceTB/SmolLM3-3B
     >> <text>
-    The total due, including tax, is [total: Cited[float]].
+    The invoice asks for a payment of [total: Cited[float]].
     = `total`
     """
 
@@ -77,11 +76,12 @@ def score(title: str, seeds: range, *, as_scans: bool) -> None:
     print(f"Right of {len(seeds)} {title}: {counts}. CPU {time.process_time() - began:.0f} s", flush=True)
 
 
-def main(invoices: int = 30, scans: int = 3, first_seed: int = 120) -> None:
+def main(invoices: int = 30, scans: int = 3, first_seed: int = 150, model: str = "HuggingFaceTB/SmolLM3-3B") -> None:
+    kedi.configure(model=f"local:{model}")
     logging.getLogger("kedi").setLevel(logging.ERROR)
     score("invoices with text (target: 90%)", range(first_seed, first_seed + invoices), as_scans=False)
     score("scans", range(first_seed, first_seed + scans), as_scans=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:4]), *sys.argv[4:])

@@ -48,11 +48,11 @@ def reference_logprobs(weights, tokens, stretched):
     return logits - np.log(np.exp(logits).sum())
 
 
-@pytest.mark.parametrize("rope", [None, LLAMA3_ROPE])
-def test_a_converted_model_computes_what_its_checkpoint_defines(tmp_path, home, rope, monkeypatch):
+@pytest.mark.parametrize(("kind", "rope"), [("llama", None), ("llama", LLAMA3_ROPE), ("smollm3", None)])
+def test_a_converted_model_computes_what_its_checkpoint_defines(tmp_path, home, kind, rope, monkeypatch):
     # Left unquantized, since rounding to 8 bits would hide a small mistake.
     monkeypatch.setattr(convert, "_encoding", lambda tensor: GGMLQuantizationType.F32)
-    weights = write_checkpoint(tmp_path / "tiny", shards=3, config={"rope_scaling": rope})
+    weights = write_checkpoint(tmp_path / "tiny", shards=3, config={"model_type": kind, "rope_scaling": rope})
     tokens = list(range(30, 70))
     with LocalCaller(f"local:{tmp_path / 'tiny'}") as caller:
         body = {"prompt": tokens, "max_tokens": 1, "n_probs": 20, "temperature": 0, "grammar": "root ::= [a-z]"}
@@ -80,6 +80,7 @@ def test_a_folder_is_converted_once_and_again_when_it_changes(tiny_folder):
     [
         ({"config": {"model_type": "qwen2"}}, "architecture is qwen2"),
         ({"config": {"rope_scaling": {"type": "yarn"}}}, "yarn RoPE scaling"),
+        ({"config": {"model_type": "smollm3", "no_rope_layers": [1, 0, 1, 0]}}, "not every fourth"),
         ({"config": {"attention_bias": True}}, "sets attention_bias"),
         ({"config": {"quantization_config": {"bits": 4}}}, "already quantized"),
         ({"config": {"hidden_size": "wide"}}, "incomplete or damaged"),
