@@ -14,8 +14,8 @@ from kedi_lang.model.secrets import remember_environment_secrets
 
 Client = TypeVar("Client")
 
-# These two may also take their key from the other's variables.
-_OTHER_PREFIXES = OTHER_PREFIXES | {"AZURE": "OPENAI", "GOOGLE": "GEMINI"}
+# Azure may also take its key from OpenAI's variables.
+_OTHER_PREFIXES = OTHER_PREFIXES | {"AZURE": "OPENAI"}
 _FOR_ANY_MODEL = re.compile(r".*_API_KEY|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE", re.IGNORECASE)
 
 

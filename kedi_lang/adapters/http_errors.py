@@ -25,7 +25,7 @@ from kedi_lang.model.question import Answer, Question
 from kedi_lang.model.secrets import redact
 from kedi_lang.model.usage import Usage
 
-OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "GEMINI": "GOOGLE", "HUGGINGFACE": "HF"}
+OTHER_PREFIXES = {"BEDROCK": "AWS", "COHERE": "CO", "GEMINI": "GOOGLE", "GOOGLE": "GEMINI", "HUGGINGFACE": "HF"}
 """The addresses in these variables count in a server's id, so a change here can make stored answers miss."""
 _LONGEST_DETAIL = 400
 _PROXY_LOGIN = re.compile(r"^407 |\b407 Proxy Auth", re.IGNORECASE)

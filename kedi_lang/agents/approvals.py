@@ -12,7 +12,7 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 from kedi_lang.model.call_errors import ToolFailure
-from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.errors import ConfigurationError, wrong_type
 from kedi_lang.model.question import Risk
 from kedi_lang.model.secrets import redact_escaped
 from kedi_lang.model.user_functions import finished
@@ -189,5 +189,5 @@ def _applied(policy: ApprovalPolicy, request: ApprovalRequest) -> ApprovalDecisi
     if not isinstance(decision := finished(policy.handler(request)), ApprovalDecision):
         message = f"an approval handler must give an ApprovalDecision, not {decision!r}"
         hint = "Return kedi.ApprovalDecision.allow(), .deny() or .edit(arguments)."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)
     return decision

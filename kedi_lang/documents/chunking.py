@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
-from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.errors import ConfigurationError, wrong_type
 from kedi_lang.system.compiled import require
 
 _SPACE = re.compile(r"\s*")
@@ -35,7 +35,7 @@ def chunks(text: str, size: int = 2000, overlap: int = 0) -> list[Chunk]:
     """
     if not isinstance(text, str):
         message = f"chunks takes a str, not {type(text).__name__}"
-        raise KediTypeExecutionError(message, hint="Give one text, such as page.text.", original=TypeError(message))
+        raise wrong_type(message, "Give one text, such as page.text.")
     if not _is_whole(size) or size < 1:
         raise ConfigurationError(f"size cannot be {size!r}", hint="Give a whole number of characters, 1 or more.")
     if not _is_whole(overlap) or not 0 <= overlap < size:

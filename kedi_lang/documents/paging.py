@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kedi_lang.documents.missing_text import MissingText
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.media import Image, MediaError
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def pages(source: Location | Iterable[Location]) -> list[Page]:
 def _paths(source: object) -> list[str]:
     if not isinstance(source, str | os.PathLike):
         message = f"pages takes a path or a glob, not {type(source).__name__}"
-        raise KediTypeExecutionError(message, hint="Save the PDF as a file first.", original=TypeError(message))
+        raise wrong_type(message, "Save the PDF as a file first.")
     given = os.path.expanduser(source)
     if os.path.isdir(given):
         matches, lack = glob.glob(os.path.join(glob.escape(given), "*.[pP][dD][fF]")), f"the folder {given} has no PDF"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Any
 
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.labels import Meanings, choices_in, with_note
 
 
@@ -36,7 +36,7 @@ class BooleanCriteria(Meanings):
         inner = handler(schema)
         kinds = {member.get("type") for member in inner.get("anyOf", [inner])} - {"null"}
         if kinds not in ({"boolean"}, {"number"}):
-            raise _misused("BooleanCriteria describes a bool or a Probability", "For a Literal, use ChoiceCriteria.")
+            raise wrong_type("BooleanCriteria describes a bool or a Probability", "For a Literal, use ChoiceCriteria.")
         lead = "The probability of true, from 0 to 1." if kinds == {"number"} else ""
         return _with_text(inner, with_note(lead, self.text) if lead else self.text)
 
@@ -51,11 +51,11 @@ class ChoiceCriteria(Meanings):
         inner = handler(schema)
         members = [handler.resolve_ref_schema(one) for one in inner.get("anyOf", [inner])]
         if (choices := choices_in({"anyOf": members}, {})) is None:
-            raise _misused("ChoiceCriteria describes a Literal or an enum", "Put it in Annotated[Literal[...], ...].")
+            raise wrong_type("ChoiceCriteria describes a Literal or an enum", "Put it in Annotated[Literal[...], ...].")
         for option, _ in self.pairs:
             if (option.value if isinstance(option, Enum) else option) not in choices.options:
                 hint = f"The options are {', '.join(map(repr, choices.options))}."
-                raise _misused(f"ChoiceCriteria describes {option!r}, which is not an option", hint)
+                raise wrong_type(f"ChoiceCriteria describes {option!r}, which is not an option", hint)
         return _with_text(inner, self.text)
 
 
@@ -71,14 +71,14 @@ class Rubric:
     def __post_init__(self) -> None:
         levels = self.levels
         if not (isinstance(levels, list | tuple) and len(levels) > 1 and all(map(_is_text, levels))):
-            raise _misused("a Rubric needs a list of two or more texts", 'Write Rubric(["calm", "angry"]).')
+            raise wrong_type("a Rubric needs a list of two or more texts", 'Write Rubric(["calm", "angry"]).')
         object.__setattr__(self, "levels", tuple(levels))
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
 
         if (inner := handler(source))["type"] not in ("int", "float"):
-            raise _misused("a Rubric describes an int or a float", "Write Annotated[int, Rubric([...])].")
+            raise wrong_type("a Rubric describes an int or a float", "Write Annotated[int, Rubric([...])].")
         bounded = {**inner, "ge": 0, "le": len(self.levels) - 1}
         return core_schema.no_info_before_validator_function(self._rounded, bounded) if source is int else bounded
 
@@ -96,7 +96,7 @@ class Rubric:
 
 def _described(options: object, name: str, example: str) -> tuple[tuple[Any, str], ...]:
     if not (isinstance(options, Mapping) and options and all(map(_is_text, options.values()))):
-        raise _misused(f"{name} needs a text for each outcome that it names", f"Write {example}.")
+        raise wrong_type(f"{name} needs a text for each outcome that it names", f"Write {example}.")
     return tuple(options.items())
 
 
@@ -107,7 +107,3 @@ def _is_text(value: object) -> bool:
 def _with_text(schema: dict[str, Any], text: str) -> dict[str, Any]:
     note = schema.get("description")
     return {**schema, "description": with_note(note, text) if note else text}
-
-
-def _misused(message: str, hint: str) -> KediTypeExecutionError:
-    return KediTypeExecutionError(message, hint=hint, original=TypeError(message))

@@ -104,6 +104,11 @@ class KediTypeExecutionError(KediExecutionError, TypeError):
     """A failed type check, or a `TypeError` from embedded Python."""
 
 
+def wrong_type(message: str, hint: str | None) -> KediTypeExecutionError:
+    """Its trace ends with `TypeError`, as one of Python's own would."""
+    return KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+
+
 class KediValueExecutionError(KediExecutionError, ValueError):
     """A `ValueError` while running."""
 

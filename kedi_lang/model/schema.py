@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 from kedi_lang.model.call_errors import InvalidReplyError
 from kedi_lang.model.cited import QUOTE
 from kedi_lang.model.decisions import Rubric
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.labels import Choices, Meanings, choices_in, with_note
 from kedi_lang.model.loose_json import brief_repr, parsed
 from kedi_lang.model.typed_dicts import adapter_for
@@ -49,7 +49,7 @@ class OutputSchema:
             if error.code == "class-not-fully-defined":
                 message = "an annotation inside this type names a type that is not defined"
             hint = "Use types that JSON can hold: built-in ones, ~Types, Pydantic models, dataclasses and enums."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+            raise wrong_type(message, hint) from None
         self._misread = self._careful.misread_text() if _may_misread(self._adapter.core_schema) else None
 
     @cached_property

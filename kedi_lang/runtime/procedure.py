@@ -14,7 +14,7 @@ from typing import Any
 
 from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.analysis.dataflow import Flow, flow_of_call
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError, wrong_type
 from kedi_lang.model.limits import MAX_CALL_DEPTH
 from kedi_lang.model.watching import watch, watchers
 from kedi_lang.runtime.mappable import Mappable, Workings
@@ -180,7 +180,7 @@ class Procedure(Mappable):
             return ""
         if self.returns.fault_in(None) is not None:
             message = f"{self.__name__} ended without a result, but must give {self.returns!r}"
-            error = KediTypeExecutionError(message, hint="End every path with = ...", original=TypeError(message))
+            error = wrong_type(message, "End every path with = ...")
             origin = self.definition.origin.nested(self.__name__)
             raise origin.place(self.definition.node.name.span).blame(error, run.depth)
         return None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kedi_lang.model.attachments import Attachment
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import KediTypeExecutionError, wrong_type
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -79,4 +79,4 @@ def _not_text(found: Any, name: str | None, *, is_nested: bool, in_prompt: bool)
             f"A prompt attaches it with <<{name or 'name'}>>. To keep it as it is, give its type and use backticks, "
             f"as in [copy: Media] = `{name or 'value'}`."
         )
-    return KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+    return wrong_type(message, hint)

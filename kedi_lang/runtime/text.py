@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kedi_lang.model.errors import KediNameError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.errors import KediNameError, KediValueExecutionError, wrong_type
 from kedi_lang.model.question import Hole
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.origin import Evaluate, Origin
@@ -112,7 +112,7 @@ def _compile_reference(reference: nodes.Reference, origin: Origin) -> Callable[.
             if not is_call and callable(value):
                 _refuse_builtin(name, scope)
                 message = f"{name} is {describe(value)}, which cannot be attached"
-                raise KediTypeExecutionError(message, hint=f"Call it: <<{name}(...)>>.", original=TypeError(message))
+                raise wrong_type(message, f"Call it: <<{name}(...)>>.")
             refuse_oversized(value)
             return Mention(
                 attacher.mention(value, attacher.result_name(name) if is_call else name), attacher.attachments
@@ -227,7 +227,7 @@ def _compile_call(call: nodes.Call, origin: Origin, kind: FrameKind | None) -> E
             function = scope[name]
             if not callable(function):
                 message = f"{name} is {describe(function)}, which cannot be called"
-                raise KediTypeExecutionError(message, hint=f"Read it as <{name}>.", original=TypeError(message))
+                raise wrong_type(message, f"Read it as <{name}>.")
             values = [argument(scope, run) for argument in arguments]
             if top.pending:
                 settle_reachable(mentioned, scope, top)

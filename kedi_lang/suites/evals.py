@@ -11,7 +11,7 @@ from typing import Any
 
 from kedi_lang.calls.allotment import Allotment
 from kedi_lang.calls.throttle import Throttle
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, wrong_type
 from kedi_lang.model.events import CallRecord
 from kedi_lang.runtime.columns import cells_of, is_arrow_scalar, is_column, is_frame, is_gap, plain, records_of
 from kedi_lang.runtime.origin import Suite
@@ -166,7 +166,7 @@ def _rows_of(given: Any) -> list[Any]:
         return cells_of(given)
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         message = f"a dataset must be rows, not {describe(given)}"
-        raise KediTypeExecutionError(message, hint="Give a list, a dict or a DataFrame.", original=TypeError(message))
+        raise wrong_type(message, "Give a list, a dict or a DataFrame.")
     rows = given.items() if isinstance(given, Mapping) else given
     # A pair is often what zip() makes of two columns.
     return [(_item(row[0]), row[1]) if type(row) is tuple and len(row) == 2 else _item(row) for row in rows]

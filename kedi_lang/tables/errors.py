@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from kedi_lang.model.call_errors import SharedCallError
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, wrong_type
 
 DONE_ROWS = "The rows that are done are in kedi.last_map"
 _EMPTY_CELL_HINT = 'The cell is empty. Drop or fill such rows first, or leave gaps for them with errors="keep".'
@@ -36,7 +36,7 @@ class RowNotRun(KediExecutionError):
 
 
 def empty_cell(message: str) -> KediExecutionError:
-    return KediTypeExecutionError(message, hint=_EMPTY_CELL_HINT, original=TypeError(message))
+    return wrong_type(message, _EMPTY_CELL_HINT)
 
 
 def is_empty_cell(error: KediExecutionError) -> bool:

@@ -6,7 +6,7 @@ from collections import abc
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args, get_origin
 
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.errors import KediExecutionError, KediValueExecutionError, wrong_type
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.types.names import type_text
@@ -24,7 +24,7 @@ def item_type(function: Mappable) -> Any:
         declared = type_text(function.__signature__.return_annotation)
         message = f"explode=True needs a list from each row, and {function.__name__} returns {declared}"
         hint = "Return a list, and annotate it, as in -> list[Item]."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)
     return next(iter(get_args(returns)), Any)
 
 

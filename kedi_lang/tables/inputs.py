@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError, wrong_type
 from kedi_lang.model.events import Caution
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.suggest import did_you_mean
@@ -191,7 +191,7 @@ def _listed(source: Any) -> list[Any]:
     if isinstance(source, str | bytes) or not isinstance(source, Iterable):
         message = f"map takes rows, not {describe(source)}"
         hint = "Give a list, a Series or a DataFrame. For one value, call the procedure itself; collect() a lazy frame."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)
     return list(source)
 
 

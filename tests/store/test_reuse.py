@@ -153,6 +153,15 @@ def test_a_job_that_finishes_leaves_an_unfinished_one_its_answers(session, warm,
     assert warm(["a", "b", "c"])[:2] == first[:2] and paid(provider) == ["c"]
 
 
+@pytest.mark.parametrize("model", ["google:flash", "gemini/flash"])
+@pytest.mark.parametrize("variable", ["GEMINI_API_BASE", "GOOGLE_GEMINI_BASE_URL"])
+def test_gemini_at_another_address_is_another_server_under_either_name(model, variable, monkeypatch):
+    question = Question(CallKind.RAW, ("hi",), model=model)
+    usual = Servers().of(question)
+    monkeypatch.setenv(variable, "http://127.0.0.1:1")
+    assert Servers().of(question) != usual
+
+
 def test_another_server_has_its_own_answers_and_a_new_password_is_no_new_server(mapped, provider, monkeypatch, store):
     first = mapped(["a"])
     with FakeProvider(lambda request: "other") as other:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.lazy import lazy
 from kedi_lang.model.media import contents, files, formats
 from kedi_lang.model.media.errors import MediaError
@@ -248,7 +248,7 @@ class Media:
     def __get_pydantic_json_schema__(cls, schema: object, handler: object) -> Any:
         message = f"a model cannot give {cls.__name__}: generating media is an upstream feature that is not supported"
         hint = "Ask for text or data. To send media to a model, write <<name>>."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kedi_lang.model.errors import KediTypeExecutionError, LoopIterationLimitError
+from kedi_lang.model.errors import LoopIterationLimitError, wrong_type
 from kedi_lang.runtime.context import Context
 from kedi_lang.runtime.origin import ONWARD, Evaluate, Origin, Step
 from kedi_lang.runtime.python.execution import compile_expression
@@ -123,7 +123,7 @@ def _iterator(iterable: Any) -> Iterator[Any]:
         message = f"a loop cannot walk {describe(iterable)}"
         count = iterable if type(iterable) is int and 0 <= iterable < 10**9 else "n"
         hint = f"Give it a list or another iterable; to count, use `range({count})`."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)
     iterator: Iterator[Any] = iter(iterable)
     return iterator
 
@@ -139,7 +139,7 @@ def compile_condition(statement: nodes.If | nodes.ConditionalLoop | nodes.Guarde
         if type(value) is not bool:
             message = f"a condition must be True or False, but is {describe(value)}"
             hint = "Compare explicitly, or wrap the expression in bool()."
-            raise place.blame(KediTypeExecutionError(message, hint=hint, original=TypeError(message)), run.depth)
+            raise place.blame(wrong_type(message, hint), run.depth)
         return value
 
     return holds

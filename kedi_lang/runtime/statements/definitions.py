@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from kedi_lang.agents.tools import ToolOptions, mark_as_tool
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.runtime.failures import Place
 from kedi_lang.runtime.origin import ONWARD, Origin, Step
 from kedi_lang.runtime.procedure import Definition, Procedure
@@ -91,7 +91,7 @@ def _scope_of_fields(statement: nodes.TypeDefinition, scope: Scope, *, is_intera
         if needs_one:
             message = f"every {name} would have to hold another {name}, without end"
             hint = f"Write {name} | None or list[{name}]."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+            raise wrong_type(message, hint) from None
     else:
         if needs_one or not is_replaced_by_definition(earlier, is_interactive=is_interactive):
             return scope

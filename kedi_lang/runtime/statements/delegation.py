@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kedi_lang.agents.subagents import MOST_AGENTS, Quota
 from kedi_lang.calls.batchable import UnbatchableError
 from kedi_lang.calls.mailbox import MOST_BYTES, MOST_BYTES_A_MESSAGE, MOST_MESSAGES
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, wrong_type
 from kedi_lang.model.events import Caution
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.children import ChildRun, TaskResult
@@ -162,7 +162,7 @@ class _ArmScope(Scope):
 def _handle_named(name: nodes.Identifier, scope: Scope) -> TaskHandle:
     if not isinstance(handle := scope[name.text], TaskHandle):
         message = f"{name.text} is {describe(handle)}, not a task"
-        raise KediTypeExecutionError(message, hint="Start one with > task.", original=TypeError(message))
+        raise wrong_type(message, "Start one with > task.")
     return handle
 
 

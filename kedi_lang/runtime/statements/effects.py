@@ -25,7 +25,7 @@ from kedi_lang.agents.subagents import MOST_AGENTS
 from kedi_lang.agents.tools import Tool
 from kedi_lang.calls.budget import RunBudget
 from kedi_lang.model.backends import FRAMEWORK, HARNESS, BackendKind
-from kedi_lang.model.errors import ConfigurationError, KediTypeExecutionError
+from kedi_lang.model.errors import ConfigurationError, wrong_type
 from kedi_lang.model.hooks import Switched
 from kedi_lang.model.mcp_spec import McpServerSpec
 from kedi_lang.model.question import Backend
@@ -114,7 +114,7 @@ def _use(given: Given) -> ProfileEffect:
                 if isinstance(found, Profile)
                 else "Name a procedure or a function."
             )
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+            raise wrong_type(message, hint)
         tools.append(Tool.of(found, name))
     return ProfileEffect(AgentState(tools={tool.name: tool for tool in tools}, capabilities=capabilities))
 
@@ -146,7 +146,7 @@ def _subagent(given: Given) -> ProfileEffect:
     def profile() -> Profile:
         if type(found := given.scope[given.value]) is not Profile:
             message = f"{given.value} is {describe(found)}, not a profile"
-            raise KediTypeExecutionError(message, hint="Declare it with > profile:.", original=TypeError(message))
+            raise wrong_type(message, "Declare it with > profile:.")
         return found
 
     return ProfileEffect(AgentState(children={given.value: Child(profile)}))

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from kedi_lang.model.cited import Cited
-from kedi_lang.model.errors import KediNameError
+from kedi_lang.model.errors import KediNameError, wrong_type
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.trace import FrameKind
 from kedi_lang.runtime.columns import labels_of
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.runtime.types.checks import TypeCheck, describe
-from kedi_lang.runtime.types.literals import literal_of, not_a_type, with_dicts_as_labels
+from kedi_lang.runtime.types.literals import literal_of, with_dicts_as_labels
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES, is_type
 from kedi_lang.syntax import nodes
@@ -95,12 +95,12 @@ def _snapshot(value: Any) -> Any:
 def _as_type(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
     value = _build(annotation, values)
     if any(value is ANNOTATION_NAMES[name] for name in _NEEDS_ARGUMENTS):
-        raise not_a_type(f"{value.__name__} needs arguments", f"Write {value.__name__}[...].")
+        raise wrong_type(f"{value.__name__} needs arguments", f"Write {value.__name__}[...].")
     if value is None or is_type(value):
         return with_dicts_as_labels(value)
     if isinstance(value, str):
-        raise not_a_type(f"{describe(value)} is not a type", 'For a choice of texts, write Literal["a", "b"].')
-    raise not_a_type(f"{describe(value)} is not a type", "Name a built-in type, a ~Type or a Python class.")
+        raise wrong_type(f"{describe(value)} is not a type", 'For a choice of texts, write Literal["a", "b"].')
+    raise wrong_type(f"{describe(value)} is not a type", "Name a built-in type, a ~Type or a Python class.")
 
 
 def _build(annotation: nodes.Annotation, values: Iterator[Any]) -> Any:
@@ -127,7 +127,7 @@ def _arguments(base: Any, arguments: tuple[nodes.Annotation, ...], values: Itera
     expected = {list: 1, set: 1, dict: 2, Cited: 1}.get(base, len(arguments))
     if expected != len(arguments):
         message = f"{base.__name__} takes {expected} type argument{'s' * (expected > 1)}, not {len(arguments)}"
-        raise not_a_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
+        raise wrong_type(message, "Write list[T], set[T] or dict[K, V]; for either of two types, A | B.")
     return [... if _is_ellipsis(argument) else _as_type(argument, values) for argument in arguments]
 
 

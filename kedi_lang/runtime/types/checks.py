@@ -18,7 +18,7 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from kedi_lang.model.cited import Cited
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.runtime.types.metadata import UNENFORCED
 from kedi_lang.runtime.types.names import type_text
 from kedi_lang.runtime.types.reruns import as_held_by, classes_in, stands_for
@@ -68,7 +68,7 @@ class TypeCheck:
         """`subject` says what the value is for, as in `the result of fare`."""
         if (fault := self.fault_in(value)) is not None:
             message = f"{subject} {self.explain(fault)}"
-            raise KediTypeExecutionError(message, hint=self._hint(fault), original=TypeError(message))
+            raise wrong_type(message, self._hint(fault))
 
     def explain(self, fault: Mismatch) -> str:
         found = f"holds {describe(fault.value)} at {fault.path}" if fault.path else f"is {describe(fault.value)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.labels import Meanings
 from kedi_lang.runtime.columns import plain
 from kedi_lang.runtime.types.checks import describe, is_missing
@@ -23,9 +23,9 @@ def literal_of(given: Sequence[Any]) -> Any:
         else:
             choices += item if isinstance(item, list | tuple) else [item]
     if not choices:
-        raise not_a_type("this Literal has no choices", "Give it at least one value.")
+        raise wrong_type("this Literal has no choices", "Give it at least one value.")
     if any(map(is_missing, choices)):
-        raise not_a_type("a choice of this Literal is a missing value", "Take the choices from column.dropna().")
+        raise wrong_type("a choice of this Literal is a missing value", "Take the choices from column.dropna().")
     literal = Literal[tuple(choices)]  # type: ignore[valid-type]
     return Annotated[literal, Meanings(tuple(meanings.items()))] if meanings else literal
 
@@ -38,10 +38,6 @@ def with_dicts_as_labels(annotation: Any) -> Any:
     return with_arguments(annotation, with_dicts_as_labels)
 
 
-def not_a_type(message: str, hint: str) -> KediTypeExecutionError:
-    return KediTypeExecutionError(message, hint=hint, original=TypeError(message))
-
-
 def _is_description(value: object) -> bool:
     return value is None or isinstance(value, str) or is_missing(value)
 
@@ -50,5 +46,5 @@ def _meanings_in(described: Mapping[Any, Any]) -> dict[Any, str]:
     for label, meaning in described.items():
         if not _is_description(meaning):
             hint = "In a Literal, a dict gives each label a text. For its keys alone, write list(...) around it."
-            raise not_a_type(f"the description of {label!r} is {describe(meaning)}", hint)
+            raise wrong_type(f"the description of {label!r} is {describe(meaning)}", hint)
     return {plain(label): str(text) for label, text in described.items() if isinstance(text, str) and text.strip()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from kedi_lang.model.errors import KediTypeExecutionError
+from kedi_lang.model.errors import wrong_type
 from kedi_lang.runtime.types.reruns import stands_for
 
 
@@ -20,7 +20,7 @@ def refuse_outdated(holder: str, held: Iterable[type], read: list[Any]) -> None:
         if namesakes and not any(_passes_for(new, old) for new in namesakes):
             message = f"{old.__name__} has changed since {holder} was defined, and {holder} would refuse the new one"
             hint = f"Run the definition of {holder} again."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+            raise wrong_type(message, hint)
 
 
 def _passes_for(new: type, old: type) -> bool:

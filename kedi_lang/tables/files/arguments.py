@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from kedi_lang.model.errors import KediError, KediTypeExecutionError
+from kedi_lang.model.errors import KediError, wrong_type
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.model.typed_dicts import adapter_for
 from kedi_lang.runtime.mappable import Mappable
@@ -47,7 +47,7 @@ class CellCaller(Caller):
                 )
                 message = f"the argument {name} of {self.function.__name__} {check.explain(fault)}"
                 hint = f"{mend}. Or make {name} a str, which takes the cell as it is."
-                raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+                raise wrong_type(message, hint)
         return super().__call__(row)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediKeyExecutionError, KediTypeExecutionError, wrong_type
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime import columns as tabular
 from kedi_lang.runtime.map_options import MapOptions
@@ -58,7 +58,7 @@ def judge_of(job: str, function: Mappable, constants: Mapping[str, Any]) -> Call
     check = TypeCheck(Any if returns is inspect.Signature.empty or isinstance(returns, str) else returns)
     if check.fault_in(True):
         message = f"kedi.{job} needs a yes or a no from {function.__name__}, which returns {check!r}"
-        raise KediTypeExecutionError(message, hint="Give it -> bool.", original=TypeError(message))
+        raise wrong_type(message, "Give it -> bool.")
     return caller_of(job, function, 2, constants)
 
 
@@ -70,7 +70,7 @@ class Items(Sequence[Any]):
         if isinstance(source, str | bytes | Mapping) or is_lazy(source) or not _is_listable(source):
             message = f"kedi.{job} takes rows, not {describe(source)}"
             hint = "Give a list, a Series or a DataFrame. Call .compute() or .collect() on a lazy frame first."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+            raise wrong_type(message, hint)
         self.source: Any = source if self.library else None
         if tabular.is_frame(source):
             self.plain = self._records_of(source)
@@ -99,7 +99,7 @@ class Items(Sequence[Any]):
             if check is not None and (fault := check.fault_in(item)):
                 message = f"the row at position {position}, as {function.__name__} takes it, {check.explain(fault)}"
                 hint = "Drop or fill empty rows first." if item is None else "Convert the rows, or change the type."
-                raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+                raise wrong_type(message, hint)
 
     def distinct(self) -> tuple[list[list[int]], list[Traits]]:
         """The positions of each set of equal rows, and its traits. Rows that hold nothing are left out."""
@@ -143,7 +143,7 @@ class Items(Sequence[Any]):
             cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault else error
             message = f"the row at position {position} makes no {self._check!r}: {cause}"
             hint = f"Each field takes the column of its name, and the table has {list(row)[:20]}."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message)) from None
+            raise wrong_type(message, hint) from None
 
 
 def rows_at(table: Any, positions: list[int]) -> Any:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from kedi_lang.model.errors import KediTypeExecutionError, KediValueExecutionError
+from kedi_lang.model.errors import KediValueExecutionError, wrong_type
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.run import Run
@@ -49,7 +49,7 @@ def _check_of_items(caller: Caller) -> TypeCheck | None:
         return None
     if check.fault_in([]) is not None:
         message = f"kedi.reduce gives {caller.function.__name__} a list, and its {caller.names[0]} must be {check!r}"
-        raise KediTypeExecutionError(message, hint=f"Write {caller.names[0]}: list[str].", original=TypeError(message))
+        raise wrong_type(message, f"Write {caller.names[0]}: list[str].")
     return TypeCheck(kinds[0]) if len(kinds := get_args(check.annotation)) == 1 else None
 
 
@@ -62,4 +62,4 @@ def _check_takes_its_results(combine: Mappable, check: TypeCheck | None) -> None
         message = f"{combine.__name__} takes a list of {check!r}, and will also get its own results, which are "
         message += repr(TypeCheck(returns))
         hint = "Let it return what it takes, or let it take both."
-        raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+        raise wrong_type(message, hint)

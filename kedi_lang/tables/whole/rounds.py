@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from kedi_lang.model.call_errors import SharedCallError
-from kedi_lang.model.errors import KediExecutionError, KediTypeExecutionError
+from kedi_lang.model.errors import KediExecutionError, wrong_type
 from kedi_lang.model.watching import watched
 from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.run import Run
@@ -93,7 +93,7 @@ class Rounds:
         if (verdict := self._caller(row)) not in (True, False):
             message = f"{self._caller.function.__name__} must give True or False, and gave {describe(verdict)}"
             hint = "Capture a bool, and return it with = `name`."
-            raise KediTypeExecutionError(message, hint=hint, original=TypeError(message))
+            raise wrong_type(message, hint)
         return bool(verdict)
 
     def _error(self, so_far: Any) -> BatchError:
