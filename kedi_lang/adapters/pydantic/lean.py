@@ -24,6 +24,7 @@ from kedi_lang.adapters.pydantic import plain_replies, stencils
 from kedi_lang.adapters.wire import network
 from kedi_lang.adapters.wire.detour import DETOUR, Exchange
 from kedi_lang.adapters.wire.transport import Wire, standing_in
+from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.question import Answer, CallKind, Question
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ Ask = Callable[[Question], Awaitable[Answer]]
 # Learning a form costs a few calls' CPU, and a connection.
 CALLS_BEFORE_LEARNING = 8
 _MOST_FORMS, _MOST_SHAPES = 64, 256
+# aiohttp has no timeout for writing. It buffers this much at once, and then the timeout for reading runs.
+_LONGEST_BODY = 60_000
 
 # Both are allow-lists, so a member or a setting that is added later takes the usual route until it is named here.
 _COVERED = (
@@ -53,6 +56,7 @@ _APIS = {
     "AnthropicModel": (plain_replies.message, "beta.messages"),
 }
 _LIBRARIES = ("openai.", "anthropic.", "httpx2.")
+_OF_HTTPX = (httpx2.AsyncClient, "send"), (httpx2.AsyncHTTPTransport, "handle_async_request")
 
 
 class _Unread(NamedTuple):
@@ -79,12 +83,13 @@ class LeanRoute:
         self._read, resource = _APIS[type(model).__name__]
         calls = operator.attrgetter(resource)(model.client)
         self._tags = tuple(tag.strip("</") for tag in ("<think>", *model.profile.get("thinking_tags", ())))
-        self._bypassed = (calls, "create"), (model.client, "request"), (httpx2.AsyncClient, "send")
+        self._bypassed = (calls, "create"), (model.client, "request"), *_OF_HTTPX
         self._log = logging.getLogger(model.system)
         self._forms: dict[object, _Form] = {}
         self._learning = asyncio.Lock()
         self._client: Any = None
         self._trust: Any = None
+        self._has_worked = self._stands_aside = False
 
     @staticmethod
     def covers(model: Any) -> bool:
@@ -101,9 +106,9 @@ class LeanRoute:
         # A wire that has carried nothing may not be in the way at all, and a rehearsal would then be sent.
         if not form.is_learnt and form.calls > CALLS_BEFORE_LEARNING and self._wire.has_carried:
             await self._learn(form, question, ask)
-        if form.sender is None or (body := _body(form, question)) is None:
+        if form.sender is None or self._stands_aside or (body := _body(form, question)) is None:
             return await ask(question)
-        exchange = await form.sender.send(body)
+        exchange = await self._sent(form.sender, body)
         shape, answer = self._plainly(exchange, question)
         if answer is not None and form.agreed.get(shape):
             return answer
@@ -116,6 +121,21 @@ class LeanRoute:
     async def aclose(self) -> None:
         if self._client is not None:
             await self._client.close()
+
+    async def _sent(self, sender: Sender, body: bytes) -> Exchange:
+        """The first request goes alone, so a server that only httpx can talk to is paid for one lost reply."""
+        is_first = self._stands_aside = not self._has_worked
+        is_unfit = False
+        try:
+            exchange = await sender.send(body)
+        except ModelCallError:
+            is_unfit = is_first or sender.has_misread
+            raise
+        finally:
+            if is_first or is_unfit:
+                self._stands_aside = is_unfit
+        self._has_worked = True
+        return exchange
 
     def _form_of(self, question: Question) -> _Form | None:
         settings = question.settings
@@ -155,12 +175,12 @@ class LeanRoute:
 
     def _plainly(self, exchange: Exchange, question: Question) -> tuple[object, Answer | None]:
         try:
-            plain = self._read(exchange.body, question) if exchange.status == 200 else None
+            plain = self._read(_decompressed(exchange), question) if exchange.status == 200 else None
             if plain is None or any(tag in plain.text for tag in self._tags):
                 return None, None
             shape = plain.shape, exchange.headers.get("content-type"), plain.text[0].isspace(), plain.text[-1].isspace()
             hash(shape)
-        except plain_replies.ODDITIES:
+        except (*plain_replies.ODDITIES, httpx2.DecodingError):
             return None, None
         answer = Answer(plain.text, plain.usage, (), _Unread(exchange))
         return shape, logprobs.rated(answer, question, plain.tokens) if question.wants_confidence else answer
@@ -170,9 +190,17 @@ def _body(form: _Form, question: Question) -> bytes | None:
     """Pydantic AI leaves out a blank turn, and says why half a character cannot be sent."""
     texts = [turn.text for turn in question.messages]
     try:
-        return form.stencil.body(texts) if form.stencil and all(map(str.strip, texts)) else None
+        body = form.stencil.body(texts) if form.stencil and all(map(str.strip, texts)) else None
     except UnicodeEncodeError:
         return None
+    return body if body and len(body) <= _LONGEST_BODY else None
+
+
+def _decompressed(exchange: Exchange) -> bytes:
+    """By httpx, since the request names the encodings that httpx can read."""
+    if (encoding := exchange.headers.get("content-encoding")) is None:
+        return exchange.body
+    return httpx2.Response(200, headers={"content-encoding": encoding}, content=exchange.body).content
 
 
 def _trust_for(url: str) -> Any:

@@ -73,7 +73,7 @@ async def _rehearsed(question: Question, ask: Callable[[Question], Awaitable[obj
 
 
 def _envelope(request: httpx2.Request) -> tuple[str, tuple[tuple[str, str], ...], dict[str, float | None]]:
-    """Without the headers that the sender must write itself, such as the encodings that it can read."""
-    own = ("content-length", "accept-encoding")
+    """Without the length, which the sender writes."""
     headers = ((name.decode(), value.decode(errors="replace")) for name, value in request.headers.raw)
-    return str(request.url), tuple(one for one in headers if one[0].lower() not in own), request.extensions["timeout"]
+    kept = tuple(one for one in headers if one[0].lower() != "content-length")
+    return str(request.url), kept, request.extensions["timeout"]

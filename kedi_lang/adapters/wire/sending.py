@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Awaitable, Iterable, Mapping
 
 import aiohttp
+from yarl import URL
 
 from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.wire.detour import Exchange
@@ -13,16 +14,20 @@ from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.watching import watch_async, watchers
 
 FAILURES = (aiohttp.ClientError, TimeoutError)
+# As much as httpx takes. A gateway's cookie or trace can be longer than aiohttp's own 8 kB.
+_LONGEST_HEADER = 100 * 1024
 
 
 def new_client(*, keeps_cookies: bool = False) -> aiohttp.ClientSession:
     jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False) if keeps_cookies else aiohttp.DummyCookieJar()
     # The throttle bounds the connections.
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=jar, read_bufsize=2**20)
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0), cookie_jar=jar, read_bufsize=2**20, max_field_size=_LONGEST_HEADER
+    )
 
 
 class Sender:
-    """For requests that differ only in their bodies. `timeouts` are in httpx's terms."""
+    """For requests that differ only in their bodies. `timeouts` are in httpx's terms. Replies stay compressed."""
 
     def __init__(
         self,
@@ -34,8 +39,10 @@ class Sender:
         trust: ssl.SSLContext | bool,
     ) -> None:
         self._client, self._model, self._trust = client, model, trust
-        self._url, self._headers = url, list(headers)
+        self._url, self._headers = URL(url, encoded=True), list(headers)
         self._timeout = aiohttp.ClientTimeout(sock_connect=timeouts["connect"], sock_read=timeouts["read"])
+        self.has_misread = False
+        """Whether a reply came that is not HTTP as aiohttp takes it. httpx is more lenient."""
 
     def send(self, body: bytes) -> Awaitable[Exchange]:
         return watch_async("http", self._url, self._send, body) if watchers else self._send(body)
@@ -49,10 +56,12 @@ class Sender:
                 timeout=self._timeout,
                 allow_redirects=False,
                 ssl=self._trust,
+                auto_decompress=False,
             ) as response:
                 return Exchange(body, response.status, response.headers, await response.read())
         except FAILURES as failure:
-            raise translated(failure, self._model, self._url) from None
+            self.has_misread |= isinstance(failure, aiohttp.ClientResponseError)
+            raise translated(failure, self._model, str(self._url)) from None
 
 
 def translated(failure: Exception, model: str, root: str) -> ModelCallError:

@@ -165,8 +165,7 @@ async def _by_way_of(detour: Detour, request: httpx2.Request) -> httpx2.Response
 
 
 def _as_response(exchange: Exchange) -> httpx2.Response:
-    about_the_reply = (one for one in exchange.headers.items() if one[0].lower() not in _ABOUT_THE_BYTES)
-    headers = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in about_the_reply]
+    headers = [(name.encode(), value.encode(errors="surrogateescape")) for name, value in exchange.headers.items()]
     return httpx2.Response(exchange.status, headers=headers, stream=httpx2.ByteStream(exchange.body))
 
 

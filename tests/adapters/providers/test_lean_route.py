@@ -4,11 +4,13 @@ import asyncio
 import copy
 import dataclasses
 import functools
+import gzip
 import json
 import logging
 import random
 from typing import Literal
 
+import httpx2
 import pytest
 from aiohttp import web
 from pydantic_ai import Agent, models
@@ -35,7 +37,7 @@ SETTINGS = [
     {},
     {"max_tokens": 50},
     {"temperature": 0.5, "seed": 3, "stop_sequences": ["x"], "timeout": 7},
-    {"extra_headers": {"X-Team": "a"}, "extra_body": {"user": "b"}},
+    {"extra_headers": {"X-Team": "a", "Accept-Encoding": "identity"}, "extra_body": {"user": "b"}},
 ]
 TEXTS = ["Fine.", ' "quoted" \\ \n', "çğ 猫 🐈\u2028\x00\x7f", '"kedi-gap-0"', "user", " ", "half \ud83d", "x" * 9000]
 SAYINGS = [
@@ -68,7 +70,7 @@ class Apis(FakeProvider):
 
     async def _handle(self, http):
         headers = {name.lower(): value for name, value in http.headers.items()}
-        self.requests.append((http.path, dict(http.query), headers | {"accept-encoding": None}, await http.read()))
+        self.requests.append((http.path, http.raw_path, headers, await http.read()))
         answer = self.script(Received(http.path, http.headers, body := await http.json()))
         if answer is None:
             http.transport.abort()
@@ -216,10 +218,10 @@ def test_a_damaged_reply_is_not_taken_for_one_that_both_read_alike(apis, monkeyp
     assert assert_alike([(question, script) for script in scripts], apis, monkeypatch) > 1
 
 
-def labelled(model, rows=40, directives=""):
+def labelled(model, rows=40, directives="", concurrency=1):
     with kedi.interactive(model=model) as session:
         source = f'{directives}@mood_of(text):\n  >> <text> is [mood: Literal["good", "bad"]].\n  = <mood>\n= `mood_of`'
-        return list(session.execute(source).map([f"Row {number}" for number in range(rows)], concurrency=1))
+        return list(session.execute(source).map([f"Row {number}" for number in range(rows)], concurrency=concurrency))
 
 
 @every_api
@@ -262,6 +264,58 @@ def test_a_dropped_connection_is_tried_again(apis):
     assert len(apis.requests) == 41
 
 
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize("model", [CHAT, CLAUDE])
+def test_compressed_replies_with_long_headers_are_read_here(apis, read_by_pydantic_ai, model, times):
+    def script(request):
+        reply = reply_to(request, SAYINGS[0])
+        response = event_stream(reply) if request.body.get("stream") else web.json_response(reply)
+        for _ in range(times):
+            response.body = gzip.compress(response.body)
+        response.headers.update({"Content-Encoding": ", ".join(["gzip"] * times), "X-Trace": "a" * 20_000})
+        return response
+
+    apis.script = script
+    assert labelled(model, 12) == ["good"] * 12
+    assert (len(apis.requests), len(read_by_pydantic_ai)) == (12, lean.CALLS_BEFORE_LEARNING + 1)
+
+
+def test_a_reply_that_cannot_be_decompressed_fails_as_usual(apis, monkeypatch):
+    def broken(request):
+        return web.Response(body=b"not gzip", headers={"Content-Encoding": "gzip"})
+
+    question = Question(CallKind.RAW, ("Hello",), model=CHAT)
+    assert assert_alike([(question, apis.script)] * 3 + [(question, broken)], apis, monkeypatch) == 1
+
+
+@pytest.mark.parametrize(("after", "concurrency"), [(0, 8), (15, 1)])
+def test_a_server_that_only_httpx_can_read_is_left_to_it_after_one_request(apis, after, concurrency):
+    def script(request):
+        response = web.json_response(reply_to(request, SAYINGS[0]))
+        if len(apis.requests) > after:
+            response.headers.extend([("Content-Length", str(len(response.body)))] * 2)
+        return response
+
+    apis.script = script
+    assert labelled(CHAT, 30, concurrency=concurrency) == ["good"] * 30
+    assert len(apis.requests) == 31
+
+
+def test_a_request_that_could_stall_while_it_is_written_takes_the_usual_route(apis, read_by_pydantic_ai):
+    labelled(CHAT, 12, f"> system: {'long ' * 13_000}\n")
+    assert len(read_by_pydantic_ai) == 12
+
+
+def test_a_new_key_is_used_at_once(apis, monkeypatch):
+    with kedi.interactive(model=CHAT) as session:
+        mood_of = session.execute("@mood_of(text):\n  >> <text> is [mood].\n  = <mood>\n= `mood_of`")
+        for key in (KEY, f"{KEY}-renewed"):
+            monkeypatch.setenv("OPENAI_API_KEY", key)
+            apis.requests.clear()
+            mood_of.map([f"{len(key)} {number}" for number in range(12)], concurrency=1)
+            assert [headers["authorization"] for _, _, headers, _ in apis.requests] == [f"Bearer {key}"] * 12
+
+
 def test_cookies_go_back(apis):
     def script(request):
         response = web.json_response(reply_to(request, SAYINGS[0]))
@@ -285,7 +339,7 @@ def test_a_reply_that_pydantic_ai_reads_otherwise_is_left_to_it(apis, monkeypatc
     assert labelled(CHAT, 15) == ["bad"] * 15
 
 
-@pytest.mark.parametrize("watcher", ["instrumentation", "a patched SDK", "a log"])
+@pytest.mark.parametrize("watcher", ["instrumentation", "a patched SDK", "a patched transport", "a log"])
 def test_whoever_watches_the_requests_sees_them_all(apis, read_by_pydantic_ai, monkeypatch, caplog, watcher):
     from openai.resources.chat.completions import AsyncCompletions
 
@@ -293,6 +347,9 @@ def test_whoever_watches_the_requests_sees_them_all(apis, read_by_pydantic_ai, m
         monkeypatch.setattr(Agent, "_instrument_default", True)
     elif watcher == "a log":
         caplog.set_level(logging.DEBUG, "openai")
+    elif watcher == "a patched transport":
+        handle = httpx2.AsyncHTTPTransport.handle_async_request
+        monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", lambda *given: handle(*given))
     else:
         create = AsyncCompletions.create
         monkeypatch.setattr(AsyncCompletions, "create", functools.wraps(create)(lambda *a, **k: create(*a, **k)))
