@@ -99,11 +99,12 @@ def hand_over(connection: Connection, items: Sequence[Item]) -> None:
 
 
 def keep_replies(connection: Connection, batch: str, replies: Sequence[tuple[int, str]]) -> None:
-    connection.execute(
-        """UPDATE batch_items SET reply = json_extract(given.value, '$[1]') FROM json_each(?) AS given
-        WHERE batch = ? AND number = json_extract(given.value, '$[0]')""",
-        (as_json(replies), batch),
-    )
+    # Joined to `json_each`, SQLite would read all the replies once for each item of the batch.
+    with transaction(connection):
+        connection.executemany(
+            "UPDATE batch_items SET reply = ? WHERE batch = ? AND number = ?",
+            ((reply, batch, number) for number, reply in replies),
+        )
 
 
 def note_collected(connection: Connection, batch: str) -> None:

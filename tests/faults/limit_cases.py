@@ -13,12 +13,12 @@ from pathlib import Path
 
 import kedi
 from kedi.errors import KediError
+from tests.faults import agent_limit_cases, capacity_cases
 from tests.support import limits
 from tests.support.programs import run
 
 MIB = 2**20
 SAY = "@say(text: Any):\n  [said] << <text>\n  = <said>\n"
-CLERK = "> profile: clerk:\n    > adapter: direct\n    > model: openai-chat:fake\n> export:\n    clerk"
 
 
 def loop(times):
@@ -109,7 +109,7 @@ def a2a(text="hello", schema=None, padding=0):
     metadata = {METADATA_KEY: {"version": 1, "schemaJson": json.dumps(schema)}} if schema else {}
     body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message, "metadata": metadata}}
     headers = {"Authorization": f"Bearer {SECRETS[0]}", "A2A-Version": "1.0", "Content-Type": "application/json"}
-    with served(CLERK) as url, httpx2.Client(trust_env=False, timeout=None) as client:
+    with served(capacity_cases.CLERK) as url, httpx2.Client(trust_env=False, timeout=None) as client:
         reply = client.post(f"{url}/a2a", content=json.dumps(body).ljust(padding), headers=headers)
     return reply.json()["result"]["task"]["status"] if reply.is_success else f"HTTP {reply.status_code}"
 
@@ -168,6 +168,8 @@ CASES = {
     "a sandbox result of 9 MB": (partial(sandboxed, "'a' * 9_000_000"), "8,000,000 bytes"),
     "sandbox values": (partial(sandboxed, "x = [1]\nfor _ in range(50): x = [x, x]\nx"), "100,000 values"),
     "sandbox nesting": (partial(sandboxed, "x = []\nfor _ in range(99): x = [x]\nx"), "64 deep"),
+    **agent_limit_cases.CASES,
+    **capacity_cases.CASES,
 }
 
 if __name__ == "__main__":

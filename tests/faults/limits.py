@@ -1,5 +1,6 @@
 """Runs each of `limit_cases` in a process of its own, which is killed if it passes a cap. Needs Linux."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -9,19 +10,19 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from aiohttp import web
 
 from tests.faults.limit_cases import CASES, MIB
-from tests.support.fake_provider import FakeProvider, HttpError, Said, UseTools
+from tests.support.fake_batches import FakeBatches
+from tests.support.fake_provider import HttpError, Said, UseTools
 from tests.support.kernels import isolated_environment
 
 MOST_BYTES, MOST_CPU_SECONDS, MOST_SECONDS = 1024 * MIB, 90, 600
 
 
 def try_limits(folder, size, seed):
-    with _Provider(_script, keep_requests=False) as provider:
-        for number, name in enumerate(CASES):
-            (own := folder / str(number)).mkdir()
+    for number, name in enumerate(CASES):
+        (own := folder / str(number)).mkdir()
+        with FakeBatches(_script) as provider:
             yield try_limit(name, own, provider)
 
 
@@ -63,11 +64,6 @@ def _watch(process):
     return peak, None
 
 
-class _Provider(FakeProvider):
-    def application(self):
-        return web.Application(client_max_size=256 * MIB)
-
-
 def _script(request):
     match request.prompts[0].partition("\n")[0][:10]:
         case "wait":
@@ -78,4 +74,29 @@ def _script(request):
             return Said(pieces=["a" * (MIB // 16)] * 32)
         case "spell":
             return {"output": "a" * 60 + "!"}
+    match request.prompts[0].split(maxsplit=2):
+        case ["use", "tools", turns]:
+            return _next_turn(json.loads(turns), request.tool_results)
+        case ["descend"] if request.tool_results:
+            return request.tool_results[0]
+        case ["descend"] if "delegate_task" in request.tools:
+            return UseTools(("delegate_task", {"subagent": request.system.split()[0], "task": "descend"}))
+        case ["descend"]:
+            return "the bottom"
+        case ["comment", _] if (turn := len(request.tool_results)) < 40:
+            return Said("Looking.", finish="tool_calls", tool_calls=[(f"call_{turn}", "look", "{}")])
+        case ["dawdle", *_]:
+            return asyncio.sleep(5, "answered")
+        case ["hang", _]:
+            return asyncio.sleep(MOST_SECONDS, "answered")
     return "answered"
+
+
+def _next_turn(turns, results):
+    asked = 0
+    for calls in turns:
+        if asked == len(results):
+            return UseTools(*calls)
+        asked += len(calls)
+    last = results[-1]
+    return f"{len(results)} results, the last: {last if len(last) < 1800 else f'{last[:900]} ... {last[-900:]}'}"

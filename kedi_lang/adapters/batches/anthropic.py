@@ -37,8 +37,14 @@ class AnthropicBatches(BatchApi):
 
     async def create(self, name: str, clue: str, lines: Sequence[bytes]) -> str:
         # `batches.create` would take them parsed, at several times the memory, and its bytes could not be counted.
-        content = b"".join((_OPENING, *lines[:-1], lines[-1].removesuffix(b","), _CLOSING))
-        return (await self._client.post("/v1/messages/batches", cast_to=MessageBatch, content=content)).id
+        parts = (_OPENING, *lines[:-1], lines[-1].removesuffix(b","), _CLOSING)
+        batch = await self._client.post(
+            "/v1/messages/batches",
+            cast_to=MessageBatch,
+            content=_one_by_one(parts),
+            options={"headers": {"Content-Length": str(sum(map(len, parts)))}},
+        )
+        return batch.id
 
     async def find(self, name: str, clue: str, size: int) -> Search:
         """A batch of the same size may be anybody's, until it has ended and shows its items."""
@@ -81,6 +87,12 @@ class AnthropicBatches(BatchApi):
                 async with aclosing(results.http_response):
                     self._first_ids[batch.id] = (await anext(results)).custom_id
         return self._first_ids.get(batch.id, "")
+
+
+async def _one_by_one(parts: Sequence[bytes]) -> AsyncIterator[bytes]:
+    """A body in one piece is copied several times on its way to the socket."""
+    for part in parts:
+        yield part
 
 
 def _has_results(batch: MessageBatch) -> bool:

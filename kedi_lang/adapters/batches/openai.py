@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import AsyncIterator, Sequence
 
@@ -28,7 +29,8 @@ class OpenAIBatches(BatchApi):
         return f'{{"custom_id":"{custom_id}","method":"POST","url":"{self._endpoint}","body":'.encode() + body + b"}\n"
 
     async def prepare(self, lines: Sequence[bytes]) -> str:
-        file = await self._files.create(file=("kedi.jsonl", b"".join(lines)), purpose="batch")
+        # A file is sent in pieces, whereas bytes are copied several times on their way to the socket.
+        file = await self._files.create(file=("kedi.jsonl", io.BytesIO(b"".join(lines))), purpose="batch")
         return json.dumps([file.id, file.created_at])
 
     async def create(self, name: str, clue: str, lines: Sequence[bytes]) -> str:
