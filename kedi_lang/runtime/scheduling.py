@@ -64,9 +64,9 @@ def start_call(
 
         editor = editor_for(question.backend.instance, state.shortening, run)
     host = CallHost(run, place, state, start_call) if needs_host(state, question) else None
-    question = with_code_mode(host.equip(question), state) if host else question
     conversation = context.conversation or configuration.conversation or run.session.conversation
-    question = with_artifacts(question, state, host, conversation) if host else question
+    if host is not None:
+        question = with_artifacts(with_code_mode(host.equip(question), state), state, host, conversation)
     question = question if wishes is None else wishes.applied_to(question)
     evidence = None
     if site is not None and output is not None and (THRESHOLD_SETTING in state.settings or site.is_watched()):
@@ -78,12 +78,11 @@ def start_call(
         context.batch.admit(question)
     keeps_history = state.history if isinstance(state.history, bool) else configuration.conversation is not None
 
-    if question.hooks is not None and question.hooks.sees_prompts:
-        # An edit may make it equal to any other.
-        sketch = [None]
     call, engine = StartedCall(run, place, question, parts, host), run.session.engine
     if question.hooks is not None:
         call.record.given_id = question.hooks.run_id
+        # An edit may make it equal to any other.
+        sketch = [None] if question.hooks.sees_prompts else sketch
     if watchers:
         call.record.profile, call.record.is_subagent = state.profile or None, run.attempt is not None
     if evidence is not None:
