@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +20,7 @@ from kedi_lang.model.call_errors import ModelCallError, SharedCallError
 from kedi_lang.model.question import Message, Question, ToolCall
 from kedi_lang.model.secrets import redact
 from kedi_lang.runtime.children import ChildRun, as_json
+from kedi_lang.system.atomic import replace_privately
 
 VERSION, _VERSION_KEY = 1, "kedi_subagent_runs"
 _MOST_RUNS = 1000
@@ -156,14 +156,7 @@ class SavedRuns:
 
     def _write(self, contents: _Contents) -> None:
         text = redact(json.dumps({_VERSION_KEY: VERSION, **_FORM.dump_python(contents)}, indent=1))
-        # Only its owner can read what mkstemp makes.
-        handle, draft = tempfile.mkstemp(prefix=f".{self._path.name}.", dir=self._path.parent)
-        try:
-            with open(handle, "w", encoding="utf-8", newline="\n") as file:
-                file.write(text + "\n")
-            os.replace(draft, self._path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        replace_privately(self._path, f"{text}\n".encode())
 
     def _read(self) -> _Contents:
         restore = "Restore it, or name another file. It has not been changed."

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from kedi_lang.saving.errors import SessionDumpError, SessionLoadError
+from kedi_lang.system.atomic import replace_privately
 from kedi_lang.version import __version__
 
 VERSION = 1
@@ -73,21 +73,11 @@ def check_target(path: Path) -> None:
 
 
 def write(path: Path, data: bytes) -> None:
-    draft = None
     try:
-        # `mkstemp` gives the mode 0600.
-        handle, draft = tempfile.mkstemp(dir=(target := path.resolve()).parent, prefix=".session-")
-        with open(handle, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(handle)
-        os.replace(draft, target)
+        replace_privately(path.resolve(), data)
     except OSError as error:
         hint = "Make room, check the folder, or close the program that has the file open."
         raise SessionDumpError(f"cannot write {path}: {error.strerror}", hint=hint) from None
-    finally:
-        if draft is not None:
-            Path(draft).unlink(missing_ok=True)
 
 
 def _canonical(body: object) -> bytes:
