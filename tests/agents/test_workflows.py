@@ -11,13 +11,13 @@ import pytest
 
 import kedi
 from kedi.errors import KediExecutionError, KediParseError
-from kedi.lang import compile_program, parse_program
 from kedi_lang.api.sessions import open_session
 from kedi_lang.model.events import Waiting
 from kedi_lang.model.source import Source
 from tests.agents.test_subagents import ASK, delegate, hang, scripted, team
 from tests.agents.test_task_groups import said, until
 from tests.support.fake_provider import HttpError, UseTools
+from tests.support.leading import as_lead
 from tests.support.programs import Watcher, failure, run
 
 RUN = {"run_id": "scout-1"}
@@ -249,15 +249,7 @@ def test_a_damaged_file_of_runs_is_refused_and_left_alone(provider, tmp_path, te
 
 
 def from_python(use, program=None, **limits):
-    async def main():
-        runtime = compile_program(parse_program(program or team() + ASK), **limits)
-        try:
-            async with runtime.subagents(parent="lead") as agents:
-                return await use(agents)
-        finally:
-            await runtime.aclose()
-
-    return asyncio.run(main())
+    return as_lead(program or team() + ASK, use, **limits)
 
 
 def test_python_starts_hears_and_interrupts_a_child(provider):

@@ -7,7 +7,7 @@ from collections import Counter
 from functools import partial
 
 import kedi
-from kedi.lang import compile_program, parse_program
+from tests.support.leading import as_lead
 from tests.support.programs import run
 
 KIB = 1024
@@ -29,15 +29,7 @@ def tasks(count, text="hello", team=TEAM, **options):
 
 
 def with_agents(use, **limits):
-    async def main():
-        runtime = compile_program(parse_program(TEAM), **limits)
-        try:
-            async with runtime.subagents(parent="lead") as agents:
-                return await use(agents)
-        finally:
-            await runtime.aclose()
-
-    return asyncio.run(main())
+    return as_lead(TEAM, use, **limits)
 
 
 def children_at_once(count):

@@ -55,15 +55,7 @@ def test_only_a_successful_raw_call_has_a_final_message(provider):
     assert told(events) == ["started", "commentary: Looking 0.", "completed", "started", "failed"]
 
 
-def test_a_cancelled_call_says_so_before_the_block_is_left(provider, session):
-    async def script(request):
-        if request.prompt == "slow":
-            await asyncio.sleep(60)
-        while provider.in_flight < 2:
-            await asyncio.sleep(0.01)
-        raise HttpError(401)
-
-    provider.script = script
+def test_a_cancelled_call_says_so_before_the_block_is_left(refused_beside_a_slow_call, session):
     with pytest.raises(kedi.errors.ModelCallError), kedi.observe_agent_events((events := []).append):
         session.execute("[a] << slow\n[b] << quick")
     assert sorted(told(events)) == ["cancelled", "failed", "started", "started"]

@@ -1,6 +1,5 @@
 """Spans and metrics, as a real OpenTelemetry SDK receives them."""
 
-import asyncio
 import base64
 import json
 import subprocess
@@ -178,15 +177,7 @@ def test_each_attempt_is_a_span_and_a_failure_gives_only_its_class(provider, qui
     assert "confidential" not in telemetry.everything()
 
 
-def test_a_cancelled_call_ends_its_spans(provider, session):
-    async def script(request):
-        if request.prompt == "slow":
-            await asyncio.sleep(60)
-        while provider.in_flight < 2:
-            await asyncio.sleep(0.01)
-        raise HttpError(401)
-
-    provider.script = script
+def test_a_cancelled_call_ends_its_spans(refused_beside_a_slow_call, session):
     with Telemetry() as telemetry:
         failure("[a] << slow\n[b] << quick")
     outcomes = sorted(span.attributes["kedi.outcome"] for span in telemetry.named("agent"))
