@@ -13,6 +13,7 @@ from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.runtime.run import Run
 from kedi_lang.system.collector import collecting_seldom
 from kedi_lang.system.fibers import in_fiber
+from kedi_lang.tables.descent import one_level_down
 
 # About twice what a row holds while its call is out.
 _OBJECTS_A_ROW = 300
@@ -21,7 +22,7 @@ _spare_threads = threading.Semaphore(256)
 
 def work_in_parallel(run: Run, work: Callable[[], None], wanted: int, *, in_fibers: bool) -> None:
     """Returns when every copy has, and raises as soon as one does."""
-    with _room_for(wanted, is_nested=run.context.row is not None) as count:
+    with _room_for(wanted, run) as count:
         if not count:
             return work()
         over = run.session.engine.loop.submit(_in_fibers(work, count)) if in_fibers else _in_threads(work, count)
@@ -31,18 +32,19 @@ def work_in_parallel(run: Run, work: Callable[[], None], wanted: int, *, in_fibe
 
 
 @contextmanager
-def _room_for(wanted: int, *, is_nested: bool) -> Iterator[int]:
+def _room_for(wanted: int, run: Run) -> Iterator[int]:
     """Jobs inside rows share a stock, or a procedure that maps itself would start threads without end."""
-    if not is_nested:
+    if run.context.row is None:
         with collecting_seldom(_OBJECTS_A_ROW * wanted):
             yield wanted
         return
-    taken = sum(_spare_threads.acquire(blocking=False) for _ in range(wanted))
-    try:
-        yield taken
-    finally:
-        if taken:
-            _spare_threads.release(taken)
+    with one_level_down(run.tasks):
+        taken = sum(_spare_threads.acquire(blocking=False) for _ in range(wanted))
+        try:
+            yield taken
+        finally:
+            if taken:
+                _spare_threads.release(taken)
 
 
 async def _in_fibers(work: Callable[[], None], count: int) -> None:
