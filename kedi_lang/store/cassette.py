@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from kedi_lang.model.call_errors import InvalidReplyError, ModelCallError
-from kedi_lang.model.identity import Json, call_id, described, id_of_described
+from kedi_lang.model.identity import Json, call_id, described, digest, id_of_described
 from kedi_lang.model.question import EMBEDDED_MODEL, Question
 from kedi_lang.model.usage import Usage
 from kedi_lang.store.cassette_file import CassetteFile
@@ -43,7 +43,7 @@ class Cassette:
     async def original(self, seat: Seat) -> Kept | None:
         """The answer that this very seat paid for. No other seat has a better right to it."""
         await self._indexed()
-        entry = self.file.find(call_id(described(seat.question), seat.row, seat.sample))
+        entry = self.file.find(self._id(seat, 0))
         if entry is None or "reply" not in entry or "copy_of" in entry:
             return None
         is_stale = self.mode == "refresh" and entry["id"] not in self._made_here
@@ -62,6 +62,7 @@ class Cassette:
             entries = [
                 one for one in entries if one["id"] in own or id_of_described(one["request"]) == seat.question_id
             ]
+            entries = _as_seen_by(seat, entries)
             entries.sort(key=lambda one: (one["request"].get("backend") != seat.question.backend.name, _is_lent(one)))
             return list(map(_kept, entries))
 
@@ -118,7 +119,8 @@ class Cassette:
         return await asyncio.shield(self._explaining)
 
     def _id(self, seat: Seat, alternative: int) -> str:
-        return call_id(described(seat.question), f"{seat.row}+{alternative}" if alternative else seat.row, seat.sample)
+        usual = _usual_id(seat, alternative)
+        return rated if _needs_confidence(seat) and self.file.find(rated := _rated_id(usual)) else usual
 
     def _taken_ids(self, seat: Seat) -> list[str]:
         """A row that borrowed an answer needs a second line once it is in one job with the lender."""
@@ -131,6 +133,10 @@ class Cassette:
         replaced = getattr(replacing and replacing.address, "id", None)
         alternative = taken.index(replaced) if replaced in taken else len(taken)
         head: Json = {"id": self._id(seat, alternative), "row": seat.row, "alternative": alternative}
+        usual = _usual_id(seat, alternative)
+        if head["id"] != usual or (replaced == usual and _needs_confidence(seat)):
+            # The usual line stays, or a replay would give this answer to the earlier calls too.
+            head |= {"id": _rated_id(usual), "rates": usual}
         if self.mode == "refresh" and "reply" in outcome:
             self._made_here.add(head["id"])
         head = {name: value for name, value in head.items() if value}
@@ -143,6 +149,27 @@ class Cassette:
                 f"no model is set, and {self.file.title} holds calls to {', '.join(recorded)}",
                 hint=f"Add > model: {recorded[0]} above, or name the embedded model: > model: {EMBEDDED_MODEL}",
             )
+
+
+def _usual_id(seat: Seat, alternative: int) -> str:
+    return call_id(described(seat.question), f"{seat.row}+{alternative}" if alternative else seat.row, seat.sample)
+
+
+def _rated_id(usual: str) -> str:
+    """Names the line of a call that was asked again for its confidence."""
+    return digest(f"{usual} rated", 32)
+
+
+def _needs_confidence(seat: Seat) -> bool:
+    return seat.question.purpose.needs_confidence
+
+
+def _as_seen_by(seat: Seat, entries: list[Json]) -> list[Json]:
+    """Of a line and the one that rates it, a call gets only one."""
+    if not _needs_confidence(seat):
+        return [one for one in entries if "rates" not in one]
+    rated = {one.get("rates") for one in entries}
+    return [one for one in entries if one["id"] not in rated]
 
 
 def _is_lent(entry: Json) -> bool:

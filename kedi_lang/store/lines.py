@@ -160,6 +160,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "id": (_is_text, "text"),
     "row": (_is_text, "text"),
     "copy_of": (_is_text, "text"),
+    "rates": (_is_text, "text"),
     "request": (lambda request: _has_texts(request, "model"), "an object that names a model"),
     "rulings": (are_rulings, "a list of what hooks decided"),
     "tool_turns": (lambda turns: isinstance(turns, list) and all(map(_is_turn, turns)), "a list of calls and results"),
