@@ -30,6 +30,12 @@ class Passes:
         afresh = Counter(self._finished.get((job, True), ()))
         return afresh if is_afresh else afresh | Counter(self._finished.get((job, False), ()))
 
+    def repeats(self, job: Hashable) -> bool:
+        """Notes a finished job that has no passes, and says whether the cell has finished it before."""
+        has_finished = bool(self.earlier(job, is_afresh=False))
+        self._finished[job, False] = array("q", [0])
+        return has_finished
+
     def finish(self, job: Hashable, asked: array[int], earlier: Counter[int], *, is_afresh: bool) -> None:
         if asked:
             self._finished[job, is_afresh] = array("q", chain(earlier.elements(), set(asked)))

@@ -108,7 +108,7 @@ class TableJob:
             caller,
             self.keys,
             self._survey.digest,
-            resume=options.resume,
+            options,
             part=part,
             may_repeat=may_repeat and sample is None,
         )

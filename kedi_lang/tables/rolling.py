@@ -35,7 +35,7 @@ class Rolling:
             caller,
             keys,
             self.survey.digest,
-            resume=options.resume,
+            options,
             part=None,
             may_repeat=False,
             is_rolling=not has_cassette,

@@ -16,6 +16,7 @@ from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.events import Caution, Notice
 from kedi_lang.model.identity import digest
 from kedi_lang.reports.figures import counted
+from kedi_lang.runtime.map_options import MapOptions
 from kedi_lang.runtime.run import Run
 from kedi_lang.store import records
 from kedi_lang.store.database import store_path
@@ -27,6 +28,8 @@ from kedi_lang.tables.keys import RowKeys
 from kedi_lang.tables.survey import Survey
 
 _SECONDS_AFTER_AN_INTERRUPT = 0.2
+_NEW_PASS = "This job repeats a finished one, so it got another set of answers. To reuse a set, keep it in a variable."
+_NO_PASSES = "With a cassette, a repeated job gets the same answers again. For several sets, repeat the rows."
 
 
 class Part(NamedTuple):
@@ -46,8 +49,8 @@ class Storing:
         caller: Caller,
         keys: RowKeys,
         program: str,
+        options: MapOptions,
         *,
-        resume: bool,
         part: Part | None,
         may_repeat: bool,
         is_rolling: bool = False,
@@ -55,9 +58,11 @@ class Storing:
         """`is_rolling` is for a job whose memory must not grow with its rows."""
         function, choice = caller.function, run.configured().cassette_choice()
         constants = Survey(caller.constants.items(), run.session).digest
+        resume, manner = options.resume, (options.confidence, options.unique, options.agreement, options.batch)
         self._run, self._keys, self._part, self._resume = run, keys, part, resume
-        self._same_job = function.__name__, digest(function.workings().text), constants, keys.in_order()
+        self._same_job = function.__name__, digest(function.workings().text), constants, keys.in_order(), manner
         self._counts_passes = may_repeat and choice is None and part is None
+        self._as_recorded = (self._same_job, function) if may_repeat and choice and not run.context.row else None
         self._failed_before: Future[dict[str, str]] | None = None
         self.answers: JobAnswers | None = None
         self.is_afresh = not resume or (choice is not None and choice.mode == "refresh")
@@ -99,6 +104,8 @@ class Storing:
     def end(self, failures: dict[str, str], *, is_stopped: bool) -> StoreError | None:
         """`failures` names the error of each failed row. Gives the store's failure, if it had one."""
         answers, is_finished = self.answers, not (failures or is_stopped)
+        if is_finished and self._as_recorded and self._run.cell.passes.repeats(self._as_recorded):
+            self._run.cell.emit(Caution(_NO_PASSES))
         if answers is None:
             if is_finished and self._counts_passes:
                 self._run.samples.repeats[self._same_job] += 1
@@ -110,6 +117,8 @@ class Storing:
             if is_finished and answers.has_open_answers and isinstance(error := written.exception(), StoreError):
                 answers.failure = answers.failure or error
         is_finished &= answers.failure is None
+        if self._resume and answers.earlier_passes and any(map(answers.earlier_passes.get, answers.asked)):
+            self._run.cell.emit(Notice(_NEW_PASS))
         if is_finished and self._counts_passes:
             self._run.cell.passes.finish(
                 self._same_job, answers.asked, answers.earlier_passes, is_afresh=not self._resume

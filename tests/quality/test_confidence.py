@@ -1,5 +1,6 @@
 """`.map(confidence=True)`, against the shapes in which providers send log-probabilities."""
 
+import itertools
 import math
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import kedi
-from kedi_lang.model.events import Caution
+from kedi_lang.model.events import Caution, Notice
 from tests.support.fake_provider import HttpError, in_tokens, sure
 from tests.support.jobs import cell, paid
 from tests.support.native_apis import NativeApis
@@ -189,6 +190,35 @@ def test_it_is_recorded(provider, tmp_path):
     assert run("auto", confidence=True) == run("replay", confidence=True) == [("cash", 0.75)]
     assert run("replay") == ["cash"]
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("mode", ["auto", "refresh"])
+@pytest.mark.parametrize("later_rows", [["a"], ["a", "a"]])
+def test_asking_again_for_it_leaves_earlier_cells_their_answers(provider, tmp_path, mode, later_rows):
+    numbers = itertools.count()
+    provider.script = lambda request: sure(0.75, team=f"#{next(numbers)}")
+
+    def notebook(mode):
+        with kedi.interactive(cassette=tmp_path / "calls.jsonl", cassette_mode=mode) as session:
+            ask = cell(procedure(session, "[team]").map)
+            return ask(["a"]), ask(["a"], confidence=True), ask(later_rows), ask(later_rows, confidence=True)
+
+    for _ in range(2):
+        plain, rated, plain_later, rated_later = recorded = notebook(mode)
+        assert plain != [rated[0].value] and (plain_later[:1], rated_later[:1]) == (plain, rated)
+        assert len(set(plain_later)) == len(set(rated_later)) == len(later_rows)
+        paid(provider)
+        assert notebook("replay") == notebook("auto") == recorded and not paid(provider)
+
+
+def test_a_job_that_asks_in_another_manner_is_no_repeat(session, provider):
+    provider.script = lambda request: sure(0.75, team="cash")
+    ask = procedure(session)
+    with Watcher() as watcher:
+        ask.map(["a", "b"], confidence=True), ask.map(["a", "b"]), ask.map(["a", "b"], unique=True)
+        assert len(paid(provider)) == 2 and not watcher.seen(Notice)
+        ask.map(["a", "b"])
+    assert len(paid(provider)) == 2 and "repeats a finished one" in watcher.seen(Notice)[0].text
 
 
 def test_a_cached_query_has_it(provider):

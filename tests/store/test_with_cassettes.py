@@ -69,6 +69,16 @@ def test_a_cassette_ignores_servers_passes_and_temperature(say, provider, mode, 
         assert warm.map(["a"]) == first and other.requests == []
 
 
+def test_a_repeat_in_one_cell_is_told_that_it_got_the_same_answers(say, mode):
+    cell(say.map)(["a"])
+    with Watcher() as watcher:
+        first = say.map(["a"])
+        assert [say.using(model=f"openai-chat:{name}").map(["a"]) for name in "xy"] != [first] * 2
+        assert not watcher.seen(Notice)
+        assert say.map(["a"]) == first
+    assert ["same answers again" in notice.text for notice in watcher.seen(Notice)] == [True]
+
+
 def test_replay_never_opens_the_store_and_refresh_replaces_it_unread(mapped, provider, mode, store):
     old = mapped(["a"])
     mode("refresh")

@@ -37,9 +37,7 @@ class Rounds:
         self._may_use_fibers = run.context.row is None and survey.is_plain and survey.asks_a_model
         self._may_use_fibers = self._may_use_fibers and all(is_plain_row(row, run.session) for row in zip(items))
         self.keys = RowKeys(zip(items), key_prefix(run))
-        self._storing = Storing(
-            run, caller, self.keys, survey.digest, resume=options.resume, part=None, may_repeat=False
-        )
+        self._storing = Storing(run, caller, self.keys, survey.digest, options, part=None, may_repeat=False)
         self.progress = JobProgress(run, function.__name__, 0, unit)
         self.errors: dict[Place, KediExecutionError] = {}
         self.stopped_by: KediExecutionError | None = None
