@@ -11,7 +11,7 @@ from collections.abc import Callable
 import pydantic
 
 import kedi
-from benchmarks.harness import medians, report
+from benchmarks.harness import ROUNDS, medians, report
 from kedi_lang.api.sessions import open_session
 from kedi_lang.model.source import Source
 from kedi_lang.syntax.parser import parse_or_raise
@@ -41,8 +41,8 @@ def cost(count: int, price: float) -> float:
     return count * price
 
 
-def report_import() -> None:
-    found = medians({name: lambda name=name: import_seconds(name) for name in ("kedi", "pydantic_ai")})
+def report_import(rounds: int = ROUNDS) -> None:
+    found = medians({name: lambda name=name: import_seconds(name) for name in ("kedi", "pydantic_ai")}, rounds)
     report("import kedi / import pydantic_ai", found["kedi"], found["pydantic_ai"], "s", at_most=0.25)
 
 
