@@ -10,6 +10,7 @@ COLAB := ipykernel==6.17.1 ipython==7.34.0 jupyter-client==7.4.9
 HELD_BACK := hf-xet huggingface-hub packaging tokenizers
 # JupyterLab asks for it and does without. Its grammar adds over a second to every process that imports jsonschema.
 LEFT_OUT := rfc3987-syntax
+node-modules-of = $(addsuffix /node_modules/.package-lock.json,$(1))
 IN_PARALLEL = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 QUICK := analysis calls model reports runtime store syntax adapters/test_http_adapters.py agents/test_tools.py \
 	tables/test_tables.py test_dependencies.py test_layers.py
@@ -21,7 +22,7 @@ INPUTS := $(firstword $(shell echo $(COLAB) $(KERNEL_TEST_TOOLS) $(NEWEST_PYTHON
 # The tests start hundreds of processes, and each would compile Kedi again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tour test lint pytest quick faults test-colab test-oldest test-newest docs lab bench record check-extension lock
+.PHONY: tour test lint pytest quick faults test-commands test-colab test-oldest test-newest docs lab bench record check-extension lock
 .PRECIOUS: $(VENV)/installed-%
 
 ## Run the tour notebook on the embedded model and print its answers.
@@ -49,6 +50,16 @@ quick: $(VENV)/installed-dev
 ## Run the long checks of docs/faults.md. CHECK=NAME runs one, and SIZE=0.01 a hundredth of each.
 faults: $(VENV)/installed-dev
 	$(BIN)/python -m tests.faults $(CHECK) $(if $(SIZE),--size $(SIZE)) $(if $(SEED),--seed $(SEED))
+
+## Run the manual's commands that install, build or measure. Needs Node.js, Neovim and code-server.
+test-commands: WORKERS = 2
+test-commands: $(VENV)/installed-dev $(VENV)/installed-bench $(VENV)/left-out $(call node-modules-of,editors/vscode)
+	$(BIN)/pytest --numprocesses $(WORKERS) --maxschedchunk 1 tests/commands/slow_examples.py
+
+# The manual's installs are tried with no index, and would ask for it.
+$(VENV)/left-out: requirements.lock | $(BIN)/uv
+	$(BIN)/python -m pip download --quiet --no-deps --constraint requirements.lock --dest $@ $(LEFT_OUT)
+	@touch $@
 
 ## Install into an environment with Colab's Jupyter, check that none of that changed, and label a table there.
 test-colab: $(VENV)/colab/made-$(INPUTS)
@@ -97,10 +108,12 @@ record: $(VENV)/installed-dev
 	$(BIN)/python tools/notebooks.py record notebooks/*.ipynb
 
 ## Check that the JupyterLab bundle is what its source builds, and test the VS Code grammar. Needs Node.js.
-check-extension: $(VENV)/installed-dev
-	cd kedi_kernel/labextension && npm ci --ignore-scripts --no-audit --no-fund && npm run check
-	cd editors/vscode && npm ci --ignore-scripts --no-audit --no-fund
+check-extension: $(VENV)/installed-dev $(call node-modules-of,kedi_kernel/labextension editors/vscode)
+	cd kedi_kernel/labextension && npm run check
 	$(BIN)/pytest editors/vscode/test
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 ## Resolve the dependencies again after a change to pyproject.toml.
 lock: $(BIN)/uv

@@ -4,7 +4,7 @@ import inspect
 import re
 import tomllib
 from importlib import import_module
-from pathlib import Path
+from importlib.util import find_spec
 
 import pytest
 
@@ -13,11 +13,9 @@ from kedi_lang.api.options import AgentOptions
 from kedi_lang.model.backends import BACKENDS
 from kedi_lang.syntax.directives import DIRECTIVES
 from tests.support.fake_batches import FakeBatches
-from tests.support.manual import Reader
+from tests.support.manual import PAGES, ROOT, Reader
 
-ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 SUBMODULES = ["kedi.agent_adapter", *sorted(f"kedi.{path.stem}" for path in ROOT.glob("kedi/[a-z]*.py"))]
 
 FENCE = re.compile(r"^(`{3,})\w*\n.*?^\1\n", re.MULTILINE | re.DOTALL)
@@ -59,7 +57,7 @@ def test_the_examples_run_and_print_what_the_page_says(page, read):
         ("- In a list:\n\n  ```\n  = 1\n  ```", "no test runs this block"),
         ("```text\n%kedi usage\n```", "this is code"),
         ("```sh\nfrobnicate\n```", "no test knows the command"),
-        ('```sh\npip install ".[nothing]"\n```', "no test knows the command"),
+        ("<!-- not run: it is hard -->\n```kedi\n= <unbound>\n```", "unbound"),
         ("```kedi\n> model: groq:llama\n```", "only OpenAI's ids"),
         ("```kedi\n= <unbound>\n```", "unbound"),
         ("```kedi\n= 1\n```\n\n```text\n2\n```", "gives:\n\\s*1"),
@@ -80,6 +78,20 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append((path, anchor))
     assert broken == []
+
+
+def test_the_extras_targets_and_modules_in_a_sentence_exist():
+    prose = "".join(map(prose_of, [*PAGES, ROOT / "CONTRIBUTING.md"]))
+    extras = tomllib.loads(text_of(ROOT / "pyproject.toml"))["project"]["optional-dependencies"]
+    assert set(",".join(re.findall(r'"\.\[([\w,-]+)\]"', prose)).split(",")) <= extras.keys()
+    targets = re.findall(r"^([\w-]+):", text_of(ROOT / "Makefile"), re.MULTILINE)
+    assert set(re.findall(r"`make ([\w-]+)", prose)) <= set(targets)
+    assert [name for name in re.findall(r"`python -m ([a-z0-9_.]+)[` ]", prose) if not find_spec(name)] == []
+
+
+def test_ci_reaches_both_targets_that_run_the_examples():
+    assert re.search(r"^ +- run: \.ci/run$", text_of(ROOT / ".github/workflows/ci.yml"), re.MULTILINE)
+    assert {"make test", "make test-commands"} <= set(text_of(ROOT / ".ci/run").splitlines())
 
 
 def test_every_directive_is_named():

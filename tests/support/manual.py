@@ -9,7 +9,6 @@ import runpy
 import shlex
 import subprocess
 import sys
-import tomllib
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +26,7 @@ from tests.support.kernels import USAGE_TYPE, Kernel
 ROOT = Path(__file__).parents[2]
 BESIDE = ROOT / "tests" / "manual"
 """`PAGE.py` has a `prepare(reader)` for a page that needs files or scripted replies, and `PAGE.jsonl` its recording."""
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_EMBEDDED_MODEL = "<!-- answers: embedded model -->"
 
 _IS_RECORDING = bool(os.environ.get("RECORD_MANUAL"))
@@ -35,6 +35,7 @@ _MAGIC = re.compile(r"^%", re.MULTILINE)
 _CODE_IN_TEXT = re.compile(r"%%?\w+(?!.*[\[|])|kedi[ .]\w|>>? \w|(import|from) \w")
 _CODING_AGENT = re.compile(r"agent(: |=\")(claude|codex)|(Claude|Codex)Adapter\(")
 _UNFAKED_MODEL = re.compile(r"model(: |=\")(?!openai|local:)[\w-]+[:/]")
+_SLOW_COMMAND = re.compile(r"^(%?pip install|make|npm|python -m (benchmarks|tools))\b", re.MULTILINE)
 _A2A_ADDRESS = "127.0.0.1:8000"
 
 
@@ -46,6 +47,11 @@ class Block:
     note: str = ""
     """The text of an HTML comment directly above."""
     output: str | None = None
+
+    @property
+    def is_slow(self):
+        """It installs, builds, measures or needs an editor. `make test-commands` runs these, and `Reader` the rest."""
+        return self.language == "lua" or (self.language in ("sh", "python") and bool(_SLOW_COMMAND.search(self.code)))
 
 
 def blocks_of(page):
@@ -78,7 +84,9 @@ class Reader(ExitStack):
     def __init__(self, page, provider, monkeypatch):
         super().__init__()
         self.page, self.provider, self.monkeypatch = page, provider, monkeypatch
-        self.blocks = blocks_of(page)
+        self.blocks = [block for block in blocks_of(page) if not block.is_slow]
+        self.ways_by_note = {}
+        """For a block that is not the reader's to run, such as a model's code."""
         self.module = ModuleType("__main__")
         self._cassette = BESIDE / f"{page.stem}.jsonl"
         self._variables, self._kernel, self._address = {}, None, _A2A_ADDRESS
@@ -90,8 +98,7 @@ class Reader(ExitStack):
         if (setup := BESIDE / f"{self.page.stem}.py").exists():
             runpy.run_path(str(setup))["prepare"](self)
         for block in self.blocks:
-            if not block.note.startswith("not run: "):
-                self._check(block, f"{self.page.name}:{block.line}")
+            self._check(block, f"{self.page.name}:{block.line}")
 
     def export(self, **variables):
         self._variables |= variables
@@ -115,7 +122,8 @@ class Reader(ExitStack):
         return {"KEDI_CASSETTE": str(self._cassette), "KEDI_CASSETTE_MODE": "auto" if _IS_RECORDING else "replay"}
 
     def _check(self, block, place):
-        assert block.language in _WAYS, f"{place}: no test runs this block. Put <!-- not run: WHY --> above it"
+        way = self.ways_by_note.get(block.note) or _WAYS.get(block.language)
+        assert way, f"{place}: no test runs this block"
         assert not _UNFAKED_MODEL.search(block.code), f"{place}: only OpenAI's ids lead to the fake provider"
         printed, errors = _Screen(), _Screen()
         with ExitStack() as around:
@@ -125,7 +133,7 @@ class Reader(ExitStack):
                 around.enter_context(mock.patch.dict(os.environ, self._recording()))
             with redirect_stdout(printed), redirect_stderr(errors):
                 try:
-                    has_failed = bool(_WAYS[block.language](self, block.code.replace(_A2A_ADDRESS, self._address)))
+                    has_failed = bool(way(self, block.code.replace(_A2A_ADDRESS, self._address)))
                 except Exception as error:
                     if block.note != "fails":
                         error.add_note(f"In the example at {place}")
@@ -157,7 +165,7 @@ class Reader(ExitStack):
             exec(compile(code, "<example>", "exec"), vars(self.module))
 
     def _kernel_name(self):
-        cells = [block.code for block in self.blocks if block.language == "python" and not block.note.startswith("not")]
+        cells = [block.code for block in self.blocks if block.language == "python"]
         if any(cell.startswith("%%python") for cell in cells):
             return "kedi"
         return "python3" if any(map(_MAGIC.search, cells)) else None
@@ -208,15 +216,12 @@ class Reader(ExitStack):
             case ["pytest", *_] | ["jupyter", "nbconvert", *_] | ["python", "-m", "kedi_kernel", *_]:
                 return self._process(words, variables)
             case _:
-                assert _names_what_exists(words), f"no test knows the command {line!r}, or it names what is not there"
+                assert not words, f"no test knows the command {line!r}"
 
     def _process(self, words, variables):
         for word in words:
             if word.endswith(".ipynb"):
                 self._kernel.save(word)
-            if word.startswith("tests/"):
-                assert (ROOT / word).exists(), word
-                return None
         # A replay has to do without the key and the model.
         left_out = self.provider.env if variables.get("KEDI_CASSETTE_MODE") == "replay" else ()
         environment = {name: value for name, value in os.environ.items() if name not in left_out}
@@ -261,25 +266,3 @@ def _agents_reply(heard):
     schema = heard.tools.get("StructuredOutput", {}).get("input_schema")
     schema = schema or ((heard.body.get("text") or {}).get("format") or {}).get("schema")
     return sample_of(schema, "1", schema.get("$defs", {})) if schema and not heard.tool_results else "Done."
-
-
-def _names_what_exists(words):
-    """For the commands that install, build, measure or wait for a person, which other tests and CI's steps run."""
-    match words:
-        case ["pip", "install", *_, target]:
-            extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
-            return target.startswith(".") and set(re.findall(r"[\w-]+", target)) <= extras.keys()
-        case ["make", target, *_]:
-            return re.search(rf"^{target}:", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE)
-        case ["python", "-m", module, *options]:
-            path = ROOT / module.replace(".", "/")
-            source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
-            return all(option in source for option in options if option.startswith("--"))
-        case ["cd", folder]:
-            return (ROOT / folder).is_dir()
-        case ["npm", "run", script]:
-            manifests = (ROOT / folder / "package.json" for folder in ("editors/vscode", "kedi_kernel/labextension"))
-            return any(script in json.loads(path.read_text("utf-8"))["scripts"] for path in manifests)
-        case [] | ["npm", "ci", *_] | ["jupyter", "lab"] | ["code", "--install-extension", _]:
-            return True
-    return False
