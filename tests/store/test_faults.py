@@ -57,7 +57,9 @@ def test_kills_lose_no_answer_that_a_row_had(provider, tmp_path):
             home, received = tmp_path / str(round_number), {row: f"old{row}" for row in range(20)}
             journal = write_journal(home, range(20))
             moments = [("statement", count) for count in sorted(chance.sample(range(24), 3))]
-            for moment in moments + [("seconds", chance.uniform(0.01, 0.35)) for _ in range(7)]:
+            # On a busy machine, the timed kills may all come before the first answer.
+            moments += [("answers", chance.randrange(45, 90))]
+            for moment in moments + [("seconds", chance.uniform(0.01, 0.35)) for _ in range(6)]:
                 assert run(5000, *moment) == -signal.SIGKILL
                 killed_unmigrated += journal.exists()
                 assert query(home / "answers.db", "PRAGMA integrity_check") == [("ok",)]

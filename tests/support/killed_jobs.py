@@ -1,8 +1,9 @@
 """`python -m tests.support.killed_jobs` forks one job for each line of its input, and kills it as that line says.
 
-A line is a KEDI_HOME, the number of rows, and `statement N`, `seconds S` or `never 0`. Each row prints what it got.
+A line is a KEDI_HOME, the number of rows, and `statement N`, `seconds S`, `answers N` or `never 0`. Each row prints what it got.
 """
 
+import itertools
 import os
 import signal
 import sqlite3
@@ -32,7 +33,13 @@ def die_at_statement(count):
 
 
 def main():
-    session = kedi.interactive(env={"show": lambda n, said: str(os.write(1, f"{n} {said}\n".encode()))})
+    def show(n, said):
+        os.write(1, f"{n} {said}\n".encode())
+        if moment == "answers" and next(shown) >= int(amount):
+            die()
+        return said
+
+    session, shown = kedi.interactive(env={"show": show}), itertools.count(1)
     say = session.execute(SOURCE)
     kedi_lang.calls.pricing.look_up_price("openai-chat:fake")
     for line in sys.stdin:
