@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
+from traceback import clear_frames
 from typing import Any, NamedTuple
 
 from kedi_lang.calls.batchable import UnbatchableError, check_question
@@ -39,6 +40,7 @@ class BatchedRow:
         "_notes",
         "_parked",
         "_repeats",
+        "_signals",
         "obstacle",
     )
 
@@ -48,6 +50,7 @@ class BatchedRow:
         self._dispatcher = dispatcher
         self._calls: dict[Hashable, BatchedCall | _Ended] = {}
         self._parked: list[BatchedCall] = []
+        self._signals: list[Parked] = []
         self._awaited: frozenset[BatchedCall] = frozenset()
         self._repeats: set[CallRecord] = set()
         self._has_advanced = False
@@ -57,6 +60,14 @@ class BatchedRow:
     def start_round(self) -> None:
         self._awaited, self._parked, self._has_advanced = frozenset(self._parked), [], False
         self._noted = None
+
+    def end_round(self) -> None:
+        """A call's record and the frames of its `Parked` hold each other, and with them each copy of its request."""
+        while self._signals:
+            signal = self._signals.pop()
+            # A task that ended with it keeps the traceback too.
+            clear_frames(signal.__traceback__)
+            signal.__traceback__ = None
 
     def notes_on(self, question_id: str) -> dict[str, Any]:
         self._noted = self._noted or Counter()
@@ -101,8 +112,9 @@ class BatchedRow:
         self._has_advanced |= call in self._awaited
         try:
             answer = await settle(context._replace(diversion=call))
-        except Parked:
+        except Parked as signal:
             self._parked.append(call)
+            self._signals.append(signal)
             call.exchange = max(call.exchange, record.exchange, key=len)
             raise
         except ModelCallError as error:

@@ -97,6 +97,8 @@ class _Rounds:
         else:
             if not (row.is_parked or row.obstacle):
                 return result
+        finally:
+            row.end_round()
         if row.obstacle is not None:
             raise row.obstacle
         if row.has_strayed or not row.is_parked:
