@@ -47,7 +47,10 @@ class Item(NamedTuple):
 
 
 _ITEM = ", ".join(f"item.{name}" for name in Item._fields)
-_AT_PLACES = "(batch, number) IN (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))"
+# Given `(batch, number) IN (...)`, SQLite would search by the batch alone, and go through all its items.
+_AT_PLACES = """rowid IN (
+    SELECT item.rowid FROM json_each(?) CROSS JOIN batch_items AS item
+    ON item.batch = json_extract(value, '$[0]') AND item.number = json_extract(value, '$[1]'))"""
 # Worked out and not noted, so that no kill can come between an answer and the note.
 _IS_TAKEN = """EXISTS (
     SELECT 1 FROM answers WHERE question = item.question AND row = item.row AND sample = item.sample
