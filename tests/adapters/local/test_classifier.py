@@ -1,11 +1,13 @@
 """The default model's choices, through the public API. None of this may need the chat model."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import kedi
+from kedi_lang.adapters.local.classifier import lessons
 from kedi_lang.adapters.local.classifier.learner import Learner
 from kedi_lang.adapters.local.classifier.reading import Reader
 from kedi_lang.adapters.local.weights import locate
@@ -108,3 +110,11 @@ def test_without_the_classifier_the_error_names_the_way_round(home, monkeypatch)
     with kedi.interactive() as session, pytest.raises(KediExecutionError, match="put :chat after"):
         session.execute(f"[text] = {LUNCH}\n>> <text> is about [x: {TOPICS}].\n= `x`")
     assert locate(f"{SMALL_MODEL}:chat") == locate(SMALL_MODEL)
+
+
+def test_words_that_no_space_parts_count_against_what_is_learned_from(ask, monkeypatch):
+    monkeypatch.setattr(lessons, "_MOST_TAGGED_WORDS", 100)
+    monkeypatch.setattr(lessons, "Tagger", tagger := mock.Mock(wraps=lessons.Tagger))
+    rows = [{"text": f"bolt,zinc,{100 + number}", "x": str(100 + number)} for number in range(30)]
+    assert ask("<text> has the code [x].", "str").with_examples(rows, "x")("bolt,zinc,175") == "175"
+    assert sum(len(words.spans) for words, _ in tagger.call_args.args[1]) == 100

@@ -10,7 +10,7 @@ from typing import Any
 from kedi_lang.adapters.local.classifier.fields import Field, Path, value_at
 from kedi_lang.adapters.local.classifier.learner import Guess, Learner
 from kedi_lang.adapters.local.classifier.reading import Reader, phrases_of
-from kedi_lang.adapters.local.classifier.tagger import Tagger, Words, tags_of, words_of
+from kedi_lang.adapters.local.classifier.tagger import Tagger, Words, count_words, tags_of, words_of
 from kedi_lang.adapters.local.classifier.wording import text_of
 from kedi_lang.model.question import Lesson, Question
 
@@ -78,8 +78,9 @@ class Course:
         rows: list[tuple[Words, list[int]]] = []
         texts, room = [], _MOST_TAGGED_WORDS
         for text in self._replies:
-            if (room := room - len(text.split())) >= 0:
-                texts.append(text)
+            if (room := room - count_words(text, room)) < 0:
+                break
+            texts.append(text)
         for words in filter(None, words_of(texts, reader.matcher, reader.waiter)):
             values = [_values(self._replies[words.text], field) for field in self._texts]
             if (tags := tags_of(words, values)) is not None:

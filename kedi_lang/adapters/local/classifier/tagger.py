@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,6 +35,11 @@ class Words(NamedTuple):
     text: str
     spans: list[tuple[int, int]]
     vectors: Floats
+
+
+def count_words(text: str, enough: int) -> int:
+    """Each mark of punctuation is a word too. Counting stops past `enough`."""
+    return sum(1 for _ in islice(_WORD.finditer(text), enough + 1))
 
 
 def words_of(texts: Sequence[str], network: Transformer, waiter: Waiter) -> list[Words | None]:
