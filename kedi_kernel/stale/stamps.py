@@ -25,8 +25,6 @@ def stamp_of_data(value: object) -> bytes | None:
     """`None` for what is large, or is more than data. None of the user's code is run to find out."""
     if type(value) in _ATOMS or (type(value) is int and value.bit_length() < 64):
         return repr(value).encode()
-    if type(value) in (str, bytes) and len(value) > MOST_BYTES:  # type: ignore[arg-type]
-        return None
     pickler = _DataPickler(sink := _Sink(), protocol=5)
     # Else the bytes would depend on which equal strings are one object.
     pickler.fast = True
@@ -53,6 +51,11 @@ class _Sink:
 
 
 class _DataPickler(pickle.Pickler):
+    def persistent_id(self, value: Any) -> None:
+        """Pickling a text would leave a copy of it in UTF-8 for as long as the text lives."""
+        if type(value) is str and len(value) > MOST_BYTES:
+            raise pickle.PicklingError
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if issubclass(kind, ModuleType):

@@ -1,6 +1,7 @@
 """What makes a cell stale, and what does not."""
 
 import gc
+import sys
 import weakref
 
 import pytest
@@ -273,3 +274,10 @@ def test_equal_results_with_confidences_are_no_change(notebook):
     notebook.run_all(shout=SHOUT, rated="rated = shout.map(['a'], confidence=True)", use="rated")
     notebook.run("rated")
     assert notebook.stale() == []
+
+
+def test_a_long_text_inside_a_value_is_not_copied_to_compare_it(anywhere):
+    anywhere.run_all(make="books = [{'text': 'é' * 1_000_001}]", count="len(books)")
+    assert sys.getsizeof(anywhere.shell.user_ns["books"][0]["text"]) < 1_001_000
+    anywhere.run("make")
+    assert anywhere.stale() == ["count"]
