@@ -14,7 +14,7 @@ from kedi_lang.agents.state import NO_DIRECTIVES, AgentState
 from kedi_lang.agents.subagents import MOST_AGENTS, Ancestry, Quota, SubagentUsageLimits, confinement
 from kedi_lang.agents.tools import Tool, ToolOptions, mark_as_tool
 from kedi_lang.calls.admission import facts_of
-from kedi_lang.calls.budget import Budget, RunBudget
+from kedi_lang.calls.budget import Budget, RunBudget, RunBudgetExceeded
 from kedi_lang.model.call_errors import ToolFailure
 from kedi_lang.model.errors import KediExecutionError
 from kedi_lang.model.question import Backend, CallKind, Hole
@@ -33,6 +33,13 @@ if TYPE_CHECKING:
 
 StartCall: TypeAlias = Callable[[Run, Place, CallKind, list["PromptPart"], "OutputSchema | None"], "StartedCall"]
 
+_USAGE_LIMITS = {
+    "request": "request_limit",
+    "tool_attempt": "tool_calls_limit",
+    "token": "total_tokens_limit",
+    "input_token": "input_tokens_limit",
+    "output_token": "output_tokens_limit",
+}
 _TAKE_NO_MESSAGES = ("acp", "a2a")
 _lock = threading.RLock()
 
@@ -189,7 +196,7 @@ class Delegator:
         able, depth = facts_of(backend).capabilities, self._run.depth
         budgets = self._run.context.budgets + tuple(Budget(limits, depth) for limits in effect.budgets)
         if {"request_budget", "tool_attempt_budget"} & able:
-            budgets += (_allowance(self._limits.usage_limits, depth, "tool_attempt_budget" in able),)
+            budgets += (_Allowance(name, self._limits.usage_limits, depth, "tool_attempt_budget" in able),)
         context = self._run.context._replace(
             agent=replace(effect.state, history="stateful_history" in able),
             lender=None,
@@ -211,13 +218,23 @@ def _way_to_parent(inbox: Inbox, run_id: str) -> AgentState:
     return AgentState(tools={tool.name: tool})
 
 
-def _allowance(limits: SubagentUsageLimits, depth: int, has_tools: bool) -> Budget:
-    budget = Budget(
-        RunBudget(limits.request_limit, limits.tool_calls_limit if has_tools else None, limits.total_tokens_limit),
-        depth,
-    )
-    budget.ceilings |= {"input_token": limits.input_tokens_limit, "output_token": limits.output_tokens_limit}
-    return budget
+class _Allowance(Budget):
+    """A child's `subagent_usage_limits`, whose errors name the limit as that option does."""
+
+    def __init__(self, child: str, limits: SubagentUsageLimits, depth: int, has_tools: bool) -> None:
+        tool_calls = limits.tool_calls_limit if has_tools else None
+        super().__init__(RunBudget(limits.request_limit, tool_calls, limits.total_tokens_limit), depth)
+        self.ceilings |= {"input_token": limits.input_tokens_limit, "output_token": limits.output_tokens_limit}
+        self._child = child
+
+    def check(self, dimension: str) -> None:
+        try:
+            super().check(dimension)
+        except RunBudgetExceeded as spent:
+            name = _USAGE_LIMITS[dimension]
+            spent.message = f"the subagent {self._child} has reached its {name} of {spent.limit:,}"
+            spent.hint = f"Give it less to do, or set subagent_usage_limits=kedi.SubagentUsageLimits({name}=...)."
+            raise
 
 
 def _whole(output: Any) -> OutputSchema:

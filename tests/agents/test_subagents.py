@@ -1,11 +1,12 @@
 import asyncio
+import dataclasses
 import json
 
 import pytest
 
 import kedi
 from kedi.errors import KediParseError
-from tests.support.fake_provider import HttpError
+from tests.support.fake_provider import HttpError, UseTools
 from tests.support.programs import calling, failure, lines_of, run
 
 ASK = "[r] << hello\n= <r>"
@@ -135,3 +136,12 @@ def test_a_task_beyond_the_limit_waits_for_a_slot(provider):
     run(team() + tasks + "".join(f"> await: job{n}\n" for n in range(9)))
     assert len(provider.requests) == 9
     assert provider.peak <= 4
+
+
+@pytest.mark.parametrize("limit", [one.name for one in dataclasses.fields(kedi.SubagentUsageLimits)])
+def test_a_spent_usage_limit_is_named_as_its_option_names_it(provider, limit):
+    kedi.configure(subagent_usage_limits=kedi.SubagentUsageLimits(**{limit: 2}))
+    scripted(provider, lambda request: UseTools(("look", {})), delegate())
+    look = "@look():\n  > tool:\n    risk: read_only\n  = seen\n"
+    error = failure(look + team().replace("Scout.\n", "Scout.\n  > use: look\n") + ASK)
+    assert f"scout has reached its {limit} of 2" in error.message and f"SubagentUsageLimits({limit}=" in error.hint
