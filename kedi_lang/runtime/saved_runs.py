@@ -155,7 +155,8 @@ class SavedRuns:
             raise self._fault(f"cannot be written: {error.strerror}", "Make room, or name another file.") from None
 
     def _write(self, contents: _Contents) -> None:
-        text = redact(json.dumps({_VERSION_KEY: VERSION, **_FORM.dump_python(contents)}, indent=1))
+        # The file is written twice for each run, and `indent` would take `json` to its slow encoder.
+        text = redact(json.dumps({_VERSION_KEY: VERSION, **_FORM.dump_python(contents)}))
         replace_privately(self._path, f"{text}\n".encode())
 
     def _read(self) -> _Contents:

@@ -1,4 +1,5 @@
 import asyncio
+import cProfile
 import json
 import shutil
 import stat
@@ -14,6 +15,7 @@ from kedi.errors import KediExecutionError, KediParseError
 from kedi_lang.api.sessions import open_session
 from kedi_lang.model.events import Waiting
 from kedi_lang.model.source import Source
+from kedi_lang.runtime.saved_runs import SavedRuns
 from tests.agents.test_subagents import ASK, delegate, hang, scripted, team
 from tests.agents.test_task_groups import said, until
 from tests.support.fake_provider import HttpError, UseTools
@@ -322,3 +324,12 @@ def test_a_saved_session_keeps_its_workflow_and_the_results_of_tasks(provider, s
     with kedi.load_session(session.dump(tmp_path / "session.json")) as loaded:
         assert loaded.execute(">> Go.\n= `r.output.n, r.run_id`") == (3, "scout-1")
     assert list(provider.requests[-1].tools) == ["delegate_task"]
+
+
+def test_a_full_file_drops_its_oldest_run_and_is_written_without_python_code_for_each(tmp_path):
+    runs = [{"run_id": f"scout-{number}", "subagent": "scout", "turn": 1} for number in range(1, 1001)]
+    (path := tmp_path / "runs.json").write_text(json.dumps({"kedi_subagent_runs": 1, "started": 1000, "runs": runs}))
+    with cProfile.Profile() as profile:
+        assert (saved := SavedRuns(path)).begin("scout", 1, None) == "scout-1001"
+    assert [bool(saved.find(f"scout-{number}")) for number in (1, 2, 1001)] == [False, True, True]
+    assert sum(one.callcount for one in profile.getstats()) < 2000
