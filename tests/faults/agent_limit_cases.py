@@ -2,11 +2,15 @@
 
 import asyncio
 import json
+import re
 import threading
+import time
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import kedi
+from tests.support.fake_provider import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.leading import as_lead
 from tests.support.programs import run
 
@@ -64,6 +68,46 @@ def turns_with_a_child(count):
     return told(TEAM, [("delegate_task", {"subagent": "scout", "task": "hello"})], *further)
 
 
+def kept_runs(count):
+    """A program may start 100 subagents, so it takes several."""
+    for done in range(0, count, 100):
+        tasks(min(count - done, 100), subagent_state_path="runs.json")
+    second, first = (
+        told(TEAM, [("subagent_status", {"run_id": f"scout-{number}"})], subagent_state_path="runs.json")
+        for number in (2, 1)
+    )
+    kept = len(json.loads(Path("runs.json").read_text())["runs"])
+    return f"{kept} kept, the first two {['completed' in said for said in (first, second)]}"
+
+
+def child_looking(*counts, **limits):
+    """In each turn, the child asks for that many tool calls."""
+    turns = json.dumps([[("look", {})] * count for count in counts])
+
+    async def use(agents):
+        return (await (await agents.start("scout", task=f"use tools {turns}")).wait()).task_summary
+
+    return as_lead(_WITH_TOOL, use, subagent_usage_limits=kedi.SubagentUsageLimits(**limits))
+
+
+def interrupted_tool(seconds):
+    begun = threading.Event()
+
+    @kedi.tool(risk="read_only")
+    def look():
+        begun.set()
+        time.sleep(seconds)
+        return "seen"
+
+    async def use(agents):
+        job = await agents.start("scout", task='use tools [[["look", {}]]]')
+        await asyncio.to_thread(begun.wait, 60)
+        await job.send("Hurry.", interrupt=True)
+        return (await job.wait()).task_summary
+
+    return as_lead(_WITH_TOOL.removeprefix(LOOK), use, runtime_globals={"look": look})
+
+
 def with_tools(head, *turns, spare_tools=0, description="Does nothing."):
     @kedi.tool(risk="read_only")
     def text(size: int, letter: str = "x"):
@@ -73,6 +117,11 @@ def with_tools(head, *turns, spare_tools=0, description="Does nothing."):
     def stream(megabytes: int):
         return kedi.ArtifactStream.text("x" * 1_000_000 for _ in range(megabytes))
 
+    @kedi.tool(risk="read_only")
+    def wait(seconds: float):
+        time.sleep(seconds)
+        return f"{sum(path.is_file() for path in Path('.kedi').rglob('*'))} files"
+
     def spare(number):
         def tool():
             return number
@@ -80,9 +129,9 @@ def with_tools(head, *turns, spare_tools=0, description="Does nothing."):
         tool.__name__, tool.__doc__ = f"spare{number}", description
         return kedi.tool(risk="read_only")(tool)
 
-    names = ["text", "stream", *(f"spare{number}" for number in range(spare_tools))]
+    names = ["text", "stream", "wait", *(f"spare{number}" for number in range(spare_tools))]
     using = "> use:\n" + "".join(f"  {name}\n" for name in names)
-    return told(head + using, *turns, tools=[text, stream, *map(spare, range(spare_tools))])
+    return told(head + using, *turns, tools=[text, stream, wait, *map(spare, range(spare_tools))])
 
 
 def stored(*turns, key="enabled: true"):
@@ -97,6 +146,24 @@ def streamed(megabytes):
     return [("stream", {"megabytes": megabytes})]
 
 
+def aged(key, *pauses):
+    """The artifact is read after each pause."""
+    read = "read_artifact", {"ref_id": REF, "max_chars": 3}
+    return stored(texts(10**8), *([one] for pause in pauses for one in (("wait", {"seconds": pause}), read)), key=key)
+
+
+def listed_artifacts():
+    """IDs count up, and the newest comes first."""
+    said = stored(texts(*range(100_000, 100_128)), [("search_artifacts", {"limit": 10**9})])
+    numbers = re.findall(r"tool_call_result_(\d+)", said)
+    return f"from {numbers[0]} down to {numbers[-1]}"
+
+
+def passages(count):
+    query = "query_artifact", {"ref_id": REF, "query": "pumps", "top_k": count}
+    return stored([("text", {"size": 40_000, "letter": "the pumps leak\n"})], [query], key="query_artifacts: enabled")
+
+
 def computed(code, size=200_000, references=1):
     listed = [f"tool_call_result_{number + 1}" for number in range(references)]
     computing = "run_artifact_code", {"code": f"ref = {REF!r}\n{code}", "artifact_refs": listed}
@@ -109,8 +176,8 @@ def queried(words, megabytes):
     return stored([prose], [query], key="query_artifacts: enabled")
 
 
-def coded(code):
-    return with_tools("> codemode:\n  preload_tools: text\n", [("execute_code", {"code": code})])
+def coded(code, key="enabled: true", times=1):
+    return with_tools(f"> codemode:\n  preload_tools: text\n  {key}\n", *[[("execute_code", {"code": code})]] * times)
 
 
 def discovered(tool, arguments, **more):
@@ -159,8 +226,33 @@ def comments_behind(calls):
     return f"{phases['commentary']} comments, {phases['final']} answers, {phases['state']} states"
 
 
-_WITH_TOOL = LOOK + TEAM.replace("Scout.\n", "Scout.\n  > use: look\n")
+def heard_by(misbehave):
+    """Ten calls make 30 events. `misbehave` is given the number of each."""
+    heard = []
+
+    def hear(event):
+        heard.append(event)
+        misbehave(len(heard))
+
+    with kedi.observe_agent_events(hear):
+        said = run("> loop [n]: `range(10)`:\n  [said] << hello <n>\n= all done")
+    return f"{said}, {len(heard)} heard"
+
+
+_WITH_TOOL = LOOK + TEAM.replace("Scout.\n", "Scout.\n  > adapter: pydantic\n  > use: look\n")
 _MOST_USAGE = kedi.SubagentUsageLimits(request_limit=50, tool_calls_limit=100)
+_TOKENS_A_REQUEST = {
+    "input_tokens_limit": INPUT_TOKENS,
+    "output_tokens_limit": OUTPUT_TOKENS,
+    "total_tokens_limit": INPUT_TOKENS + OUTPUT_TOKENS,
+}
+_BACKTRACKING = {
+    "subagent": "scout",
+    "task": "spell",
+    "final_schema": {"type": "object", "properties": {"output": {"pattern": "^(a+)+$"}}},
+}
+_SWEPT = "store: file\n  ttl: 2s\n  cleanup_interval: 1s"
+_READ_ONCE = "len(read_artifact(ref, max_chars={})['content'])"
 _READ_OFTEN = "for _ in range({}):\n    read_artifact(ref, max_chars=1)\n'all done'"
 _READ_WHOLE = "for _ in range({}):\n    get_artifact(ref)\n'all done'"
 CASES = {
@@ -177,6 +269,27 @@ CASES = {
         "50 turns",
     ),
     "a child past its seconds": (partial(tasks, 1, "dawdle", subagent_timeout_seconds=1), "did not finish"),
+    "a child's 8 requests": (partial(child_looking, *[1] * 7), "7 results"),
+    "a child's 9 requests": (partial(child_looking, *[1] * 8), "request_limit"),
+    "a child's 16 tool calls": (partial(child_looking, 16), "16 results"),
+    "a child's 17 tool calls": (partial(child_looking, 17), "tool_calls_limit"),
+    "a child's 100 tool calls": (partial(child_looking, 100, tool_calls_limit=100), "100 results"),
+    "a child's 10,000 tool calls": (partial(child_looking, 10_000, tool_calls_limit=100), "tool_calls_limit"),
+    **{
+        f"a child {where} its {name}": (partial(child_looking, *[1] * turns, **{name: 3 * tokens}), words or name)
+        for name, tokens in _TOKENS_A_REQUEST.items()
+        for where, turns, words in (("at", 2, "2 results"), ("past", 3, None))
+    },
+    "subagent_max_concurrency of 33": (partial(tasks, 1, subagent_max_concurrency=33), "up to 32"),
+    "subagent_max_depth of 6": (partial(tasks, 1, subagent_max_depth=6), "up to 5"),
+    "subagent_timeout_seconds of 601": (partial(tasks, 1, subagent_timeout_seconds=601), "up to 600"),
+    "a child's request_limit of 51": (partial(child_looking, request_limit=51), "up to 50"),
+    "a child's tool_calls_limit of 101": (partial(child_looking, tool_calls_limit=101), "up to 100"),
+    "a child that never answers": (partial(tasks, 1, "hang"), "did not finish in 120 s"),
+    "an interrupted tool of 3 s": (partial(interrupted_tool, 3), "1 results"),
+    "an interrupted tool of 20 s": (partial(interrupted_tool, 20), "5 s"),
+    "a final_schema that backtracks": (partial(told, TEAM, [("delegate_task", _BACKTRACKING)]), "within 5 s"),
+    "1,001 runs in a file": (partial(kept_runs, 1001), "1000 kept, the first two [False, True]"),
     "a message of 32 KiB": (partial(messages, 1, 32 * KIB), "{'queued': 1}"),
     "a message of 32 KiB and a byte": (partial(messages, 1, 32 * KIB + 1), "{'input_too_large': 1}"),
     "1,000 unread messages": (partial(messages, 1000, 1), "{'queued': 32, 'queue_full': 968}"),
@@ -194,6 +307,15 @@ CASES = {
         partial(stored, texts(10**8), [("read_artifact", {"ref_id": REF, "max_chars": 10**8})]),
         '"next_offset":4000',
     ),
+    "an artifact within its ttl": (partial(aged, "ttl: 6s", 1), '"content":"xxx"'),
+    "an artifact past its ttl": (partial(aged, "ttl: 6s", 4, 4), "has expired"),
+    "an artifact within its idle_ttl": (partial(aged, "idle_ttl: 6s", 4, 4), '"content":"xxx"'),
+    "an artifact past its idle_ttl": (partial(aged, "idle_ttl: 6s", 7), "has expired"),
+    "a live artifact's file": (partial(stored, texts(10**8), [("wait", {"seconds": 0})], key=_SWEPT), ": 1 files"),
+    "an expired artifact's file": (partial(stored, texts(10**8), [("wait", {"seconds": 4})], key=_SWEPT), ": 0 files"),
+    "a search among 128 artifacts": (listed_artifacts, "from 128 down to 29"),
+    "a query for 10 passages": (partial(passages, 10), "pumps"),
+    "a query for 11 passages": (partial(passages, 11), "from 1 to 10"),
     "a query of 64 words in 50 MB": (partial(queried, 64, 50), "pumps"),
     "a query of 65 words": (partial(queried, 65, 1), "64"),
     "artifact code's time": (partial(computed, "while True: pass"), "time limit"),
@@ -202,6 +324,8 @@ CASES = {
     "artifact code's printing": (partial(computed, "while True: print('a' * 99)"), "16,000"),
     "32 references": (partial(computed, "'all done'", references=32), "all done"),
     "33 references": (partial(computed, "'all done'", references=33), "32 references at most"),
+    "64,000 characters read from code": (partial(computed, _READ_ONCE.format(64_000)), "last: 64000"),
+    "100 million characters read from code": (partial(computed, _READ_ONCE.format(10**8), 10**8), "last: 64000"),
     "256 reads": (partial(computed, _READ_OFTEN.format(256)), "all done"),
     "257 reads": (partial(computed, _READ_OFTEN.format(257)), "more than 256 calls"),
     "32 MB read, 256 KB at a time": (partial(computed, _READ_WHOLE.format(125), 256_000), "all done"),
@@ -215,6 +339,14 @@ CASES = {
     "300 KB of schemas fetched": (partial(fetched, 3, description="x" * 100_000), "256,000"),
     "code of 20,000 characters": (partial(coded, "'all done'".ljust(20_000)), "all done"),
     "code of 20,001 characters": (partial(coded, "'all done'".ljust(20_001)), "20,001 characters"),
+    "code mode's time": (partial(coded, "while True: pass", "request_timeout: 600"), "time limit"),
+    "code mode's request_timeout": (partial(coded, "while True: pass", "max_feed_seconds: 600"), "timeout of 60s"),
+    "code mode's memory": (partial(coded, "x = []\nwhile True: x.append('a' * 10**6)"), "memory limit"),
+    "256,000 bytes printed by code": (partial(coded, "print('a' * 255_999)\n'all done'"), "all done"),
+    "256,001 bytes printed by code": (partial(coded, "print('a' * 256_000)\n'all done'"), "256,000 bytes"),
+    "arguments of 9 MB from code": (partial(coded, "await text(size=1, letter='a' * 9_000_000)"), "8,000,000 bytes"),
+    "three failed tool calls in a row": (partial(coded, "1" * 20_001, times=3), "3 results"),
+    "four failed tool calls in a row": (partial(coded, "1" * 20_001, times=4), "4 times"),
     "64 calls from code": (partial(calls_of_text, 64, 1), "all done"),
     "a billion calls from code": (partial(calls_of_text, 10**9, 1), "max_nested_calls, which is 64"),
     "64 calls gathered": (calls_at_once, "64 calls, 8 at once"),
@@ -223,4 +355,8 @@ CASES = {
     "1 MB of results for code": (partial(calls_of_text, 4, 249_998), "all done"),
     "over 1 MB of results for code": (partial(calls_of_text, 5, 249_998), "1,000,000"),
     "a callback 1,040 comments behind": (partial(comments_behind, 26), "1000 comments, 26 answers, 52 states"),
+    "a callback that raises twice in a row": (partial(heard_by, lambda number: 1 / (number % 3 == 0)), "30 heard"),
+    "a callback that always raises": (partial(heard_by, lambda number: 1 / 0), "all done, 3 heard"),
+    "a callback that takes 4 s": (partial(heard_by, lambda number: time.sleep(4 * (number > 28))), "30 heard"),
+    "a callback that never returns": (partial(heard_by, lambda number: threading.Event().wait()), "all done, 1 heard"),
 }

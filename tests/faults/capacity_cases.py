@@ -1,5 +1,7 @@
-"""The limit cases of batches, the A2A server's queues, the embedded model's context and a notebook's output."""
+"""The limit cases of batches, the A2A server's queues, the embedded model's context and notebooks."""
 
+import base64
+import io
 import os
 import re
 from collections import Counter
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import kedi
 from tests.support.batch_jobs import MAKERS
+from tests.support.fake_provider import KEY
 
 CLERK = "> profile: clerk:\n    > adapter: direct\n    > model: openai-chat:fake\n> export:\n    clerk"
 
@@ -19,7 +22,17 @@ def batched(maker, rows, padding=0):
     procedure = f"@say(n: int):\n  [said] << <n> <`'x' * {padding}`>\n  = <said>\n= `say`"
     with kedi.interactive() as session:
         said = session.execute(MAKERS[maker] + procedure).map(range(rows), batch=True)
-    return f"{list(said).count('answered'):,} answered"
+    return f"{list(said).count('answered'):,} answered in batches of {_batch_sizes(maker)}"
+
+
+def _batch_sizes(maker):
+    import httpx2
+
+    url = os.environ["OPENAI_BASE_URL"] + "/messages" * (maker == "anthropic") + "/batches?limit=2"
+    listed = httpx2.get(url, headers={"x-api-key": KEY}, trust_env=False, timeout=None).json()["data"]
+    return [counts.get("completed") or counts["succeeded"] for counts in (one["request_counts"] for one in listed)][
+        ::-1
+    ]
 
 
 @contextmanager
@@ -76,6 +89,16 @@ def embedded(characters, reply_tokens=1):
     return "replied"
 
 
+def seen_picture(width, height):
+    from PIL import Image
+
+    from kedi.media import Media
+    from kedi_lang.adapters.local.vision.seeing import _prepared
+
+    Image.new("RGB", (width, height)).save("leaf.png")
+    return Image.open(io.BytesIO(base64.b64decode(_prepared(Media.from_path("leaf.png"))))).size
+
+
 @contextmanager
 def notebook():
     from tests.support.kernels import Kernel
@@ -111,7 +134,56 @@ def traced_cells(count):
         return trace.displays[0]["text/plain"] if trace.reply["status"] == "ok" else trace.error
 
 
+def traced_text(length):
+    with notebook() as kernel:
+        kernel.kedi(f"[said] << <`'start'.ljust({length // 2}, 'x') + 'middle' + 'end'.rjust({length // 2 - 6}, 'x')`>")
+        shown = kernel.run("%kedi trace").displays[0]["text/html"]
+    return f"shows {[word for word in ('startx', 'xmiddlex', 'xend') if word in shown]}"
+
+
+def traced_failures(count):
+    """They follow 50 calls that succeed. A later cell ends the search of further calls."""
+    with notebook() as kernel:
+        rows = f"['hello'] * 50 + ['fail 400'] * {count}"
+        cell = kernel.kedi(f"@say(text):\n  [said] << <text>\n[all] = `say.map({rows}, concurrency=1, errors='keep')`")
+        kernel.kedi("[said] << hello")
+        shown = kernel.run(f"%kedi trace {cell.reply['execution_count']} --failed").displays[0]["text/plain"]
+    return f"shows {len(re.findall(r'(?m)^[|].*row [0-9]+', shown))} failures"
+
+
+def thumbnails(count):
+    with notebook() as kernel:
+        kernel.python("from PIL import Image\nImage.new('RGB', (4000, 3000)).save('leaf.jpg')")
+        shots = f"[Shot(image('leaf.jpg')) for _ in range({count})]"
+        shown = kernel.kedi(f"> import: media\n~Shot(seen: Image)\n= `{shots}`").result["text/html"]
+    return f"{shown.count('data:image')} thumbnails"
+
+
+def displayed_picture(width, height):
+    from PIL import Image
+
+    Image.new("L", (width, height)).save("leaf.png")
+    with notebook() as kernel:
+        forms = kernel.kedi("> import: media\n= `image('leaf.png')`").result
+    (data,) = (form for kind, form in forms.items() if kind.startswith("image/"))
+    return Image.open(io.BytesIO(base64.b64decode(data))).size
+
+
+def made_again(expression):
+    """A cell makes equal data a second time, after another has read it."""
+    with notebook() as kernel:
+        kernel.python("import kedi, numpy as np, pandas as pd")
+        for code in (f"data = {expression}", "size = len(data)", f"data = {expression}"):
+            assert kernel.python(code).reply["status"] == "ok"
+        return f"{kernel.python('len(kedi.stale())').text} stale"
+
+
 CASES = {
+    "50,001 requests for OpenAI": (partial(batched, "openai", 50_001), "50,001 answered in batches of [50000, 1]"),
+    "100,001 requests for Anthropic": (
+        partial(batched, "anthropic", 100_001),
+        "100,001 answered in batches of [100000, 1]",
+    ),
     "a batch of 210 MB for OpenAI": (partial(batched, "openai", 210, 10**6), "210 answered"),
     "a batch of 270 MB for Anthropic": (partial(batched, "anthropic", 270, 10**6), "270 answered"),
     "200 A2A tasks at once": (partial(a2a_backlog, 200), "4 working, 60 submitted, 136 rejected"),
@@ -122,6 +194,7 @@ CASES = {
     "a prompt of 8,193 tokens": (partial(embedded, 8_193), "8,192"),
     "a prompt of 19 million tokens": (partial(embedded, 19_000_000), "8,192"),
     "a reply that runs out of context": (partial(embedded, 8_170, 100), "context of 8,192"),
+    "80 million pixels scaled for the vision model": (partial(seen_picture, 10_000, 8_000), "(1536, 1229)"),
     "100 MB of text displayed": (partial(displayed, "'<' * 10**8"), "within 100 KB"),
     "a table of 300,000 records displayed": (
         partial(displayed, "[Stop(name=str(n)) for n in range(300_000)]"),
@@ -131,4 +204,20 @@ CASES = {
     "a trace of 100 MB of prompts": (partial(traced, 1_000, 100_000, 100, 900), "within 100 KB, found [100]"),
     "traces of 20 cells": (partial(traced_cells, 20), "1 call"),
     "traces of 21 cells": (partial(traced_cells, 21), "no trace of cell"),
+    "a trace of 100 later failures": (partial(traced_failures, 100), "shows 10 failures"),
+    "a traced text of 20,000 characters": (partial(traced_text, 20_000), "['startx', 'xmiddlex', 'xend']"),
+    "a traced text of 19 million characters": (partial(traced_text, 19_000_000), "['startx', 'xend']"),
+    "a table of 300 pictures displayed": (partial(thumbnails, 300), "30 thumbnails"),
+    "a picture of 80 million pixels displayed": (partial(displayed_picture, 10_000, 8_000), "(800, 640)"),
+    "a text of almost 1 MB made again": (partial(made_again, "'x' * 999_900"), "0 stale"),
+    "a text of over 1 MB made again": (partial(made_again, "'x' * 1_000_001"), "1 stale"),
+    "50,000 values made again": (partial(made_again, "pd.DataFrame(np.ones((10_000, 5)))"), "0 stale"),
+    "50,005 values made again": (partial(made_again, "pd.DataFrame(np.ones((10_001, 5)))"), "1 stale"),
+    "a list of 200 MB of text made again": (partial(made_again, "['é' * 200_000_000]"), "1 stale"),
+    "a list that holds 2**60 lists made again": (
+        partial(made_again, "__import__('functools').reduce(lambda x, _: [x, x], range(60), [])"),
+        "1 stale",
+    ),
 }
+# Each row of a batch runs twice, so this one cannot fit the usual cap on CPU. It gets 3 ms a request.
+CPU_SECONDS = {"100,001 requests for Anthropic": 300}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.faults.capacity_cases import CPU_SECONDS
 from tests.faults.limit_cases import CASES, MIB
 from tests.support.fake_batches import FakeBatches
 from tests.support.fake_provider import HttpError, Said, UseTools
@@ -32,7 +33,7 @@ def try_limit(name, folder, provider):
     command = [sys.executable, "-m", "tests.faults.limit_cases", name]
     with (folder / "log").open("w") as log:
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
-    peak, passed_cap = _watch(process)
+    peak, passed_cap = _watch(process, CPU_SECONDS.get(name, MOST_CPU_SECONDS))
     if passed_cap or process.returncode:
         last_words = (folder / "log").read_text()[-300:]
         return f"{name}: {passed_cap or f'ended with status {process.returncode}'} {last_words}", False
@@ -42,7 +43,7 @@ def try_limit(name, folder, provider):
     return figures if holds else f"{figures}: {outcome['said'][-300:]}", holds and peak <= MOST_BYTES
 
 
-def _watch(process):
+def _watch(process, most_cpu_seconds):
     """Gives the peak of the resident memory of the process and its children, and the cap that they passed, if any."""
     deadline, peak = time.monotonic() + MOST_SECONDS, 0
     while process.poll() is None:
@@ -51,7 +52,7 @@ def _watch(process):
             peak = max(peak, sum(one.memory_info().rss for one in family))
             caps = {
                 "memory": peak > MOST_BYTES,
-                "CPU time": sum(sum(one.cpu_times()[:4]) for one in family) > MOST_CPU_SECONDS,
+                "CPU time": sum(sum(one.cpu_times()[:4]) for one in family) > most_cpu_seconds,
                 "time": time.monotonic() > deadline,
             }
             if passed := next(filter(caps.get, caps), None):
@@ -87,6 +88,10 @@ def _script(request):
             return Said("Looking.", finish="tool_calls", tool_calls=[(f"call_{turn}", "look", "{}")])
         case ["dawdle", *_]:
             return asyncio.sleep(5, "answered")
+        case ["repeat", number]:
+            return {"output": int(number)}
+        case ["fail", status]:
+            raise HttpError(int(status), "not now")
         case ["hang", _]:
             return asyncio.sleep(MOST_SECONDS, "answered")
     return "answered"

@@ -69,6 +69,12 @@ class ScriptedAgent:
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
                 subprocess.Popen(["sleep", "600"])
                 time.sleep(600)
+            case ["Chatter."]:
+                while True:
+                    await self._client.session_update(
+                        session_id=session_id, update=schema.AgentThoughtChunk(content=_text("Hmm."))
+                    )
+                    await asyncio.sleep(0.1)
             case ["Ponder."]:
                 await self._client.session_update(
                     session_id=session_id, update=schema.AgentMessageChunk(content=_text("First this."))

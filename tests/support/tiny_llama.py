@@ -47,7 +47,7 @@ def write_checkpoint(folder, *, shards=1, config=None, tokenizer=None, tensors=N
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     for shard in names:
-        _write_safetensors(folder / shard, {name: weights[name] for name in weights if homes[name] == shard})
+        write_safetensors(folder / shard, {name: weights[name] for name in weights if homes[name] == shard})
     return weights
 
 
@@ -72,7 +72,7 @@ def _weights(tokens):
     }
 
 
-def _write_safetensors(path, weights):
+def write_safetensors(path, weights):
     header, data = {}, b""
     for name, array in weights.items():
         dtype = {"float16": "F16", "int8": "I8"}[array.dtype.name]
