@@ -22,7 +22,7 @@ from pydantic_ai import Agent, models
 from kedi_lang.adapters import logprobs
 from kedi_lang.adapters.pydantic import plain_replies, stencils
 from kedi_lang.adapters.wire import network
-from kedi_lang.adapters.wire.detour import DETOUR, Exchange
+from kedi_lang.adapters.wire.detour import DETOUR, Exchange, Request, by_way_of
 from kedi_lang.adapters.wire.transport import Wire, standing_in
 from kedi_lang.model.call_errors import ModelCallError
 from kedi_lang.model.question import Answer, CallKind, Question
@@ -108,7 +108,10 @@ class LeanRoute:
             await self._learn(form, question, ask)
         if form.sender is None or self._stands_aside or (body := _body(form, question)) is None:
             return await ask(question)
-        exchange = await self._sent(form.sender, body)
+        if (detour := DETOUR.get()) is not None and (stencil := form.stencil) is not None:
+            exchange = by_way_of(detour, Request(stencil.url, httpx2.Headers(stencil.headers), body))
+        else:
+            exchange = await self._sent(form.sender, body)
         shape, answer = self._plainly(exchange, question)
         if answer is not None and form.agreed.get(shape):
             return answer
@@ -151,8 +154,8 @@ class LeanRoute:
         return form
 
     def _is_watched(self) -> bool:
-        """Whether a batch, a tracer, a log or a test's guard expects to see each request."""
-        if DETOUR.get() or getattr(Agent, "_instrument_default", True) or not models.ALLOW_MODEL_REQUESTS:
+        """Whether a tracer, a log or a test's guard expects to see each request."""
+        if getattr(Agent, "_instrument_default", True) or not models.ALLOW_MODEL_REQUESTS:
             return True
         for owner, name in self._bypassed:
             function = getattr(owner, name)

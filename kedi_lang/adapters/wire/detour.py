@@ -42,7 +42,14 @@ def taking(detour: Detour) -> Iterator[None]:
         DETOUR.reset(token)
 
 
-def as_if_streamed(detour: Detour, request: Request) -> Reply:
+def by_way_of(detour: Detour, request: Request) -> Exchange:
+    is_streamed = "anthropic-version" in request.headers and json.loads(request.body).get("stream")
+    status, body = _as_if_streamed(detour, request) if is_streamed else detour(request)
+    kind = "text/event-stream" if is_streamed else "application/json"
+    return Exchange(request.body, status, {"content-type": kind}, body)
+
+
+def _as_if_streamed(detour: Detour, request: Request) -> Reply:
     """Pydantic AI streams from Claude whenever the reply could be long, but a batch takes and gives whole messages."""
     whole = {name: value for name, value in json.loads(request.body).items() if name != "stream"}
     reply = detour(request._replace(body=json.dumps(whole, separators=(",", ":")).encode()))

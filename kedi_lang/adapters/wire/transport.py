@@ -13,7 +13,7 @@ from kedi_lang.adapters import http_errors
 from kedi_lang.adapters.wire import network, replies
 from kedi_lang.adapters.wire.accepts import accepts_of
 from kedi_lang.adapters.wire.address import Address
-from kedi_lang.adapters.wire.detour import DETOUR, Detour, Exchange, Request, as_if_streamed
+from kedi_lang.adapters.wire.detour import DETOUR, Exchange, Request, by_way_of
 from kedi_lang.adapters.wire.requests import Mender
 from kedi_lang.model.call_errors import SharedCallError
 from kedi_lang.model.identity import Json
@@ -69,7 +69,8 @@ class Wire(httpx2.AsyncBaseTransport):
             send = self._connection(request.url).handle_async_request
             response = await (watch_async("http", request.url, send, request) if watchers else send(request))
         else:
-            response = await _by_way_of(detour, request)
+            made = Request(str(request.url), request.headers, await request.aread())
+            response = _as_response(by_way_of(detour, made))
         response.request = request
         if response.has_redirect_location:
             return response
@@ -154,14 +155,6 @@ class _CheckedStream(httpx2.AsyncByteStream):
     def _checked(self, line: bytes) -> bytes:
         event = self._events.read(line)
         return b"data: " + _as_json(event).encode() if replies.mend(event) else line
-
-
-async def _by_way_of(detour: Detour, request: httpx2.Request) -> httpx2.Response:
-    made = Request(str(request.url), request.headers, await request.aread())
-    is_streamed = "anthropic-version" in request.headers and json.loads(made.body).get("stream")
-    status, content = as_if_streamed(detour, made) if is_streamed else detour(made)
-    kind = "text/event-stream" if is_streamed else "application/json"
-    return httpx2.Response(status, headers={"content-type": kind}, stream=httpx2.ByteStream(content))
 
 
 def _as_response(exchange: Exchange) -> httpx2.Response:
