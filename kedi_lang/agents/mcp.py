@@ -119,9 +119,8 @@ class _Connection:
     def _failure(self, error: Exception, stderr: IO[str]) -> SharedCallError:
         stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES_QUOTED, 0))
         said = stderr.read().strip()
-        message = f"cannot connect to the MCP server {self._label}: {_innermost(error)}" + (
-            f"\nIt wrote: {said}" if said else ""
-        )
+        cause = f"it did not answer in {_SECONDS_TO_CONNECT} s" if type(error) is TimeoutError else _innermost(error)
+        message = f"cannot connect to the MCP server {self._label}: {cause}" + (f"\nIt wrote: {said}" if said else "")
         return SharedCallError(message, hint="Check the command or url under > mcp:.")
 
 

@@ -75,3 +75,9 @@ def test_names_that_providers_refuse_get_aliases_that_lead_back(provider, adapte
     names = run(STDIO.replace("HIGH_TIDE", "HAS_ODD_NAMES") + ASK).split()
     assert names == approved == ["tide.low", "tide_low", "tide" * 20, "tide" * 21]
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in provider.requests[0].tools)
+
+
+def test_a_server_that_never_answers_is_given_up_with_the_time_that_it_had(provider, monkeypatch):
+    monkeypatch.setattr("kedi_lang.agents.mcp._SECONDS_TO_CONNECT", 0.2)
+    mute = f"> mcp:\n  command: {sys.executable}\n  args: `['-c', 'import sys; sys.stdin.read()']`\n"
+    assert "did not answer in 0.2 s" in failure(mute + ASK).message

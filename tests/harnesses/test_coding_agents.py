@@ -274,3 +274,8 @@ def test_a_message_is_the_next_turn_of_a_subagent(api):
     program += "> task [t]: cook:\n  >> Pick a fish.\n`is_asked()`\n> send: t:\n  >> It is sold out.\n"
     assert run(program + "> await [r]: t\n= `r.task_summary`") == "Cod, then."
     assert all(words in api.requests[1].text for words in ("Pick a fish.", "Herring.", "It is sold out."))
+
+
+def test_instructions_that_no_command_line_holds_are_refused_with_the_way_round(api):
+    error = failure("> agent: claude\n> system: <`'x' * 3_000_000`>\n[said] << hello")
+    assert "too long" in error.message and "in the prompt" in error.hint and not api.requests

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -44,6 +45,9 @@ class ClaudeAdapter(CodingAgentAdapter, shortname="claude"):
             await client.connect()
             reply = await turn.run(_converse(client, question, turn))
         except ClaudeSDKError as error:
+            if getattr(error.__cause__, "errno", None) == errno.E2BIG:
+                message = "the instructions or the schema are too long for Claude Code's command line"
+                raise ModelCallError(message, hint="Linux allows 128 KiB each. Put long text in the prompt.") from None
             cause = detail_of(str(error).partition("\n")[0])
         finally:
             if reply is None:
