@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import os
+import random
 import subprocess
 import sys
 import time
@@ -21,7 +23,8 @@ MOST_BYTES, MOST_CPU_SECONDS, MOST_SECONDS = 1024 * MIB, 90, 600
 
 
 def try_limits(folder, size, seed):
-    for number, name in enumerate(CASES):
+    chosen = random.Random(seed).sample(list(CASES), math.ceil(len(CASES) * min(size, 1)))
+    for number, name in enumerate(filter(chosen.__contains__, CASES)):
         (own := folder / str(number)).mkdir()
         with FakeBatches(_script) as provider:
             yield try_limit(name, own, provider)

@@ -33,15 +33,16 @@ def failing_third(folder, size, seed):
 
 
 def token_bucket(folder, size, seed):
-    """Most of the extra requests are the first wave, so fewer rows than the full size would tell nothing."""
-    rows = round(1000 * max(1, size))
+    """Most extra requests are the first wave, so below the full size only the rows are judged, and not the pace."""
+    rows = max(2 * CONCURRENCY, round(1000 * size))
     for burst, wait in ((RATE, None), (RATE, "1"), (10, None), (10, "1")):
         with _Server(partial(_refusal, TokenBucket(RATE, burst), wait)) as server:
             server.run_job("direct", rows, folder / f"{burst}-{wait}")
         extra, rate = len(server.arrivals) / rows - 1, rows / (server.ended - server.arrivals[0])
         case = f"burst {burst}, Retry-After {wait or 'not sent'}"
         figures = f"{server.right:,} of {rows:,} rows right, {extra:.0%} extra requests, {rate:.0f} rows a second"
-        yield f"{case}: {figures}", server.is_whole(rows) and extra <= 0.2 and rate >= 0.85 * RATE
+        keeps_pace = extra <= 0.2 and rate >= 0.85 * RATE
+        yield f"{case}: {figures}", server.is_whole(rows) and (keeps_pace or size < 1)
 
 
 def _refusal(bucket, wait, now):

@@ -1,6 +1,7 @@
 """`python -m tests.support.killed_jobs` forks one job for each line of its input, and kills it as that line says.
 
-A line is a KEDI_HOME, the number of rows, and `statement N`, `seconds S`, `answers N` or `never 0`. Each row prints what it got.
+A line is a KEDI_HOME, the number of rows, and `statement N`, `seconds S`, `answers N` or `never 0`. Each row prints
+what it got.
 """
 
 import itertools
