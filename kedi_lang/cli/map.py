@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ from kedi_lang.tables.files.csv_input import read_csv
 from kedi_lang.tables.files.file_job import FileJob
 from kedi_lang.tables.files.output import Output
 from kedi_lang.tables.files.table import CSV, JSON_LINES, PARQUET, Table, format_of
-from kedi_lang.tables.files.typed_input import read_json_lines, read_parquet
+from kedi_lang.tables.files.typed_input import read_json_lines
 from kedi_lang.tables.files.workspace import Workspace, check_writable, replacing, workspace, writing
 from kedi_lang.tables.inputs import parameters_of
 
@@ -93,7 +94,7 @@ def _refuse_to_overwrite(output: Path, **others: Any) -> None:
 
 def _read(space: Workspace, options: Namespace, parameters: list[str], run: Run) -> Table:
     if format_of(options.input) == PARQUET:
-        return read_parquet(space, options.input)
+        return _read_parquet(space, options)
     read = read_csv if format_of(options.input) == CSV else read_json_lines
     table = read(space, options.input, options.encoding, parameters, options.limit)
     for count, noun, place in (
@@ -104,6 +105,15 @@ def _read(space: Workspace, options: Namespace, parameters: list[str], run: Run)
             run.cell.emit(Notice(f"Left out {counted(count, noun)} {place} {options.input}.", is_warning=True))
     run.cell.serve()
     return table
+
+
+def _read_parquet(space: Workspace, options: Namespace) -> Table:
+    if find_spec("pyarrow") is None:
+        raise ConfigurationError(f"kedi map needs pyarrow to read {options.input}", hint="Run `pip install pyarrow`.")
+    from kedi_lang.tables.files.parquet_input import read_parquet
+
+    for_text = not options.estimate and (options.output is None or format_of(options.output) != PARQUET)
+    return read_parquet(space, options.input, options.limit, for_text=for_text)
 
 
 def _map(run: Run, job: FileJob, output: Output, options: Namespace) -> int:

@@ -124,7 +124,7 @@ def test_parquet_keeps_its_types(kedi_map):
     assert written.drop_columns(given.column_names).to_pylist() == [{"size": 3, "words": ["a", "b"], "error": None}]
     assert kedi_map("look", "in.parquet", "-o", "out.tsv")[0] == 0
     row = Path("out.tsv").read_text().splitlines()[1]
-    assert row == 'a b\t1\t1.50\t2024-01-05 09:00:00+00\t"{""tags"":[""x""]}"\t3\t"[""a"",""b""]"\t'
+    assert row == 'a b\t1\t1.50\t2024-01-05T09:00:00+00:00\t"{""tags"":[""x""]}"\t3\t"[""a"",""b""]"\t'
 
 
 def test_a_file_without_rows_gives_one(kedi_map):

@@ -9,6 +9,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any, Protocol, get_args, get_origin
 
 from pydantic_core import to_json
@@ -16,7 +17,7 @@ from pydantic_core import to_json
 from kedi_lang.model.errors import KediError, KediExecutionError
 from kedi_lang.model.secrets import redact_escaped
 from kedi_lang.runtime.mappable import Mappable
-from kedi_lang.tables.files.table import CSV, JSON_LINES, PARQUET, Table, size_for
+from kedi_lang.tables.files.table import CSV, JSON_LINES, PARQUET, Table, rows_a_group, size_for
 from kedi_lang.tables.files.workspace import identifier, literal, writing
 from kedi_lang.tables.outputs import ADDED_COLUMNS, ERROR_COLUMN, INT64, core_of
 from kedi_lang.tables.records import as_data, field_of, fields_of
@@ -26,8 +27,6 @@ _TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", date:
 _DEEPEST_TYPE = 8
 # A spreadsheet may split at any of these where they are not quoted, and would find a formula after one.
 _FORMULA_WITHIN = re.compile(r"[,;\t]\s*[=+@-]")
-# A row group is held whole before it is written.
-_BYTES_A_ROW_GROUP, _FEWEST_IN_A_GROUP, _MOST_IN_A_GROUP = 8_000_000, 2048, 50_000
 
 
 class Writable(Protocol):
@@ -74,16 +73,23 @@ class Output:
         self.close()
         table, whole = self._table, self._table.space.folder / "output"
         selected, reader, options = {CSV: self._csv, JSON_LINES: self._json_lines, PARQUET: self._parquet}[self._kind]()
-        # Only two bare scans are joined without holding one of them.
-        rows = f"{table.rows} AS input POSITIONAL JOIN {reader} AS results"
-        query = f"SELECT {', '.join(selected)} FROM {rows} LIMIT {self.rows}"
-        ((written,),) = table.space.engine.execute(f"COPY ({query}) TO {literal(str(whole))} ({options})").fetchall()
-        assert written == self.rows
+        if table.rows:
+            # Only two bare scans are joined without holding one of them.
+            self._copy(selected, f"{table.rows} AS input POSITIONAL JOIN {reader} AS results", whole, options)
+        else:
+            typed = whole.with_name("typed")
+            self._copy(selected[-len(self._names) :], f"{reader} AS results", typed, options)
+            table.write_beside(typed, whole)
         if self._kind == CSV:
             csv.writer(header := io.StringIO(), delimiter=self._delimiter).writerow(self._input_names + self._names)
             file.write(f"{header.getvalue()[:-2]}\n".encode())
         with whole.open("rb") as body:
             shutil.copyfileobj(body, file)
+
+    def _copy(self, selected: list[str], rows: str, path: Path, options: str) -> None:
+        query = f"COPY (SELECT {', '.join(selected)} FROM {rows} LIMIT {self.rows}) TO {literal(str(path))} ({options})"
+        ((written,),) = self._table.space.engine.execute(query).fetchall()
+        assert written == self.rows
 
     def _csv(self) -> tuple[list[str], str, str]:
         selected = [*(f"{column.text} AS i{at}" for at, column in enumerate(self._table.columns)), "results.*"]
@@ -103,9 +109,9 @@ class Output:
     def _parquet(self) -> tuple[list[str], str, str]:
         results = zip(self._names, (f"results.{key}" for key in self._keys), strict=True)
         selected = [f"{value} AS {identifier(name)}" for name, value in (*self._named_values(), *results)]
-        size = sum((self._table.space.folder / name).stat().st_size for name in ("input", "results"))
-        group = min(max(_BYTES_A_ROW_GROUP * self.rows // (size + 1), _FEWEST_IN_A_GROUP), _MOST_IN_A_GROUP)
-        return selected, self._reader(self._types), f"FORMAT parquet, ROW_GROUP_SIZE {group}"
+        copies = ["results", "input"] if self._table.rows else ["results"]
+        size = sum((self._table.space.folder / name).stat().st_size for name in copies)
+        return selected, self._reader(self._types), f"FORMAT parquet, ROW_GROUP_SIZE {rows_a_group(self.rows, size)}"
 
     def _reader(self, types: list[str]) -> str:
         columns = ", ".join(f"{key}: {literal(kind)}" for key, kind in zip(self._keys, types, strict=True))
@@ -130,7 +136,7 @@ class Output:
             if name.strip().casefold() in own:
                 message = f"the output adds a column named {name.strip().casefold()}, and {path} has {name!r} already"
                 raise KediError(message, hint="Rename that column. To resume a run, give it the same input again.")
-        keeps_any_names = self._kind == CSV or (self._kind == JSON_LINES and self._table.line)
+        keeps_any_names = self._kind == CSV or (self._kind == JSON_LINES and self._table.line) or not self._table.rows
         if not keeps_any_names and (name := _repeated([name for name, _ in self._named_values()])):
             message = f"{path} has several columns named {name}, which {self._kind} cannot have"
             raise KediError(message, hint="Rename all but one, or write CSV.")

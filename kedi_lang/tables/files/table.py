@@ -15,6 +15,7 @@ from kedi_lang.tables.files.workspace import Workspace
 CSV, JSON_LINES, PARQUET = "CSV", "JSON Lines", "Parquet"
 _FORMATS = {".csv": CSV, ".tsv": CSV, ".jsonl": JSON_LINES, ".ndjson": JSON_LINES, ".parquet": PARQUET}
 _ROWS_A_FETCH = 1024
+_BYTES_A_ROW_GROUP, _FEWEST_IN_A_GROUP, _MOST_IN_A_GROUP = 8_000_000, 2048, 50_000
 
 
 class Column(NamedTuple):
@@ -34,7 +35,7 @@ class Table:
     path: Path
     columns: list[Column]
     rows: str = ""
-    """SQL for a FROM clause."""
+    """SQL for a FROM clause. Parquet that goes to Parquet has none."""
     line: str | None = None
     """SQL for a row's own JSON, which the output keeps to the letter."""
     title_lines: int = 0
@@ -49,6 +50,10 @@ class Table:
                 yield tuple(json.loads(cell) if is_json and cell else cell for cell, is_json in pairs)
             else:
                 yield cells
+
+    def write_beside(self, results: Path, whole: Path) -> None:
+        """For a table that has no `rows` in SQL."""
+        raise NotImplementedError
 
     def select(self, what: str) -> Iterator[tuple[Any, ...]]:
         with self.explaining():
@@ -101,6 +106,11 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
             "for its Unicode text. Or save it as UTF-8."
         )
         raise unreadable(path, f"line {max(number, 1):,} is not {encoding} text", hint) from None
+
+
+def rows_a_group(rows: int, size: int) -> int:
+    """For a Parquet output of `size` bytes. A row group is held whole before it is written."""
+    return min(max(_BYTES_A_ROW_GROUP * rows // (size + 1), _FEWEST_IN_A_GROUP), _MOST_IN_A_GROUP)
 
 
 def size_for(lengths: Iterable[int]) -> int:

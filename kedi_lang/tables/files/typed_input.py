@@ -1,8 +1,7 @@
-"""Reads JSON Lines and Parquet, whose values have types."""
+"""Reads JSON Lines, whose values have types."""
 
 from __future__ import annotations
 
-import shutil
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
@@ -10,8 +9,8 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from kedi_lang.tables.files.table import Column, Table, lines_of, opening, size_for, unreadable
-from kedi_lang.tables.files.workspace import Workspace, identifier, literal
+from kedi_lang.tables.files.table import Column, Table, lines_of, size_for, unreadable
+from kedi_lang.tables.files.workspace import Workspace, literal
 from kedi_lang.tables.outputs import INT64
 
 _ONE_OBJECT_A_LINE = 'Each line must be one JSON object, such as {"text": "..."}.'
@@ -27,21 +26,6 @@ _TYPES = {
     frozenset({float}): "DOUBLE",
     frozenset({int, float}): "DOUBLE",
 }
-
-
-def read_parquet(space: Workspace, path: Path) -> Table:
-    with opening(path):
-        original = path.open("rb")
-    with original, (space.folder / "input").open("wb") as copy:
-        shutil.copyfileobj(original, copy)
-    table = Table(space, path, [], space.reader("read_parquet", "input"))
-    with table.explaining():
-        described = space.engine.execute(f"DESCRIBE FROM {table.rows}").fetchall()
-    for name, kind, *_ in described:
-        value = f"input.{identifier(name)}"
-        text = f"to_json({value})" if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")) else value
-        table.columns.append(Column(name, value, text, is_json=kind == "JSON"))
-    return table
 
 
 def read_json_lines(
@@ -63,7 +47,7 @@ def read_json_lines(
         size = size_for(map(copy.write, islice(lines, limit)))
     rows = space.reader("read_ndjson_objects", "input", f"maximum_object_size = {size}")
     # A file without rows lacks no column.
-    columns = [_column(key, frozenset(kinds[key] - {None})) for key in list(kinds or parameters)]
+    columns = [json_column(key, frozenset(kinds[key] - {None})) for key in list(kinds or parameters)]
     return Table(space, path, columns, rows, line="input.json")
 
 
@@ -85,7 +69,7 @@ def _kind_of(value: object) -> object:
     return None if value is None else type(value)
 
 
-def _column(key: str, kinds: frozenset[object]) -> Column:
+def json_column(key: str, kinds: frozenset[object]) -> Column:
     """One that has values of several types, lists or objects stays JSON."""
     pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
     text = f"json_extract_string(input.json, {pointer})"

@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -27,6 +27,8 @@ class Workspace(NamedTuple):
 
     folder: Path
     engine: DuckDBPyConnection
+    held: ExitStack
+    """Open files, which are closed before the folder is removed."""
 
     def reader(self, function: str, name: str, *options: str) -> str:
         """SQL that reads one of the folder's files."""
@@ -48,7 +50,7 @@ def workspace(output: Path | None) -> Iterator[Workspace]:
     require("duckdb", "kedi map")
     import duckdb
 
-    with _own_folder(output) as folder:
+    with _own_folder(output) as folder, ExitStack() as held:
         # One thread keeps memory flat, and is far faster than any model.
         settings = {"threads": "1", "autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
         with closing(duckdb.connect(config={**settings, "temp_directory": str(folder / "spilled")})) as engine:
@@ -56,7 +58,7 @@ def workspace(output: Path | None) -> Iterator[Workspace]:
             engine.execute("SET allowed_directories = ?", [[str(folder), glob.escape(str(folder))]])
             engine.execute("SET enable_external_access = false")
             try:
-                yield Workspace(folder, engine)
+                yield Workspace(folder, engine, held)
             except duckdb.IOException as error:
                 raise KediError(str(error), hint="Make room, or set KEDI_HOME to another disk.") from None
             except RuntimeError as error:
