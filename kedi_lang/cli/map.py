@@ -18,6 +18,7 @@ from kedi_lang.api.terminal import TerminalObserver
 from kedi_lang.cli.map_arguments import constants_of, parse_arguments
 from kedi_lang.cli.parse import source_of
 from kedi_lang.cli.run import configure_from
+from kedi_lang.model.call_errors import MissingExtraError
 from kedi_lang.model.errors import ConfigurationError, KediError
 from kedi_lang.model.events import Notice
 from kedi_lang.model.ledger import Ledger
@@ -109,7 +110,7 @@ def _read(space: Workspace, options: Namespace, parameters: list[str], run: Run)
 
 def _read_parquet(space: Workspace, options: Namespace) -> Table:
     if find_spec("pyarrow") is None:
-        raise ConfigurationError(f"kedi map needs pyarrow to read {options.input}", hint="Run `pip install pyarrow`.")
+        raise MissingExtraError(f"reading {options.input}", "parquet")
     from kedi_lang.tables.files.parquet_input import read_parquet
 
     for_text = not options.estimate and (options.output is None or format_of(options.output) != PARQUET)

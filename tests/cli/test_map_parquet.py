@@ -187,4 +187,4 @@ def test_without_pyarrow_parquet_is_written_but_not_read(kedi_map, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     Path("in.csv").write_text("text\na\n")
     assert kedi_map("echo", "in.csv", "-o", "in.parquet")[0] == 0
-    assert "pip install pyarrow" in kedi_map("look", "in.parquet")[2]
+    assert 'pip install ".[parquet]"' in kedi_map("look", "in.parquet")[2]

@@ -65,6 +65,6 @@ def _datum(cell: Any) -> Any:
             return value.isoformat()
         whole, _, rest = value.isoformat(timespec="microseconds").partition(".")
         return f"{whole}.{rest[:6]}{nanoseconds:03}{rest[6:]}"
-    if isinstance(cell.type, pa.JsonType):
+    if getattr(cell.type, "extension_name", None) == "arrow.json":
         return json.loads(value)
     return f"{value:f}" if isinstance(value, Decimal) else value
