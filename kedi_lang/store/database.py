@@ -93,9 +93,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 def store_path() -> Path | None:
     """`None` if the store is off."""
     named = os.environ.get("KEDI_STORE", "").strip()
-    if named.lower() == "off":
+    # Another word for off or on still names a store that was made under it.
+    word = named.lower() if named.lower() == "off" or not os.path.isfile(named) else None
+    if word in ("off", "0", "false", "no", "none"):
         return None
-    return Path(named).expanduser().absolute() if named else kedi_home() / "answers.db"
+    if word in ("", "on", "1", "true", "yes"):
+        return kedi_home() / "answers.db"
+    return Path(named).expanduser().absolute()
 
 
 def connect(path: Path) -> sqlite3.Connection:
