@@ -10,6 +10,8 @@ from typing import Any
 from kedi_lang.model.errors import ConfigurationError
 
 MOST_CONCURRENCY = 1024
+OWN_KEYWORDS = ("concurrency", "errors", "rpm", "tpm", "resume")
+"""These never go to a parameter of the same name."""
 _SWITCHES = ("confidence", "unique", "batch", "explode")
 
 
@@ -27,7 +29,7 @@ class MapOptions:
     explode: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("concurrency", "rpm", "tpm", "agreement", *_SWITCHES):
+        for name in ("concurrency", "rpm", "tpm", "agreement", "resume", *_SWITCHES):
             object.__setattr__(self, name, plain_number(getattr(self, name)))
         if type(self.concurrency) is not int or not 1 <= self.concurrency <= MOST_CONCURRENCY:
             hint = f"Give a whole number from 1 to {MOST_CONCURRENCY:,}."

@@ -8,6 +8,7 @@ import logging
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
 from itertools import takewhile
 from typing import Any
 
@@ -16,7 +17,7 @@ from kedi_lang.model.events import Caution
 from kedi_lang.model.limits import MAX_PROMPT_BYTES
 from kedi_lang.model.suggest import did_you_mean
 from kedi_lang.runtime import columns as tabular
-from kedi_lang.runtime.map_options import MapOptions
+from kedi_lang.runtime.map_options import OWN_KEYWORDS, MapOptions
 from kedi_lang.runtime.mappable import Mappable
 from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.run import Run
@@ -25,11 +26,12 @@ from kedi_lang.runtime.types.checks import TypeCheck, describe
 from kedi_lang.runtime.types.names import is_type
 from kedi_lang.tables.errors import empty_cell
 from kedi_lang.tables.fitting import fitted, fitted_item
-from kedi_lang.tables.outputs import NO_LIBRARY
+from kedi_lang.tables.outputs import NO_LIBRARY, core_of
 
 _log = logging.getLogger("kedi")
 _ROWS_A_CHUNK = 2048
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_CELL_TYPES = (str, int, float, bool, date, datetime)
 _OVER_KEYS = (
     "{} gets the keys of this dict as its rows, and none of its values. "
     "Give it .values(), or a DataFrame of it for columns, or .keys() if the keys are meant."
@@ -37,6 +39,15 @@ _OVER_KEYS = (
 _UNREAD = (
     "{function} never reads its parameter {name}, so what a row gives it makes no difference. "
     "Write <{name}> in the prompt, or rename it _{name} if that is meant."
+)
+_WHOLE_COLUMN = (
+    "{name}= gives the whole column to every row of {function}. For one cell a row, map a DataFrame that has a column "
+    "named {name}. If the whole is meant, annotate {name} as Any."
+)
+_IGNORED_COLUMN = "{function} ignores the column {column!r}, so {name} keeps its default. To fill it, use {renaming}"
+NOT_BY_KEYWORD = (
+    "{name}= is an option of the job, and does not go to the parameter {name}. "
+    "Give that a column of its name, or rename the parameter."
 )
 
 
@@ -76,7 +87,7 @@ class Caller:
             names = tuple(parameters)[:1]
         else:
             names = tuple(key for key in parameters if key in columns and key not in constants)
-            _check_columns(name, parameters, columns, constants, table)
+            _check_columns(function, parameters, columns, constants, table)
         leading = [key for key, value in parameters.items() if value.kind is not value.KEYWORD_ONLY]
         positional = sum(1 for _ in takewhile(names.__contains__, leading))
         try:
@@ -87,6 +98,7 @@ class Caller:
             hint = _advice_on_keywords(parameters, constants)
             raise KediTypeExecutionError(f"{name}.map: {error}", hint=hint, original=error) from None
         _warn_of_unread(function, names)
+        _warn_of_whole_columns(function, parameters, constants)
         annotations = (parameters[key].annotation for key in names)
         checks = (TypeCheck(kind) if is_type(kind) and kind is not signature.empty else None for kind in annotations)
         return cls(function, names, constants, tuple(checks), positional)
@@ -202,6 +214,15 @@ def _warn_of_unread(function: Mappable, names: Iterable[str]) -> None:
             _caution(function, _UNREAD.format(function=function.__name__, name=name))
 
 
+def _warn_of_whole_columns(
+    function: Mappable, parameters: Mapping[str, inspect.Parameter], constants: Mapping[str, Any]
+) -> None:
+    for name, value in constants.items():
+        is_column = tabular.table_library_of(value) and not tabular.is_frame(value)
+        if is_column and name in parameters and core_of(parameters[name].annotation) in _CELL_TYPES:
+            _caution(function, _WHOLE_COLUMN.format(function=function.__name__, name=name))
+
+
 def _caution(function: Mappable, text: str) -> None:
     """Not through the log, which would add an output to the cells of notebooks that were saved with a cassette."""
     run = Run.within_current(function.session)
@@ -209,7 +230,7 @@ def _caution(function: Mappable, text: str) -> None:
 
 
 def _check_columns(
-    function: str,
+    function: Mappable,
     parameters: Mapping[str, inspect.Parameter],
     columns: list[Any],
     constants: Mapping[str, Any],
@@ -223,16 +244,22 @@ def _check_columns(
             continue
         if columns.count(name) > 1:
             raise KediKeyExecutionError(f"the table has several columns named {name}", hint="Keep one of them.")
-        if name not in columns and parameter.default is parameter.empty:
-            near = {str(column).strip().lower(): repr(column) for column in columns}.get(name.lower())
-            hint = f"Rename the column {near}." if near else did_you_mean(name, map(str, columns))
-            message = f"{function} needs a column named {name}, and the table has {columns[:20]}"
+        if name in columns:
+            continue
+        near = {str(one).strip().lower(): one for one in columns if one not in parameters}.get(name.lower())
+        if parameter.default is parameter.empty:
+            hint = f"Rename the column {near!r}." if near else did_you_mean(name, map(str, columns))
+            message = f"{function.__name__} needs a column named {name}, and the table has {columns[:20]}"
             spare = next((column for column in columns if column not in parameters), None)
             usual = "Add such a column." if spare is None else f"Rename a column, as in {_renaming(spare, name, table)}"
-            if any(other in columns for other in parameters):
+            if name not in OWN_KEYWORDS and any(other in columns for other in parameters):
                 usual = f"Give all rows one value with {name}=..., or {usual[0].lower()}{usual[1:]}"
             hint = hint or usual
             raise KediKeyExecutionError(message, hint=hint)
+        if near:
+            renaming = _renaming(near, name, table)
+            text = _IGNORED_COLUMN.format(function=function.__name__, column=near, name=name, renaming=renaming)
+            _caution(function, text)
 
 
 def _renaming(column: object, parameter: str, table: object) -> str:
@@ -248,6 +275,8 @@ def _advice_on_keywords(parameters: Collection[str], constants: Collection[str])
         return f"Write .using({unknown}=...).map(...)."
     if unknown in MapOptions.__dataclass_fields__:
         return f"Leave it out here: {unknown} is a keyword of .map."
+    if not unknown and (taken := next((name for name in [*parameters][1:] if name in OWN_KEYWORDS), None)):
+        return NOT_BY_KEYWORD.format(name=taken)
     return did_you_mean(unknown, [*parameters, *MapOptions.__dataclass_fields__]) or (
         f"Its parameters are ({', '.join(parameters)}). Rows fill some, and keywords of map() the others."
     )

@@ -16,7 +16,7 @@ from kedi_lang.runtime.procedure import Procedure
 from kedi_lang.runtime.session_state import SessionState
 from kedi_lang.runtime.types.metadata import CheckedString, Constraints, Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES
-from kedi_lang.runtime.types.outdated import refuse_outdated
+from kedi_lang.runtime.types.outdated import refuse_outdated, refuse_replaced_labels, warnings_of_new_labels
 from kedi_lang.runtime.types.recursion import Itself
 from kedi_lang.runtime.types.reruns import classes_in
 
@@ -55,20 +55,26 @@ class Survey:
         """Of the Kedi source and the plain values. Sorted, since each process walks a set in another order."""
         return digest(repr(sorted(hex(fact) if type(fact) is int else repr(fact) for fact in self._facts)))
 
-    def refuse_outdated_types(self, mapped: Mappable) -> None:
-        """The arguments of `mapped` itself are checked before any call."""
+    def check_for_outdated_types(self, mapped: Mappable) -> list[str]:
+        """Fails if every row would, and gives warnings if some may. `mapped` checks its arguments before any call."""
         read = [value for _, workings in self.functions for value in workings.values] if self.asks_a_model else []
+        names_read = {name for _, workings in self.functions for name in workings.flow.reads}
+        warnings: list[str] = []
+        if isinstance(mapped, Procedure):
+            refuse_replaced_labels(mapped.definition.node, mapped.returns)
         for function, workings in self.functions:
+            holders = [
+                (one.__name__, [field.check for field in one.__kedi_fields__])
+                for one in workings.values
+                if _is_record_type(one) and f"{one.__name__}(" in workings.text
+            ]
             if isinstance(function, Procedure):
-                checks = [function.returns, *(() if function is mapped else function.checks.values())]
-                refuse_outdated(
-                    function.__name__, [one for check in checks for one in classes_in(check.annotation)], read
-                )
-            for record in (
-                one for one in workings.values if _is_record_type(one) and f"{one.__name__}(" in workings.text
-            ):
-                held = [one for field in record.__kedi_fields__ for one in classes_in(field.check.annotation)]
-                refuse_outdated(record.__name__, held, read)
+                own = [function.returns, *(() if function is mapped else function.checks.values())]
+                holders.insert(0, (function.__name__, own))
+            for holder, checks in holders:
+                refuse_outdated(holder, [one for check in checks for one in classes_in(check.annotation)], read)
+                warnings += warnings_of_new_labels(holder, checks, names_read)
+        return warnings
 
     def _reached_by(self, function: Mappable, session: SessionState) -> list[Any]:
         self.functions.append((function, workings := function.workings()))

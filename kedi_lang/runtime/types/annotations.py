@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from kedi_lang.analysis.dataflow import flow_of
 from kedi_lang.model.cited import Cited
 from kedi_lang.model.errors import KediNameError, wrong_type
 from kedi_lang.model.suggest import did_you_mean
@@ -15,7 +16,7 @@ from kedi_lang.runtime.columns import labels_of
 from kedi_lang.runtime.origin import Evaluate, Origin
 from kedi_lang.runtime.python.execution import compile_expression
 from kedi_lang.runtime.types.checks import TypeCheck, describe
-from kedi_lang.runtime.types.literals import literal_of, with_dicts_as_labels
+from kedi_lang.runtime.types.literals import labels_in, literal_of, with_dicts_as_labels
 from kedi_lang.runtime.types.metadata import Description
 from kedi_lang.runtime.types.names import ANNOTATION_NAMES, is_type
 from kedi_lang.syntax import nodes
@@ -40,7 +41,8 @@ def compile_annotation(annotation: nodes.Annotation, origin: Origin) -> ResolveT
             values = [leaf(scope, run) for leaf in leaves]
             known, key = latest, list(map(_snapshot, values))
             if known is None or known[0] != key:
-                known = latest = key, TypeCheck(_as_type(annotation, iter(values)))
+                kind = _as_type(annotation, iter(values))
+                known = latest = key, TypeCheck(kind, _label_sources(annotation, kind, scope))
             return known[1]
         except Exception as error:
             raise place.blame(error, run.depth) from None
@@ -53,6 +55,18 @@ def unknown_type(name: str, known: Iterator[str] | list[str]) -> KediNameError:
     hint = did_you_mean(_SPELLED_OUT.get(name.lower(), name), [*ANNOTATION_NAMES, *known])
     advice = f'Define it above, as in ~{name}(field: str). In a Literal, put text in quotes: "{name}".'
     return KediNameError(message, hint=hint or advice, original=NameError(message))
+
+
+def _label_sources(annotation: nodes.Annotation, kind: Any, scope: Scope) -> dict[str, Callable[[], set[str]]]:
+    """The names whose labels are all among the choices. Below the top level, each call makes the type anew."""
+    if not (scope.is_top and (choices := labels_in(kind))):
+        return {}
+    sources = {name: functools.partial(_labels_now, scope, name) for name in flow_of([annotation]).reads}
+    return {name: labels_now for name, labels_now in sources.items() if set() < labels_now() <= choices}
+
+
+def _labels_now(top: Scope, name: str) -> set[str]:
+    return set() if top.owner(name) is None or name in top.pending else labels_in(top[name])
 
 
 def _leaves(annotation: nodes.Annotation) -> Iterator[nodes.TypeName | nodes.Python]:

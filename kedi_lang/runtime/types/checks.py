@@ -51,9 +51,11 @@ _Inspect = Callable[[Any], Mismatch | None]
 class TypeCheck:
     """The type of a binding, parameter or result. Hot paths skip `require` when `type(value) is check.exact`."""
 
-    __slots__ = ("annotation", "exact", "fault_in")
+    __slots__ = ("annotation", "exact", "fault_in", "label_sources")
 
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: Any, label_sources: dict[str, Callable[[], set[str]]] | None = None) -> None:
+        self.label_sources = label_sources or {}
+        """The top-level variables that gave it its choices, and how to get the `repr`s of what they hold now."""
         self.annotation = NoneType if annotation is None else annotation
         self.exact: type | None = self.annotation if _is_plain_class(self.annotation) else None
         self.fault_in = _inspector(self.annotation)
@@ -75,6 +77,9 @@ class TypeCheck:
         return f"must be {self!r}, but {found}" + (f" ({fault.reason})" if fault.reason else "")
 
     def _hint(self, fault: Mismatch) -> str:
+        for name, labels_now in self.label_sources.items():
+            if isinstance(fault.value, str | int) and repr(fault.value) in labels_now():
+                return f"{name} has changed since this type was made from it. Run the definition with this type again."
         if fault.value is None and not fault.path:
             return f"If the value may be missing, write the type as {self!r} | None."
         if type(fault.value).__name__ in ("Series", "DataFrame") and not fault.path:

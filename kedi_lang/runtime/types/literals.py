@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from kedi_lang.model.errors import wrong_type
 from kedi_lang.model.labels import Meanings
-from kedi_lang.runtime.columns import plain
+from kedi_lang.runtime.columns import is_column, labels_of, plain
 from kedi_lang.runtime.types.checks import describe, is_missing
-from kedi_lang.runtime.types.names import with_arguments
+from kedi_lang.runtime.types.names import is_type, with_arguments
 
 
 def literal_of(given: Sequence[Any]) -> Any:
@@ -36,6 +36,17 @@ def with_dicts_as_labels(annotation: Any) -> Any:
     if origin is Literal:
         return literal_of(arguments) if len(arguments) == 1 and isinstance(arguments[0], Mapping) else annotation
     return with_arguments(annotation, with_dicts_as_labels)
+
+
+def labels_in(value: Any) -> set[str]:
+    """Of a type at any depth, or of what a `Literal` can be made from. As `repr`s, since not all have a hash."""
+    if get_origin(value) is Literal:
+        return set(map(repr, get_args(value)))
+    if is_type(value):
+        return {label for part in get_args(value) if is_type(part) for label in labels_in(part)}
+    if is_column(value) or type(value).__module__ == "numpy":
+        value = labels_of(value)
+    return set(map(repr, value)) if isinstance(value, list | tuple | set | frozenset | dict) else set()
 
 
 def _is_description(value: object) -> bool:
