@@ -105,3 +105,9 @@ def test_a_word_for_off_or_on_names_no_store_unless_there_is_one(monkeypatch, tm
     assert store_path() == (kedi_home() / "answers.db" if word in ("1", "on") else None)
     Path(word).touch()
     assert store_path() == tmp_path / word
+
+
+def test_looking_for_changed_labels_runs_none_of_the_users_code(session):
+    session.execute("```\nclass Team:\n  name = 'desk'\n  def __repr__(self): 1 / 0\nteams = [Team()]\n```")
+    same = session.execute("@same(x) -> Literal[`[team.name for team in teams]`]:\n  = <x>\n= `same`")
+    assert same.map(["desk"]) == ["desk"]

@@ -46,7 +46,13 @@ def labels_in(value: Any) -> set[str]:
         return {label for part in get_args(value) if is_type(part) for label in labels_in(part)}
     if is_column(value) or type(value).__module__ == "numpy":
         value = labels_of(value)
-    return set(map(repr, value)) if isinstance(value, list | tuple | set | frozenset | dict) else set()
+    is_collection = isinstance(value, list | tuple | set | frozenset | dict)
+    return set(map(repr, value)) if is_collection and all(map(_is_simple, value)) else set()
+
+
+def _is_simple(value: object) -> bool:
+    """The `repr` of anything else may be the user's code, or fail."""
+    return value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 64)
 
 
 def _is_description(value: object) -> bool:
