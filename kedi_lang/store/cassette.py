@@ -132,9 +132,9 @@ class Cassette:
         taken = [] if self.mode == "refresh" else self._taken_ids(seat)
         replaced = getattr(replacing and replacing.address, "id", None)
         alternative = taken.index(replaced) if replaced in taken else len(taken)
-        head: Json = {"id": self._id(seat, alternative), "row": seat.row, "alternative": alternative}
         usual = _usual_id(seat, alternative)
-        if head["id"] != usual or (replaced == usual and _needs_confidence(seat)):
+        head: Json = {"id": usual, "row": seat.row, "alternative": alternative}
+        if _needs_confidence(seat) and (replaced == usual or self.file.find(_rated_id(usual))):
             # The usual line stays, or a replay would give this answer to the earlier calls too.
             head |= {"id": _rated_id(usual), "rates": usual}
         if self.mode == "refresh" and "reply" in outcome:
